@@ -1,0 +1,1 @@
+"""The `assay` command, the testbed and the chain gate."""

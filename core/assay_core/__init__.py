@@ -1,0 +1,1 @@
+"""What every role shares: protocol, chain client, data, privacy, learning and defence."""

@@ -1,0 +1,1 @@
+"""Reading files, and describing them in manifests."""

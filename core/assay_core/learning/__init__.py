@@ -1,0 +1,1 @@
+"""Features, learners and the model file."""

@@ -1,0 +1,88 @@
+"""The ledger's currency: μ² of Gaussian differential privacy, and a remainder of δ.
+
+Both add up under composition (Dong, Roth and Su 2022, corollary 3.3), and both are kept as whole
+numbers. A cost (μ, r) means that δ(ε) ≤ δ_μ(ε) + r at every ε.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+
+from pydantic import Field
+
+from assay_core.frozen import Frozen
+
+DELTA = 1e-5
+"""The δ at which people see ε."""
+MU2_UNIT = 1e-9
+DELTA_UNIT = 1e-15
+
+THRESHOLD_REMAINDER = 10**6
+"""1e-9: what a job or a profile may spend on thresholded releases."""
+SAMPLING_REMAINDER = 10**8
+"""1e-7: what a job may spend if it also samples rows."""
+LIFETIME_REMAINDER = 4 * 10**9
+
+
+class Cost(Frozen):
+    mu2: int = Field(0, ge=0, lt=2**63)
+    delta: int = Field(0, ge=0, lt=2**63)
+
+    @property
+    def mu(self) -> float:
+        return math.sqrt(self.mu2 * MU2_UNIT)
+
+    def __add__(self, other: Cost) -> Cost:
+        return Cost(mu2=self.mu2 + other.mu2, delta=self.delta + other.delta)
+
+    def __sub__(self, other: Cost) -> Cost:
+        """What is left, and never less than nothing."""
+        return Cost(mu2=max(self.mu2 - other.mu2, 0), delta=max(self.delta - other.delta, 0))
+
+    def __or__(self, other: Cost) -> Cost:
+        """The higher of two figures, in each currency."""
+        return Cost(mu2=max(self.mu2, other.mu2), delta=max(self.delta, other.delta))
+
+    def within(self, limit: Cost) -> bool:
+        return self.mu2 <= limit.mu2 and self.delta <= limit.delta
+
+    def share(self, of_mu2: float, of_delta: float = 0.0) -> Cost:
+        """A part of this cost. It rounds down, and the noise follows from what it returns."""
+        return Cost(mu2=int(self.mu2 * of_mu2), delta=int(self.delta * of_delta))
+
+
+FREE = Cost()
+
+
+@lru_cache(maxsize=256)
+def cost_of(epsilon: float, remainder: int = THRESHOLD_REMAINDER) -> Cost:
+    """The most that can be spent within (ε, 1e-5), of which `remainder` is set aside from δ."""
+    from dp_accounting import get_sigma_gaussian
+
+    sigma = get_sigma_gaussian(epsilon, DELTA - remainder * DELTA_UNIT)
+    return Cost(mu2=math.floor(sigma**-2 / MU2_UNIT), delta=remainder)
+
+
+def budget_of(epsilon: float) -> Cost:
+    """A data set's lifetime limit."""
+    return cost_of(epsilon, LIFETIME_REMAINDER)
+
+
+@lru_cache(maxsize=4096)
+def epsilon_of(cost: Cost) -> float:
+    """The ε at δ = 1e-5, rounded up to four decimals."""
+    from dp_accounting import get_epsilon_gaussian
+
+    left = DELTA - cost.delta * DELTA_UNIT
+    if left <= 0:
+        return math.inf
+    if cost.mu2 == 0:
+        return 0.0
+    return math.ceil(float(get_epsilon_gaussian(1 / cost.mu, left)) * 1e4) / 1e4
+
+
+def jobs_left(spent: Cost, limit: Cost) -> int:
+    """How many more jobs at ε = 1 fit."""
+    left, job = limit - spent, cost_of(1.0)
+    return min(left.mu2 // job.mu2, left.delta // job.delta)

@@ -1,0 +1,36 @@
+"""What is to be learned."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import Field
+
+from assay_core.data.manifest import MAX_COLUMNS, Column
+from assay_core.frozen import Frozen, Hash
+
+ModelKind = Literal["auto", "linear", "graph", "mlp", "cnn"]
+Mechanism = Literal["gaussian", "laplace"]
+
+
+class Options(Frozen):
+    """The requester's choices that shape the model. A request and its task both carry them."""
+
+    epsilon: float = Field(1.0, ge=0.01, le=64)
+    model: ModelKind = "auto"
+    rounds: int | None = Field(None, ge=1, le=200)
+    mechanism: Mechanism = "gaussian"
+    target_quality: float | None = Field(None, ge=0)
+    """Stop once the held-out MAE is this low (numbers) or the accuracy this high (classes)."""
+
+
+class Task(Options):
+    """All that shapes the model, apart from the data sets and the mode."""
+
+    target: Column
+    """A category makes the task a classification. Its `categories` are the labels, if known."""
+    features: tuple[Column, ...] = Field(min_length=1, max_length=MAX_COLUMNS)
+    encoder: Hash | None = None
+    """The public text encoder that every provider holds, where there is one."""
+    validation: Hash | None = None
+    """The requester's validation rows, where there are any."""

@@ -1,0 +1,1 @@
+"""The provider: data sets, policy, the one door and the worker."""

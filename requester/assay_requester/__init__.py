@@ -1,0 +1,1 @@
+"""The requester: client, model verification and audit."""

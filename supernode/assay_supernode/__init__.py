@@ -1,0 +1,1 @@
+"""The supernode: REST API, retrieval, coordination, store and console."""
