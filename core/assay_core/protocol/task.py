@@ -8,6 +8,7 @@ from pydantic import Field
 
 from assay_core.data.manifest import MAX_COLUMNS, Column
 from assay_core.frozen import Frozen, Hash
+from assay_core.privacy.accounting import SAMPLING_REMAINDER, THRESHOLD_REMAINDER, Cost, cost_of
 
 ModelKind = Literal["auto", "linear", "graph", "mlp", "cnn"]
 Mechanism = Literal["gaussian", "laplace"]
@@ -22,6 +23,12 @@ class Options(Frozen):
     mechanism: Mechanism = "gaussian"
     target_quality: float | None = Field(None, ge=0)
     """Stop once the held-out MAE is this low (numbers) or the accuracy this high (classes)."""
+
+    @property
+    def cost(self) -> Cost:
+        """What a job reserves on each data set. Only DP-SGD samples rows."""
+        sampled = self.model in ("mlp", "cnn")
+        return cost_of(self.epsilon, SAMPLING_REMAINDER if sampled else THRESHOLD_REMAINDER)
 
 
 class Task(Options):

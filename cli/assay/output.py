@@ -1,0 +1,52 @@
+"""Results go to stdout and progress to stderr. What others wrote is printed as text only."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def emit(document: Any, as_json: bool, show: Callable[[Any], None]) -> None:
+    """Print `document` as JSON, or pass it to `show` to be printed for people."""
+    if as_json:
+        print(json.dumps(document, allow_nan=False))
+    else:
+        show(document)
+
+
+def say(text: str = "") -> None:
+    print(_plain(text))
+
+
+def progress(text: str) -> None:
+    print(_plain(text), file=sys.stderr, flush=True)
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for header in headers:
+        grid.add_column(_plain(header), overflow="fold")
+    for row in rows:
+        grid.add_row(*(_cell(value) for value in row))
+    width = None if sys.stdout.isatty() else 200
+    Console(markup=False, emoji=False, highlight=False, width=width).print(grid)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return "" if value is None else _plain(str(value))
+
+
+def _plain(text: str) -> str:
+    """Take out the characters that would drive a terminal."""
+    return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text)

@@ -1,0 +1,80 @@
+"""One turn of a job: a step, who is called to release it, and what came back."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from assay_core.learning.learner import Pooled
+from assay_core.privacy.grid import Whole, unpack_keys, unpack_values
+from assay_core.privacy.steps import GRID, Keys, Step
+from assay_core.protocol.task import Mechanism
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Call:
+    step: Step
+    seats: tuple[int, ...]
+    """Who is called, by their place in the job."""
+    quorum: int
+    """The fewest releases that the transcript may go on with."""
+    round: int = 0
+    rounds: int = 0
+    """Where training stands, for whoever watches."""
+
+
+@dataclass
+class Released:
+    """What each seat released for a step, as it travelled."""
+
+    step: Step
+    mechanism: Mechanism
+    values: dict[int, Whole] = field(default_factory=dict)
+    keys: dict[int, dict[str, int]] = field(default_factory=dict)
+
+    def add(self, seat: int, payload: bytes) -> None:
+        if isinstance(self.step, Keys):
+            self.keys[seat] = unpack_keys(payload)
+        else:
+            self.values[seat] = unpack_values(payload, self.step.size)
+
+    @property
+    def seats(self) -> list[int]:
+        return sorted(self.values or self.keys)
+
+    @property
+    def sigma(self) -> float:
+        """One provider's noise."""
+        return self.step.sigma if isinstance(self.step, Keys) else self.step.sigma(self.mechanism)
+
+    def of(self, seat: int) -> NDArray[np.float64]:
+        """One seat's vector, in the step's own units."""
+        return self.values[seat].astype(np.float64) * (self.sigma / GRID)
+
+    def pool(self, rows: Mapping[int, float], seats: Sequence[int] | None = None) -> Pooled:
+        """The plain sum over `seats`, by default all who released."""
+        seats = self.seats if seats is None else seats
+        counted = max(math.fsum(rows[seat] for seat in seats), 1.0)
+        if isinstance(self.step, Keys):
+            merged: dict[str, int] = {}
+            for seat in seats:
+                for key, weight in self.keys[seat].items():
+                    merged[key] = merged.get(key, 0) + weight
+            ranked = sorted(merged, key=lambda key: (-merged[key], key))
+            keys = {key: merged[key] * (self.sigma / GRID) for key in ranked}
+            return Pooled(np.zeros(0), counted, self.sigma, keys)
+        total = np.zeros(self.step.size)
+        for seat in seats:
+            total += self.values[seat]
+        return Pooled(total * (self.sigma / GRID), counted, self.sigma * math.sqrt(len(seats)))
+
+
+Calling = Generator[Call, Released, Result]
+"""A part of the job's program: it yields calls, and is sent what was released for each."""

@@ -1,0 +1,151 @@
+"""The one door. Every value computed from a provider's rows leaves through `Door.release`.
+
+What it guarantees, whoever calls it:
+
+1. One unit of privacy moves a sum by at most `step.clip`. A row that is not finite counts as zero.
+2. The noise follows from the cost, and comes from ChaCha20 under a fresh key from the operating
+   system. Nothing can seed it.
+3. The cost and the bytes are on disk before the bytes are returned. A repeated step gets the stored
+   bytes, never new noise.
+4. Neither the size of a release nor an error depends on the rows, other than through noisy values.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import secrets
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from randomgen import ChaCha
+
+from assay_core.errors import AssayError
+from assay_core.privacy.accounting import DELTA_UNIT
+from assay_core.privacy.grid import MAX_KEY_LENGTH, MAX_KEYS, pack_keys, pack_values
+from assay_core.privacy.steps import GRID, HELD_OUT, Examples, Keys, Outer, Step, Sum
+from assay_core.protocol.task import Mechanism
+from assay_node.ledger import Ledger
+
+log = logging.getLogger(__name__)
+
+_CHUNK = 4096
+"""Rows summed at a time in single precision, so that rounding stays far below one row's weight."""
+
+
+class Door:
+    """Releases from one snapshot of rows, for one job that the ledger holds a budget for."""
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        job: str,
+        examples: Examples,
+        units: NDArray[np.int64] | None = None,
+        mechanism: Mechanism = "gaussian",
+        held_out: float = HELD_OUT,
+    ) -> None:
+        self._ledger, self._job, self._examples = ledger, job, examples
+        self._mechanism = mechanism
+        self._units = np.arange(len(examples)) if units is None else units
+        # A unit's rows share one row's weight, so a whole unit moves a sum no more than a row does.
+        sizes = np.bincount(self._units)
+        weight = 1 / sizes[self._units]
+        # The parts are disjoint, so a job costs the higher of their two sums and not both.
+        coins = hashlib.shake_256(ledger.secret + job.encode()).digest(4 * len(sizes))
+        held = (np.frombuffer(coins, "<u4") < held_out * 2**32)[self._units]
+        self._weights = {"training": weight * ~held, "held_out": weight * held}
+
+    def release(self, step: Step, number: int, context: str) -> bytes:
+        """Release step `number` of the job, where `context` is the transcript so far."""
+        stored = self._ledger.released(self._job, number, context)
+        if stored is not None:
+            return stored
+        try:
+            with np.errstate(all="ignore"):
+                payload = self._keys(step) if isinstance(step, Keys) else self._sum(step)
+        except Exception:
+            log.exception("The step %r failed on this provider's rows", step.name)
+            raise AssayError("provider_error", "The provider's own log has the cause.") from None
+        return self._ledger.charge(self._job, number, context, step, payload)
+
+    def _sum(self, step: Sum) -> bytes:
+        total = clipped_sum(step.measure(self._examples), self._weights[step.part], step.clip)
+        if total.shape != (step.size,):
+            raise ValueError(f"expected {step.size} entries, got {total.shape}")
+        noisy = total / step.sigma(self._mechanism) + noise(step.size, self._mechanism)
+        return pack_values(np.rint(noisy * GRID))
+
+    def _keys(self, step: Keys) -> bytes:
+        """The Gaussian sparse histogram (Gopi et al. 2020, "weighted Gaussian")."""
+        weights = self._weights[step.part]
+        held: dict[int, dict[str, None]] = defaultdict(dict)
+        for unit, weight, keys in zip(
+            self._units.tolist(), weights.tolist(), step.measure(self._examples), strict=True
+        ):
+            if weight:
+                held[unit].update(dict.fromkeys(keys))
+        totals: dict[str, float] = defaultdict(float)
+        for distinct in held.values():
+            kept = [key for key in distinct if len(key) <= MAX_KEY_LENGTH][: step.most]
+            for key in kept:
+                totals[key] += len(kept) ** -0.5
+        # A unit alone with k keys gives each 1/√k. The chance that any of them passes is at most δ.
+        delta = step.cost.delta * DELTA_UNIT
+        threshold = max(
+            k**-0.5 / step.sigma - NormalDist().inv_cdf(delta / k) for k in range(1, step.most + 1)
+        )
+        noisy = np.fromiter(totals.values(), float) / step.sigma + noise(len(totals), "gaussian")
+        passed = sorted(
+            (-round(value * GRID), key)
+            for key, value in zip(totals, noisy.tolist(), strict=True)
+            if value > threshold
+        )
+        return pack_keys({key: -weight for weight, key in passed[:MAX_KEYS]})
+
+
+def clipped_sum(
+    blocks: Sequence[Outer], weights: NDArray[np.float64], clip: float
+) -> NDArray[np.float64]:
+    """Σ weight · vector over the rows, with each row's vector first cut to the length `clip`."""
+    squares = np.zeros(len(weights))
+    for block in blocks:
+        squares += _squares(block.right) * (1 if block.left is None else _squares(block.left))
+    sound = np.isfinite(squares)
+    scales = np.where(sound, weights * clip / np.maximum(np.sqrt(squares), clip), 0.0)
+    sums = []
+    for block in blocks:
+        left = np.ones((len(weights), 1), np.float32) if block.left is None else block.left
+        right, factors = block.right, scales
+        if not sound.all():  # Zero times NaN is NaN, so such rows are taken out.
+            left, right, factors = left[sound], right[np.flatnonzero(sound)], scales[sound]
+        left = (left * factors[:, None]).astype(np.result_type(right.dtype, np.float32))
+        total = np.zeros((left.shape[1], right.shape[1]))
+        if isinstance(right, np.ndarray):
+            for start in range(0, len(left), _CHUNK):
+                total += left[start : start + _CHUNK].T @ right[start : start + _CHUNK]
+        else:
+            total += (right.T @ left.astype(np.float64)).T
+        sums.append(total.ravel())
+    return np.concatenate(sums)
+
+
+def _squares(matrix: Any) -> NDArray[np.float64]:
+    """Each row's squared length."""
+    if isinstance(matrix, np.ndarray):
+        matrix = matrix.astype(np.result_type(matrix.dtype, np.float32), copy=False)
+        return np.asarray(np.vecdot(matrix, matrix), dtype=np.float64)
+    matrix.sum_duplicates()
+    return np.asarray(matrix.astype(np.float64).power(2).sum(axis=1)).ravel()
+
+
+def noise(size: int, mechanism: Mechanism) -> NDArray[np.float64]:
+    """Independent draws with a standard deviation of 1."""
+    generator = np.random.Generator(ChaCha(key=secrets.randbits(256), rounds=20))
+    if mechanism == "laplace":
+        return generator.laplace(scale=0.5**0.5, size=size)
+    return generator.standard_normal(size)
