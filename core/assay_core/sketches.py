@@ -1,0 +1,110 @@
+"""What some texts are about, as a fixed number of weights that names no term.
+
+This is a count sketch (Charikar, Chen and Farach-Colton 2002). Each term adds its weight to two
+buckets, each with a sign of its own, so a term can be told from one that shares a bucket with it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import StringConstraints
+
+from assay_core.terms import Cut, cut, cuts
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+BUCKETS = 4096
+Packed = Annotated[
+    str, StringConstraints(min_length=4 * BUCKETS, max_length=4 * BUCKETS, pattern=r"^[0-9a-f]*$")
+]
+"""A weight from −1 to 1 for each bucket, as little-endian 16-bit integers in hexadecimal."""
+
+_FULL = 2**15 - 1
+_SLOTS = 2 * BUCKETS
+"""A slot is a bucket and a sign."""
+
+_FILLERS = """
+a about after again all also am an and any are as at be because been before being between both but
+by can could d did didn do does doesn don each even few for from get got had has have he her here
+him his how i if in into is isn it its just ll m many may me might more most much must my no nor not
+now of off on once one only or other our out over own re s same she should since so some still such
+t than that the their them then there these they this those through to too under until up upon us ve
+very was we well were what when where whether which while who whom why will with would yet you your
+aber als auch auf aus bei beim bin bis da damit dann das dass dem den denn der des die dies diese
+diesem diesen dieser doch du durch ein eine einem einen einer eines er es für gegen habe haben hatte
+ich ihr ihre im ist kann kein keine mit nach nicht noch nur ob oder ohne schon sehr sein seine sich
+sie sind über um und uns unter vom von vor waren wegen weil wenn werden wie wir wird wurde wurden zu
+zum zur
+"""
+"""English and German words that say nothing of a subject, and would use up a row's weight."""
+
+
+def telling(part: Cut) -> NDArray[np.intp]:
+    """The places of the terms that can name a subject: no filler, and none that a digit begins."""
+    first = part.codes[part.starts]
+    numeral = (first >= ord("0")) & (first <= ord("9"))
+    fillers = _filler_hashes()
+    filler = fillers.take(np.searchsorted(fillers, part.hashes), mode="clip") == part.hashes
+    return np.flatnonzero(~(numeral | filler))
+
+
+def keywords(texts: Sequence[str]) -> list[list[str]]:
+    """Each text's telling terms, in order."""
+    part = cut(texts)
+    chosen = telling(part)
+    words, bounds = part.spelt(chosen), np.searchsorted(chosen, part.bounds).tolist()
+    return [words[bounds[text] : bounds[text + 1]] for text in range(part.texts)]
+
+
+def sketch_rows(texts: Sequence[str | None]) -> csr_array:
+    """A sketch for each text, of length 1 unless the text has no telling term."""
+    from scipy.sparse import vstack
+
+    return vstack([_sketch(part) for part in cuts(texts)], format="csr")
+
+
+def addresses(keys: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+    """The two buckets and the two signs of each key, both of the shape (keys, 2)."""
+    slots = np.stack(np.divmod(keys, _SLOTS), axis=-1)
+    return slots >> 1, (1 - 2 * (slots & 1)).astype(np.float32)
+
+
+def keys_of(part: Cut) -> NDArray[np.int32]:
+    """Each term's pair of slots, as one number."""
+    return part.buckets(_SLOTS**2)
+
+
+def pack(weights: NDArray[np.floating]) -> str:
+    return np.rint(np.clip(weights, -1, 1) * _FULL).astype("<i2").tobytes().hex()
+
+
+def unpack(packed: str) -> NDArray[np.float32]:
+    return np.frombuffer(bytes.fromhex(packed), "<i2").astype(np.float32) / np.float32(_FULL)
+
+
+def _sketch(part: Cut) -> csr_array:
+    from scipy.sparse import csr_array
+
+    chosen = telling(part)
+    bounds = np.searchsorted(chosen, part.bounds).astype(np.int32)
+    ones = np.ones(len(chosen), np.float32)
+    counts = csr_array((ones, keys_of(part)[chosen], bounds), (part.texts, _SLOTS**2))
+    counts.sum_duplicates()
+    buckets, signs = addresses(counts.indices)
+    weights = signs * (1 + np.log(counts.data))[:, None]
+    rows = csr_array((weights.ravel(), buckets.ravel(), 2 * counts.indptr), (part.texts, BUCKETS))
+    rows.sum_duplicates()
+    rows.eliminate_zeros()
+    rows.data /= np.repeat(np.sqrt(rows.power(2).sum(axis=1)), np.diff(rows.indptr))
+    return rows
+
+
+@cache
+def _filler_hashes() -> NDArray[np.uint64]:
+    return np.sort(cut([_FILLERS]).hashes)
