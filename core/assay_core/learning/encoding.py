@@ -1,0 +1,152 @@
+"""Turn columns into scaled numbers. Every kind of model starts from here."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from assay_core.data.manifest import Column, ColumnType, Rows
+from assay_core.exact import length
+from assay_core.frozen import Frozen
+from assay_core.learning.arrays import Singles, channels_first, layout
+from assay_core.learning.learner import Asking
+from assay_core.learning.purse import Purse
+from assay_core.learning.scaling import Scale, Span, Values, scales
+from assay_core.learning.target import Target, classes, distinct, positions
+from assay_core.privacy.steps import Examples
+from assay_core.protocol.task import Task
+
+LIMIT = 5.0
+"""A scaled number is held within this many spreads of the centre."""
+_MOST_INDICATORS = 512
+
+
+class Encoding(Frozen):
+    features: tuple[Column, ...]
+    scales: dict[str, tuple[Scale, ...]]
+    """One for a number, and one a channel for an array."""
+    categories: dict[str, tuple[str, ...]]
+    """Those that have an indicator. Any other category, like a missing one, gives all zeros."""
+
+    def of(self, kind: ColumnType) -> list[Column]:
+        return [column for column in self.features if column.type == kind]
+
+    @property
+    def width(self) -> int:
+        """The number of columns in `table`."""
+        return len(self.of("number")) + sum(map(len, self.categories.values()))
+
+    def table(self, rows: Rows) -> Singles:
+        """The scaled numbers, 0 where missing, and then an indicator for each category."""
+        table = np.zeros((len(rows[self.features[0].name]), self.width), np.float32)
+        numbers = self.of("number")
+        for at, column in enumerate(numbers):
+            table[:, at] = _scaled(rows[column.name], self.scales[column.name][0])
+        start = len(numbers)
+        for column in self.of("category"):
+            found = positions(rows[column.name], self.categories[column.name])
+            known = np.flatnonzero(found >= 0)
+            table[known, start + found[known]] = 1
+            start += len(self.categories[column.name])
+        return table
+
+    def array(self, values: NDArray[Any], column: Column) -> Singles:
+        """Scaled, as (rows, channels, height, width) or (rows, channels, time)."""
+        planes = channels_first(values, column.shape)
+        scaled = np.empty(planes.shape, np.float32)
+        for at, scale in enumerate(self.scales[column.name]):
+            scaled[:, at] = _scaled(planes[:, at], scale)
+        return scaled
+
+    def texts(self, rows: Rows) -> list[str]:
+        """Each row's text columns, as one text."""
+        columns = [rows[column.name].tolist() for column in self.of("text")]
+        return ["\n".join(filter(None, parts)) for parts in zip(*columns, strict=True)]
+
+
+def survey(task: Task, purse: Purse) -> Asking[tuple[Encoding, Target]]:
+    """Learn the labels, the categories and the scales."""
+    target = None
+    if task.target.type == "category":
+        target = yield from classes(task.target, purse)
+    categories = yield from _categories(task.features, purse)
+
+    readers: list[Values] = []
+    ranges: list[Span | None] = []
+    measured = [c for c in (*task.features, task.target) if c.type in ("number", "array")]
+    for column in measured:
+        if column.type == "number":
+            readers.append(partial(_number, column))
+            ranges.append(column.range)
+        else:
+            count = 2 * layout(column.shape)[0]
+            readers += [partial(_summary, column, at) for at in range(count)]
+            ranges += [None] * count
+    found = iter((yield from scales(readers, ranges, purse)))
+    by_name = {
+        column.name: (next(found),)
+        if column.type == "number"
+        else tuple(_channel(next(found), next(found)) for _ in range(layout(column.shape)[0]))
+        for column in measured
+    }
+    target = target or Target(column=task.target, scale=by_name.pop(task.target.name)[0])
+    return Encoding(features=task.features, scales=by_name, categories=categories), target
+
+
+def _categories(features: Sequence[Column], purse: Purse) -> Asking[dict[str, tuple[str, ...]]]:
+    found = {c.name: list(c.categories) for c in features if c.type == "category"}
+    unknown = [name for name, declared in found.items() if not declared]
+
+    def measure(examples: Examples) -> list[list[str]]:
+        rows = zip(*(examples.rows[name].tolist() for name in unknown), strict=True)
+        return [[f"{at}:{value}" for at, value in enumerate(row) if value] for row in rows]
+
+    if unknown:
+        most = 0.05 + 0.25 * len(unknown) / len(features)
+        pooled = yield purse.keys("categories", measure, len(unknown), rarest=0.01, most=most)
+        names = {str(at): name for at, name in enumerate(unknown)}
+        for key in list(pooled.keys)[:_MOST_INDICATORS]:
+            at, _, value = key.partition(":")
+            if at in names:
+                found[names[at]].append(value)
+    return {name: distinct(values) for name, values in found.items()}
+
+
+def _number(column: Column, examples: Examples) -> NDArray[Any]:
+    return examples.rows[column.name]
+
+
+def _summary(column: Column, at: int, examples: Examples) -> NDArray[Any]:
+    """Each row's mean (even `at`) or deviation (odd `at`) in one channel."""
+
+    def summaries() -> NDArray[Any]:
+        planes = channels_first(examples.rows[column.name], column.shape)
+        axes = tuple(range(2, planes.ndim))
+        parts = []
+        for start in range(0, len(planes) or 1, 256):
+            part = planes[start : start + 256]
+            with np.errstate(all="ignore"):
+                parts.append(np.stack([part.mean(axes), part.std(axes)], axis=2))
+        return np.concatenate(parts).reshape(len(planes), 2 * planes.shape[1])
+
+    return examples.memo(("summaries", column), summaries)[:, at]
+
+
+def _channel(means: Scale, deviations: Scale) -> Scale:
+    """The variance of a channel is that within rows plus that between them."""
+    spread = length(np.array([means.spread, deviations.centre, deviations.spread]))
+    return Scale(centre=means.centre, spread=spread)
+
+
+def _scaled(values: NDArray[Any], scale: Scale) -> NDArray[Any]:
+    exact = values.astype(np.result_type(values.dtype, np.float32))
+    with np.errstate(over="ignore"):
+        exact -= scale.centre
+        exact /= scale.spread
+    np.clip(exact, -LIMIT, LIMIT, out=exact)
+    exact[np.isnan(exact)] = 0
+    return exact

@@ -1,0 +1,173 @@
+"""The fixed map from a row to the features that a linear head weighs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from assay_core.frozen import Frozen, Hash, canonical, sha256
+from assay_core.learning import arrays
+from assay_core.learning.arrays import Singles, unit
+from assay_core.learning.encoding import Encoding
+from assay_core.learning.whitening import Whitening
+from assay_core.privacy.steps import Examples
+from assay_core.terms import hashed
+
+Tensors = Mapping[str, NDArray[Any]]
+Shapes = dict[str, tuple[int, ...]]
+
+_ARRAY_VALUES = 1 << 16
+"""Values of an array column that are worked on at once, to stay in the processor's cache."""
+
+
+class Recipe(Frozen):
+    """Which features there are. Their constants are tensors of the model file."""
+
+    raw: bool = False
+    """Arrays are flattened, not described, and no row is brought to length 1."""
+    waves: int = Field(0, ge=0, le=4096)
+    """Random Fourier features of the table."""
+    encoder: Hash | None = None
+    """The public encoder that embeds the texts."""
+    buckets: int = Field(0, ge=0, le=1 << 20)
+    """Terms are hashed into this many buckets, of which the tensor `terms` names those in use."""
+    vertices: tuple[str, ...] = Field((), max_length=256)
+    """The terms over which each text's context graph is serialised."""
+
+
+@dataclass(frozen=True)
+class Features:
+    """The dense features are made in three stages: the table, `lifted`, and `dense`."""
+
+    encoding: Encoding
+    recipe: Recipe
+    tensors: Tensors
+
+    def __call__(self, examples: Examples) -> list[Any]:
+        """The blocks of features: a dense one, then a sparse one if terms are in use."""
+        return examples.memo(self._key, lambda: self._blocks(examples))
+
+    def adding(self, recipe: dict[str, Any] | None = None, **tensors: NDArray[Any]) -> Features:
+        changed = self.recipe.model_copy(update=recipe)
+        return Features(self.encoding, changed, {**self.tensors, **tensors})
+
+    def whitened(self, stage: str, whitening: Whitening) -> Features:
+        return self.adding(None, **{f"{stage}.{k}": v for k, v in vars(whitening).items()})
+
+    def lifted(self, examples: Examples) -> Singles:
+        """The dense features before they are whitened. Each part has a length of about 1."""
+        parts = [np.zeros((len(examples), 0), np.float32)]
+        if self.encoding.width:
+            parts.append(self._table(examples))
+        for column in self.encoding.of("array"):
+            values = examples.rows[column.name]
+            rows = max(1, _ARRAY_VALUES // math.prod(column.shape))
+            starts = range(0, len(values) or 1, rows)
+            scaled = (self.encoding.array(values[at : at + rows], column) for at in starts)
+            parts.append(np.concatenate([self._array(part) for part in scaled]))
+        if self.recipe.encoder:
+            from assay_core.learning.encoder import embed
+
+            parts.append(embed(self.encoding.texts(examples.rows), self.recipe.encoder))
+        return np.hstack(parts)
+
+    def remembered(self, examples: Examples) -> Singles:
+        """`lifted`, computed once while the whitening is being learned."""
+        return examples.memo(self._lifted_key, lambda: self.lifted(examples))
+
+    def counts(self, examples: Examples) -> Any:
+        """Which buckets each row's terms fall into."""
+
+        def compute() -> Any:
+            counts = hashed(self.encoding.texts(examples.rows), self.recipe.buckets)
+            counts.data[:] = 1
+            return counts
+
+        return examples.memo(("terms", self.encoding.features, self.recipe.buckets), compute)
+
+    def terms(self, examples: Examples) -> Any:
+        """The weighted terms in use, at a length of at most 1 a row."""
+        chosen = self.counts(examples)[:, self.tensors["terms"]]
+        chosen.data *= self.tensors["terms.weights"][chosen.indices]
+        lengths = np.sqrt((chosen * chosen).sum(axis=1) + 1)
+        chosen.data /= np.repeat(lengths, np.diff(chosen.indptr))
+        return chosen
+
+    @cached_property
+    def width(self) -> int:
+        """The number of dense features."""
+        from assay_core.learning.encoder import WIDTH
+
+        width = self.encoding.width + self.recipe.waves + WIDTH * bool(self.recipe.encoder)
+        for column in self.encoding.of("array"):
+            width += self._array(np.zeros((0, *arrays.layout(column.shape)), np.float32)).shape[1]
+        return width
+
+    @property
+    def size(self) -> int:
+        """The number of all features."""
+        return self.width + np.size(self.tensors.get("terms", ()))
+
+    def shapes(self) -> Shapes:
+        """The tensors that this recipe needs."""
+        table, waves = self.encoding.width, self.recipe.waves
+        shapes: Shapes = {}
+        for stage, width in (("table", table * bool(waves)), ("dense", self.width)):
+            if width:
+                count = np.size(self.tensors.get(f"{stage}.changes", ()))
+                sizes = {"mean": (width,), "gain": (1,), "changes": (count,)}
+                shapes |= {f"{stage}.{name}": size for name, size in sizes.items()}
+                shapes[f"{stage}.directions"] = (count, width)
+        if waves:
+            shapes |= {"waves.frequencies": (table, waves), "waves.phases": (waves,)}
+        if self.recipe.buckets:
+            shapes |= dict.fromkeys(("terms", "terms.weights"), (self.size - self.width,))
+        return shapes
+
+    def _blocks(self, examples: Examples) -> list[Any]:
+        dense = self.remembered(examples)
+        if self.width:
+            dense = self._whitening("dense")(dense)
+            dense = dense if self.recipe.raw or self.encoding.width else unit(dense)
+        return [dense, self.terms(examples)] if self.recipe.buckets else [dense]
+
+    def _table(self, examples: Examples) -> Singles:
+        table = self.encoding.table(examples.rows)
+        if not self.recipe.waves:
+            return table / np.float32(math.sqrt(len(self.encoding.features)))
+        table = self._whitening("table")(table)
+        angles = table @ self.tensors["waves.frequencies"] + self.tensors["waves.phases"]
+        waves = np.cos(angles) * np.float32(math.sqrt(2 / self.recipe.waves))
+        return np.hstack([table * np.float32(LINEAR), waves])
+
+    def _array(self, scaled: Singles) -> Singles:
+        if not self.recipe.raw:
+            return arrays.described(scaled)
+        size = math.prod(scaled.shape[1:])
+        return scaled.reshape(len(scaled), size) / np.float32(math.sqrt(size))
+
+    def _whitening(self, stage: str) -> Whitening:
+        return Whitening(*(self.tensors[f"{stage}.{part.name}"] for part in fields(Whitening)))
+
+    @cached_property
+    def _key(self) -> str:
+        return self._digest(list(self.tensors))
+
+    @cached_property
+    def _lifted_key(self) -> tuple[str, str]:
+        names = [name for name in self.tensors if name.startswith(("table", "waves"))]
+        return "lifted", self._digest(names)
+
+    def _digest(self, names: list[str]) -> str:
+        hashes = {name: sha256(self.tensors[name].tobytes()) for name in names}
+        return sha256(canonical([self.encoding.digest(), self.recipe.digest(), hashes]))
+
+
+LINEAR = 0.5

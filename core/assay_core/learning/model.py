@@ -1,0 +1,146 @@
+"""A trained model: its file, its outputs and its errors. Nothing here needs torch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from assay_core.data.manifest import Column, Rows
+from assay_core.disk import write_atomically
+from assay_core.errors import InputError
+from assay_core.exact import Floats
+from assay_core.learning import modelfile
+from assay_core.learning.features import Features, Tensors
+from assay_core.learning.modelfile import Header
+from assay_core.privacy.steps import Examples
+
+_CHUNK = 8_192
+"""Rows whose features are held at once in `predict`."""
+_ERROR_SPREADS = 2.0
+
+
+@dataclass(frozen=True)
+class Prediction:
+    predictions: list[Any]
+    """A number or a label for each row."""
+    probabilities: list[dict[str, float]] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    header: Header
+    tensors: Tensors = field(repr=False)
+    """All float32, but for the int32 `terms`. A linear head has `weights` and `bias`."""
+
+    @property
+    def target(self) -> Column:
+        return self.header.target.column
+
+    @property
+    def features(self) -> tuple[Column, ...]:
+        return self.header.encoding.features
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """Empty for a regression."""
+        return self.target.categories
+
+    @property
+    def about(self) -> dict[str, Any]:
+        """What the job says about the model, such as its quality report."""
+        return deepcopy(self.header.about)
+
+    def described(self, about: dict[str, Any]) -> Model:
+        return replace(self, header=self.header.model_copy(update={"about": about}))
+
+    @property
+    def baseline(self) -> Floats:
+        """What `outputs` would give for every row if the features said nothing."""
+        target = self.header.target
+        return np.array(target.scale.centre if target.scale else target.shares)
+
+    @property
+    def error_scale(self) -> float:
+        """The absolute error, in real units, that counts as an error of 1."""
+        scale = self.header.target.scale
+        return _ERROR_SPREADS * scale.spread if scale else 1.0
+
+    def outputs(self, examples: Examples) -> Floats:
+        """(rows,) in real units, or (rows, labels) probabilities."""
+        scores, scale = self._scores(examples).astype(np.float64), self.header.target.scale
+        if scale:
+            return scale.centre + scale.spread * scores[:, 0]
+        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+        probabilities: Floats = odds / odds.sum(axis=1, keepdims=True)
+        return probabilities
+
+    def errors(self, examples: Examples) -> Floats:
+        """Each row's error in [0, 1], or NaN without a label. An unknown label counts as 1."""
+        outputs = self.outputs(examples)
+        if not self.labels:
+            misses = np.abs(outputs - examples.rows[self.target.name])
+            errors: Floats = np.minimum(misses / self.error_scale, 1)
+            return errors
+        truth = self.header.target.truth(examples)
+        hits = outputs[np.arange(len(truth)), np.maximum(truth, 0)]
+        return np.where(truth == -1, np.nan, 1 - hits * (truth >= 0))
+
+    def predict(self, source: Any) -> Prediction:
+        """Predict for a file, a data frame or a list of records."""
+        from assay_core.data.conforming import conform
+        from assay_core.data.reading import read_table
+
+        predictions: list[Any] = []
+        probabilities: list[dict[str, float]] = []
+        labels = self.labels
+        for outputs in self.outputs_in_parts(conform(read_table(source), self.features)):
+            if labels:
+                predictions += [labels[at] for at in outputs.argmax(axis=1).tolist()]
+                probabilities += [dict(zip(labels, row, strict=True)) for row in outputs.tolist()]
+            else:
+                predictions += outputs.tolist()
+        return Prediction(predictions, probabilities if labels else None)
+
+    def outputs_in_parts(self, rows: Rows) -> Iterator[Floats]:
+        """`outputs` for a few thousand rows at a time, so that memory stays bounded."""
+        for start in range(0, len(Examples(rows)), _CHUNK):
+            part = {name: values[start : start + _CHUNK] for name, values in rows.items()}
+            yield self.outputs(Examples(part))
+
+    def to_bytes(self) -> bytes:
+        return modelfile.write(self.header, self.tensors)
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Model:
+        return cls(*modelfile.read(content))
+
+    @classmethod
+    def load(cls, path: str | Path) -> Model:
+        try:
+            with Path(path).open("rb") as file:
+                return cls.from_bytes(file.read(modelfile.LARGEST + 1))
+        except OSError as error:
+            message = f"Cannot read the model {path}: {error.strerror}."
+            raise InputError("model_unreadable", message) from error
+
+    def save(self, path: str | Path) -> None:
+        write_atomically(Path(path), self.to_bytes())
+
+    def _scores(self, examples: Examples) -> Any:
+        if self.header.head != "linear":
+            return modelfile.networks().scores(self.header, self.tensors, examples)
+        constants = {k: v for k, v in self.tensors.items() if k not in ("weights", "bias")}
+        blocks = Features(self.header.encoding, self.header.recipe, constants)(examples)
+        return weighed(blocks, self.tensors["weights"]) + self.tensors["bias"]
+
+
+def weighed(blocks: list[Any], weights: Any) -> Any:
+    """The blocks of features, side by side, times the (outputs, features) `weights`."""
+    ends = np.cumsum([block.shape[1] for block in blocks])[:-1]
+    parts = zip(blocks, np.split(weights, ends, axis=1), strict=True)
+    return sum(block @ part.T for block, part in parts)

@@ -1,0 +1,126 @@
+"""The model file: safetensors, with one canonical JSON header under the key `assay`."""
+
+from __future__ import annotations
+
+import importlib
+import json
+from types import ModuleType
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field, PositiveInt, ValidationError
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+
+from assay_core.data.manifest import MAX_COLUMNS
+from assay_core.errors import InputError, LimitError, describe
+from assay_core.frozen import Frozen, canonical
+from assay_core.learning.arrays import layout, usable
+from assay_core.learning.encoding import Encoding
+from assay_core.learning.features import Features, Recipe, Shapes, Tensors
+from assay_core.learning.target import Target
+
+VERSION = 1
+LARGEST = 64 << 20
+
+
+class Header(Frozen):
+    version: int = VERSION
+    target: Target
+    encoding: Encoding
+    head: Literal["linear", "mlp", "cnn"] = "linear"
+    recipe: Recipe = Recipe()
+    """The features under a linear head."""
+    layers: tuple[PositiveInt, ...] = Field((), max_length=16)
+    """The widths of a network's hidden layers."""
+    about: dict[str, Any] = Field(default_factory=dict)
+
+
+def networks() -> ModuleType:
+    """The heads that are not linear: `shapes(header)` and `scores(header, tensors, examples)`."""
+    return importlib.import_module("assay_core.learning.neural.forward")
+
+
+def write(header: Header, tensors: Tensors) -> bytes:
+    fields = header.model_dump(mode="json", exclude_defaults=True) | {"version": VERSION}
+    laid_out = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
+    return save(laid_out, {"assay": canonical(fields).decode()})
+
+
+def read(content: bytes) -> tuple[Header, Tensors]:
+    """Parse a file, and check that its parts fit each other."""
+    if len(content) > LARGEST:
+        raise LimitError("model_too_large", f"A model file has at most {LARGEST >> 20} MiB.")
+    try:
+        tensors = load(content)
+        size = int.from_bytes(content[:8], "little")
+        fields = json.loads(json.loads(content[8 : 8 + size])["__metadata__"]["assay"])
+        canonical(fields)
+        version = fields["version"]
+    except (SafetensorError, ValueError, LookupError, TypeError, RecursionError) as error:
+        raise _damaged("it is cut short, or was not written by Assay") from error
+    if version != VERSION:
+        raise InputError(
+            "model_version",
+            f"The model file has format {version!r:.20}, and this Assay reads format {VERSION}.",
+        )
+    try:
+        header = Header.model_validate(fields)
+    except ValidationError as error:
+        raise _damaged(describe(error)) from error
+    _check_target(header.target)
+    _check_encoding(header)
+    _check_tensors(header, tensors)
+    return header, tensors
+
+
+def _check_target(target: Target) -> None:
+    labels = target.column.categories
+    if target.scale:
+        fits = target.column.type == "number" and not labels
+    else:
+        fits = target.column.type == "category" and 2 <= len(set(labels)) == len(labels)
+    if not fits or len(target.shares) != len(labels):
+        raise _damaged("its target has neither a scale nor distinct labels with their shares")
+
+
+def _check_encoding(header: Header) -> None:
+    encoding, recipe = header.encoding, header.recipe
+    names = {column.name for column in encoding.features}
+    if not 1 <= len(names) == len(encoding.features) <= MAX_COLUMNS:
+        raise _damaged(f"it needs 1 to {MAX_COLUMNS} features with distinct names")
+    if not all(usable(column.shape) for column in encoding.of("array")):
+        raise _damaged("an array has an impossible shape")
+    scales = {column.name: 1 for column in encoding.of("number")}
+    scales |= {column.name: layout(column.shape)[0] for column in encoding.of("array")}
+    if scales != {name: len(found) for name, found in encoding.scales.items()}:
+        raise _damaged("its scales do not match its features")
+    if {column.name for column in encoding.of("category")} != set(encoding.categories):
+        raise _damaged("its categories do not match its features")
+    reads_text = recipe.buckets or recipe.encoder or recipe.vertices
+    if (reads_text and not encoding.of("text")) or (recipe.waves and not encoding.width):
+        raise _damaged("its recipe does not match its features")
+
+
+def _check_tensors(header: Header, tensors: Tensors) -> None:
+    expected: Shapes
+    if header.head == "linear":
+        features, outputs = Features(header.encoding, header.recipe, tensors), header.target.outputs
+        expected = features.shapes() | {"weights": (outputs, features.size), "bias": (outputs,)}
+    else:
+        expected = networks().shapes(header)
+    for name in sorted({*expected, *tensors}):
+        tensor = tensors.get(name)
+        shape = None if tensor is None else tensor.shape
+        if tensor is None or shape != expected.get(name):
+            raise _damaged(f"tensor {name!r:.80} has the shape {shape}, not {expected.get(name)}")
+        if name == "terms":
+            fits = tensor.dtype == np.int32 and (0 <= tensor) & (tensor < header.recipe.buckets)
+        else:
+            fits = tensor.dtype == np.float32 and np.isfinite(tensor)
+        if not np.all(fits):
+            raise _damaged(f"tensor {name!r} holds impossible values")
+
+
+def _damaged(cause: str) -> InputError:
+    return InputError("model_damaged", f"This is no usable model file: {cause}. Fetch it again.")

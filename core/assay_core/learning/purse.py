@@ -1,0 +1,64 @@
+"""Divide a job's allowance between the one-off statistics and the rounds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+from assay_core.learning.learner import Census
+from assay_core.privacy.accounting import Cost
+from assay_core.privacy.steps import Examples, Keys, Outer, Sum
+from assay_core.protocol.task import Mechanism
+
+Measure = Callable[[Examples], Sequence[Outer]]
+
+_THRESHOLD = 6.5
+"""About how many σ a string needs, at one provider, to be released."""
+_KEYS_DELTA = 0.25
+"""A job makes at most four thresholded releases."""
+_KEPT_FOR_ROUNDS = 0.6
+"""No statistic takes more than the rest of what is left."""
+
+
+class Purse:
+    """What is left of the allowance. A statistic takes only what its precision needs."""
+
+    def __init__(self, allowance: Cost, census: Census, mechanism: Mechanism) -> None:
+        self.left = allowance
+        self.rows = math.fsum(census.rows)
+        self.census = census
+        self._allowance = allowance
+        self._mechanism = mechanism
+
+    def noise(self, size: int, cost: Cost) -> float:
+        """The pooled noise in each entry of a sum that is clipped at 1, as a share of the rows."""
+        sigma = Sum("", lambda _: [], size, 1.0, cost).sigma(self._mechanism)
+        return sigma * self.census.noise / self.rows
+
+    def sum(
+        self, name: str, measure: Measure, size: int, clip: float, *, error: float, most: float
+    ) -> Sum:
+        """A sum whose mean has the noise `error`, if the share `most` of the allowance buys it."""
+        ratio = clip * self.noise(size, self._allowance) / error
+        return Sum(name, measure, size, clip, self._take(min(ratio * ratio, most)))
+
+    def keys(
+        self,
+        name: str,
+        measure: Callable[[Examples], Sequence[Sequence[str]]],
+        strings: int,
+        *,
+        rarest: float,
+        most: float,
+    ) -> Keys:
+        """The strings in the share `rarest` of the largest provider's rows, if `most` buys it."""
+        weight = rarest * max(self.census.rows) / math.sqrt(strings)
+        ratio = _THRESHOLD / (weight * self._allowance.mu)
+        return Keys(name, measure, strings, self._take(min(ratio * ratio, most), _KEYS_DELTA))
+
+    def _take(self, share: float, of_delta: float = 0.0) -> Cost:
+        wanted = self._allowance.share(share, of_delta)
+        mu2 = min(wanted.mu2, self.left.share(1 - _KEPT_FOR_ROUNDS).mu2)
+        cost = Cost(mu2=max(mu2, 1), delta=wanted.delta)
+        self.left -= cost
+        return cost

@@ -1,0 +1,128 @@
+"""Centre features and shrink their strongest directions, from a noisy mean and covariance.
+
+Gradient descent then needs few rounds. Directions whose variance lies below the covariance's noise
+cannot be told apart, and are left as they are. All of this is exact, so members agree on it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from assay_core.exact import Floats, length, product, total
+from assay_core.learning.arrays import Singles
+from assay_core.learning.learner import Asking
+from assay_core.learning.purse import Purse
+from assay_core.privacy.steps import Examples, Outer
+
+_MOST_DIRECTIONS = 40
+_MOST_COVARIED = 640
+"""The covariance of more features is too large a release, and would be mostly noise."""
+_ITERATIONS = 6
+
+
+@dataclass(frozen=True)
+class Whitening:
+    """x ↦ c + (c · directionsᵀ ∘ changes) · directions, where c = (x − mean) · gain."""
+
+    mean: Singles
+    gain: Singles
+    directions: Singles
+    changes: Singles
+
+    def __call__(self, features: Singles) -> Singles:
+        centred = (features - self.mean) * self.gain
+        centred += (centred @ self.directions.T * self.changes) @ self.directions
+        return centred
+
+
+def whiten(
+    name: str,
+    features: Callable[[Examples], Singles],
+    width: int,
+    reach: float,
+    purse: Purse,
+    *,
+    most: float,
+    floor: float,
+) -> Asking[tuple[Whitening, float]]:
+    """A whitening to a mean square length of 1, and the largest variance that it leaves.
+
+    `reach` is a length that few rows exceed. No direction is shrunk below the share `floor` of the
+    whole variance, and the covariance takes at most the share `most` of the allowance.
+    """
+
+    def moments(examples: Examples) -> list[Outer]:
+        rows = features(examples)
+        squares = np.einsum("ij,ij->i", rows, rows)[:, None]
+        shrunk = reach / np.sqrt(np.maximum(squares, reach * reach))
+        return [Outer(rows, shrunk), Outer(squares * shrunk * shrunk / (2 * reach))]
+
+    error = 0.03 * reach / math.sqrt(width + 16)
+    step = purse.sum(f"{name} mean", moments, width + 1, 1.12 * reach, error=error, most=0.03)
+    pooled = yield step
+    means, noise = pooled.total / pooled.rows, pooled.sigma / pooled.rows
+    square = float(total(means[:-1] * means[:-1]))
+    signal = max(square - width * noise * noise, 0.0)
+    mean = (means[:-1] * (signal / square if square else 0.0)).astype(np.float32)
+    variance = max(2 * reach * float(means[-1]) - signal, 4 * reach * noise, 0.01 * reach * reach)
+
+    def products(examples: Examples) -> list[Outer]:
+        centred = (features(examples) - mean) / np.float32(math.sqrt(variance))
+        return [Outer(centred, centred)]
+
+    # The noise in a symmetric matrix has eigenvalues of up to σ √(2 · width).
+    spectrum, size, clip = math.sqrt(2 * width), width * width, 1.5
+    best = clip * spectrum * purse.noise(size, purse.left) / math.sqrt(most)
+    directions, values, level = np.zeros((0, width)), np.zeros(0), min(0.3, 0.05 + 3 / width)
+    if 1 < width <= _MOST_COVARIED and best < level:
+        error = floor / spectrum
+        pooled = yield purse.sum(f"{name} covariance", products, size, clip, error=error, most=most)
+        matrix = pooled.total.reshape(width, width) / pooled.rows
+        edge = spectrum * pooled.sigma / pooled.rows
+        level = max(floor, edge)
+        directions, values = _strongest((matrix + matrix.T) / 2, edge)
+        level = max(level, float(values.min())) if len(values) < width else level
+        directions, values = directions[values > level], values[values > level]
+    left = max(1 - float(total(values - level)), level * max(len(values), 1))
+    parts = (np.array([1 / math.sqrt(variance * left)]), directions, np.sqrt(level / values) - 1)
+    return Whitening(mean, *(part.astype(np.float32) for part in parts)), level / left
+
+
+def _strongest(matrix: Floats, shift: float) -> tuple[Floats, Floats]:
+    """The leading eigenvectors, as rows, and their eigenvalues, by orthogonal iteration."""
+    width = len(matrix)
+    shifted = matrix + shift * np.eye(width)
+    if width <= 2 * _MOST_DIRECTIONS:
+        shifted, rounds = matrix + shift / 2 * np.eye(width), 3 * _ITERATIONS
+    else:
+        rounds = _ITERATIONS
+    basis = normals(min(width, _MOST_DIRECTIONS), width)
+    for _ in range(rounds):
+        basis = _orthonormal(product(basis, shifted))
+    return basis, total((product(basis, matrix) * basis).T)
+
+
+def _orthonormal(rows: Floats) -> Floats:
+    """Modified Gram–Schmidt."""
+    columns = rows.T.copy()
+    for at in range(len(rows)):
+        column = columns[:, at] = columns[:, at] / (length(columns[:, at]) or 1.0)
+        rest = columns[:, at + 1 :]
+        rest -= column[:, None] * total(column[:, None] * rest)
+    return columns.T
+
+
+def uniforms(*shape: int) -> Floats:
+    """Public numbers in [0, 1) that look random, and are the same everywhere."""
+    raw = np.random.PCG64(math.prod(shape)).random_raw(math.prod(shape))
+    return np.ldexp((raw >> np.uint64(11)).astype(np.float64), -53).reshape(shape)
+
+
+def normals(*shape: int) -> Floats:
+    """Public numbers that are close to standard normal."""
+    result: Floats = total(uniforms(12, *shape)) - 6
+    return result
