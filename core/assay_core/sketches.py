@@ -54,10 +54,11 @@ def telling(part: Cut) -> NDArray[np.intp]:
     return np.flatnonzero(~(numeral | filler))
 
 
-def keywords(texts: Sequence[str]) -> list[list[str]]:
-    """Each text's telling terms, in order."""
-    part = cut(texts)
+def keywords(part: Cut, wanted: NDArray[np.bool_] | None = None) -> list[list[str]]:
+    """Each text's telling terms, in order. `wanted` marks the terms of `part` that may count."""
     chosen = telling(part)
+    if wanted is not None:
+        chosen = chosen[wanted[chosen]]
     words, bounds = part.spelt(chosen), np.searchsorted(chosen, part.bounds).tolist()
     return [words[bounds[text] : bounds[text + 1]] for text in range(part.texts)]
 
@@ -69,15 +70,10 @@ def sketch_rows(texts: Sequence[str | None]) -> csr_array:
     return vstack([_sketch(part) for part in cuts(texts)], format="csr")
 
 
-def addresses(keys: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-    """The two buckets and the two signs of each key, both of the shape (keys, 2)."""
-    slots = np.stack(np.divmod(keys, _SLOTS), axis=-1)
-    return slots >> 1, (1 - 2 * (slots & 1)).astype(np.float32)
-
-
-def keys_of(part: Cut) -> NDArray[np.int32]:
-    """Each term's pair of slots, as one number."""
-    return part.buckets(_SLOTS**2)
+def estimates(weights: NDArray[np.floating], part: Cut) -> NDArray[np.floating]:
+    """The two readings of each term's weight. For many sketches: (sketches, terms, 2)."""
+    buckets, signs = _addresses(part.buckets(_SLOTS**2))
+    return weights[..., buckets] * signs
 
 
 def pack(weights: NDArray[np.floating]) -> str:
@@ -94,15 +90,21 @@ def _sketch(part: Cut) -> csr_array:
     chosen = telling(part)
     bounds = np.searchsorted(chosen, part.bounds).astype(np.int32)
     ones = np.ones(len(chosen), np.float32)
-    counts = csr_array((ones, keys_of(part)[chosen], bounds), (part.texts, _SLOTS**2))
+    counts = csr_array((ones, part.buckets(_SLOTS**2)[chosen], bounds), (part.texts, _SLOTS**2))
     counts.sum_duplicates()
-    buckets, signs = addresses(counts.indices)
+    buckets, signs = _addresses(counts.indices)
     weights = signs * (1 + np.log(counts.data))[:, None]
     rows = csr_array((weights.ravel(), buckets.ravel(), 2 * counts.indptr), (part.texts, BUCKETS))
     rows.sum_duplicates()
     rows.eliminate_zeros()
     rows.data /= np.repeat(np.sqrt(rows.power(2).sum(axis=1)), np.diff(rows.indptr))
     return rows
+
+
+def _addresses(keys: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+    """A key is a pair of slots. Gives its two buckets and signs, each of the shape (keys, 2)."""
+    slots = np.stack(np.divmod(keys, _SLOTS), axis=-1)
+    return slots >> 1, (1 - 2 * (slots & 1)).astype(np.float32)
 
 
 @cache

@@ -1,0 +1,1 @@
+"""Finding the data sets that fit a phrase or a file."""

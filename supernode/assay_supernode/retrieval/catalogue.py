@@ -1,0 +1,188 @@
+"""The data sets that a supernode knows, and every way to find them. In memory and thread-safe."""
+
+from __future__ import annotations
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from assay_core.errors import InputError, NotFoundError
+from assay_core.frozen import Frozen
+from assay_core.graphs import merged, representatives
+from assay_core.profiles import Listing, Probe
+from assay_supernode.retrieval.atlas import Atlas
+from assay_supernode.retrieval.descriptions import Description, column_key
+from assay_supernode.retrieval.index import Index
+from assay_supernode.retrieval.queries import Query
+
+_SHOWN_VERTICES = 48
+_COMMUNITY_TERMS = 8
+_COMMUNITY_SAMPLE = 32
+
+
+@dataclass(frozen=True)
+class Entry:
+    listing: Listing
+    provider: str
+
+
+class Hit(Frozen):
+    dataset: str
+    name: str
+    provider: str
+    score: float
+    why: tuple[str, ...]
+    community: int
+
+
+class Community(Frozen):
+    number: int
+    terms: tuple[str, ...]
+    """The representative vertices of its members' merged graph."""
+    datasets: tuple[str, ...]
+
+
+class Catalogue:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        """Guards the entries, and is never held for long."""
+        self._entries: dict[str, tuple[Entry, Description]] = {}
+        self._holders: dict[str, set[str]] = defaultdict(set)
+        self._changed: set[str] = set()
+        self._atlas_lock = threading.Lock()
+        """Guards the atlas, which a search brings up to date. It is taken before `_lock`."""
+        self._atlas = Atlas([])
+
+    def put(self, listing: Listing, provider: str) -> None:
+        """List a data set, in place of its earlier version. A late, older version is ignored."""
+        description = Description(listing, provider)
+        with self._lock:
+            known = self._entries.get(listing.dataset)
+            if known and known[0].listing.version > listing.version:
+                return
+            self._forget(listing.dataset)
+            self._entries[listing.dataset] = Entry(listing, provider), description
+            self._changed.add(listing.dataset)
+            for key in description.every_column:
+                self._holders[key].add(listing.dataset)
+
+    def remove(self, dataset: str) -> None:
+        with self._lock:
+            self._forget(dataset)
+
+    def get(self, dataset: str) -> Entry | None:
+        with self._lock:
+            known = self._entries.get(dataset)
+        return known[0] if known else None
+
+    def entries(self) -> list[Entry]:
+        """Everything that is listed, by name."""
+        with self._lock:
+            return self._by_name(self._entries)
+
+    def holding(self, column_name: str) -> list[Entry]:
+        """The data sets with a column of this name or alias, whatever its role, by name."""
+        with self._lock:
+            return self._by_name(self._holders.get(column_key(column_name), ()))
+
+    def search(
+        self,
+        text: str = "",
+        like: Probe | None = None,
+        near: tuple[float, float] | None = None,
+        limit: int = 10,
+    ) -> list[Hit]:
+        """The best matches first. Without a phrase or a file: everything, by name."""
+        if limit < 1:
+            raise InputError("bad_search", f"A search needs a limit of 1 or more, not {limit}.")
+        if near is not None and not (abs(near[0]) <= 90 and abs(near[1]) <= 180):
+            raise InputError("bad_search", "A site is a latitude and a longitude, in degrees.")
+        with self._atlas_lock:
+            atlas = self._current()
+            query = Query(atlas.index, text, like, near)
+            if text.strip() or like is not None:
+                ranked = atlas.best(query, limit).ranked
+            else:
+                ranked = [(slot, 0.0) for slot in atlas.by_name(atlas.slots.values())]
+            return [_hit(atlas, query, slot, score) for slot, score in ranked]
+
+    def relevance(self, text: str, datasets: Iterable[str]) -> dict[str, float]:
+        """Each candidate's score for a phrase. Nothing but the candidates' listings shapes it."""
+        scores = dict.fromkeys(datasets, 0.0)
+        with self._lock:
+            known = {id_: self._entries[id_][1] for id_ in sorted(scores) if id_ in self._entries}
+        found = Index(list(known.values())).matches(text).scores()
+        return scores | dict(zip(known, np.round(found, 6).tolist(), strict=True))
+
+    def graph(self, dataset: str) -> dict[str, list[dict[str, Any]]]:
+        """The heaviest part of a data set's context graph, ready for JSON."""
+        with self._lock:
+            known = self._entries.get(dataset)
+        if known is None:
+            raise NotFoundError("unknown_dataset", "No data set is listed under this id.")
+        whole = known[1].graph()
+        terms = representatives(whole, _SHOWN_VERTICES)
+        edges = sorted(whole.subgraph(terms).edges(data="weight"), key=lambda edge: -edge[2])
+        return {
+            "vertices": [{"term": t, "weight": round(whole.nodes[t]["weight"], 3)} for t in terms],
+            "edges": [{"source": a, "target": b, "weight": round(w, 3)} for a, b, w in edges],
+        }
+
+    def communities(self) -> list[Community]:
+        """The groups of similar data sets. Their numbers may change when the catalogue does."""
+        members: dict[int, list[Description]] = defaultdict(list)
+        with self._atlas_lock:
+            atlas = self._current()
+            for slot in atlas.by_name(atlas.slots.values()):
+                members[atlas.community(slot)].append(atlas.index.descriptions[slot])
+        return [_community(number, members[number]) for number in sorted(members)]
+
+    def _forget(self, dataset: str) -> None:
+        if known := self._entries.pop(dataset, None):
+            self._changed.add(dataset)
+            for key in known[1].every_column:
+                self._holders[key].remove(dataset)
+                if not self._holders[key]:
+                    del self._holders[key]
+
+    def _by_name(self, datasets: Iterable[str]) -> list[Entry]:
+        known = sorted((self._entries[id_] for id_ in datasets), key=lambda pair: pair[1].order)
+        return [entry for entry, _ in known]
+
+    def _current(self) -> Atlas:
+        """Take in what has changed. Only when the atlas has no room left is it drawn anew."""
+        with self._lock:
+            changed, self._changed = self._changed, set()
+            anew = len(changed) > self._atlas.room
+            wanted = self._entries if anew else changed & self._entries.keys()
+            descriptions = [self._entries[dataset][1] for dataset in sorted(wanted)]
+        if anew:
+            self._atlas = Atlas(descriptions)
+        else:
+            self._atlas.change(changed, descriptions)
+        return self._atlas
+
+
+def _hit(atlas: Atlas, query: Query, slot: int, score: float) -> Hit:
+    description = atlas.index.descriptions[slot]
+    return Hit(
+        dataset=description.listing.dataset,
+        name=description.listing.manifest.name,
+        provider=description.provider,
+        score=score,
+        why=query.why(slot),
+        community=atlas.community(slot),
+    )
+
+
+def _community(number: int, members: list[Description]) -> Community:
+    graph = merged(member.graph() for member in members[:: len(members) // _COMMUNITY_SAMPLE + 1])
+    return Community(
+        number=number,
+        terms=tuple(representatives(graph, _COMMUNITY_TERMS)),
+        datasets=tuple(member.listing.dataset for member in members),
+    )

@@ -1,0 +1,81 @@
+"""Communities of similar data sets, by k-means, and each entry's place among them."""
+
+from __future__ import annotations
+
+import zlib
+
+import numpy as np
+from numpy.typing import NDArray
+
+from assay_core.sketches import BUCKETS
+from assay_supernode.retrieval.descriptions import Description
+from assay_supernode.retrieval.index import Index, Slots, Vectors
+
+MAX_COMMUNITIES = 128
+
+_DECLARED = 512
+"""The buckets for the terms of a manifest."""
+_DECLARED_BESIDE_TEXT = 0.4
+_ALIKE = 0.6
+"""An entry with a lower cosine to every seed becomes a seed itself. So the data chooses k."""
+_SAMPLE = 3_000
+_ROUNDS = 5
+
+
+class Communities:
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        count = len(index.descriptions)
+        sample = self._features(np.arange(count)[:: count // _SAMPLE + 1])
+        self._centroids = _k_means(sample)
+        self._axes = np.linalg.qr(self._centroids.T)[0]
+        self.centres: Vectors = self._centroids @ self._axes
+        """The communities' own places."""
+        self.places = np.zeros((len(index.alive), len(self.centres)), np.float32)
+        """Each entry's features within the span of the centroids, which drops most of the noise."""
+        self.labels = np.zeros(len(index.alive), np.intp)
+        for first in range(0, count, 512):
+            self.add(np.arange(first, min(first + 512, count)))
+
+    def add(self, slots: Slots) -> None:
+        """Put entries into their nearest communities. The centroids stay where they are."""
+        self.places[slots] = places = self._features(slots) @ self._axes
+        self.labels[slots] = np.argmax(places @ self.centres.T, axis=1)
+
+    def place_of(self, sketch: Vectors) -> Vectors:
+        return normalised(self._index.centred(sketch) @ self._axes[:BUCKETS])
+
+    def _features(self, slots: Slots) -> Vectors:
+        declared = np.zeros((len(slots), _DECLARED), np.float32)
+        for row, slot in zip(declared, slots.tolist(), strict=True):
+            _hash_into(row, self._index.descriptions[slot])
+        share = np.where(self._index.rows[slots, None], _DECLARED_BESIDE_TEXT, 1).astype(np.float32)
+        return np.hstack([self._index.directions(slots), share * normalised(declared)])
+
+
+def normalised(vectors: NDArray[np.floating]) -> Vectors:
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return np.asarray(vectors / np.where(lengths > 0, lengths, 1), np.float32)
+
+
+def _hash_into(row: Vectors, description: Description) -> None:
+    for term, (weight, field) in description.declared.items():
+        code = zlib.crc32(term.encode())
+        # A name tells one data set from another of its kind, so it says little about the kind.
+        row[code % _DECLARED] += weight * (0.2 if field == "name" else 1) * (1 - 2 * (code >> 31))
+
+
+def _k_means(points: Vectors) -> Vectors:
+    """Spherical k-means. It draws nothing by lot, so the same entries give the same communities."""
+    seeds, nearest = [], np.full(len(points), -np.inf)
+    while len(seeds) < MAX_COMMUNITIES and len(lonely := np.flatnonzero(nearest < _ALIKE)):
+        seeds.append(lonely[0])
+        nearest = np.maximum(nearest, points @ points[lonely[0]])
+        nearest[lonely[0]] = np.inf
+    centroids = normalised(points[seeds])
+    for _ in range(_ROUNDS):
+        labels = np.argmax(points @ centroids.T, axis=1)
+        centroids = normalised(
+            np.array([points[labels == c].sum(axis=0) for c in np.unique(labels)])
+        )
+    return centroids
