@@ -1,0 +1,1 @@
+"""The contract's records, their signatures, and a client for any EVM chain."""

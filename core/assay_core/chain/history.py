@@ -1,0 +1,179 @@
+"""The state of the network as a pure fold of the contract's events.
+
+It takes the chain's word: checking signatures and rules is the audit's job.
+"""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import dataclass, replace
+
+from assay_core.chain import events
+from assay_core.chain.records import Block, Budget, JobState, Member, Seat, Terms
+from assay_core.frozen import Address, Hash, Hex
+from assay_core.privacy.accounting import FREE, Cost
+
+
+@dataclass(frozen=True, slots=True)
+class DatasetRecord:
+    id: Hash
+    name: str
+    provider: str
+    """The owner's name, which outlasts a change of key."""
+    listing: Hash
+    budgets: tuple[Budget, ...]
+    withdrawn: bool = False
+
+    @property
+    def version(self) -> int:
+        return len(self.budgets)
+
+
+@dataclass(frozen=True, slots=True)
+class BlockRecord:
+    number: int
+    hash: Hash
+    parent: Hash
+    block: Block
+    votes: tuple[Hex, ...]
+    leader: Address
+    time: int
+    transaction: str
+
+
+@dataclass(frozen=True, slots=True)
+class JobRecord:
+    terms: Terms
+    consents: tuple[Hex, ...]
+    supernode: Address
+    opened: int
+    transaction: str
+    state: JobState
+    spent: tuple[Cost, ...]
+    """For each seat: the whole reservation, until its provider settles for less."""
+    settled: tuple[Hash, ...] = ()
+    """The data sets whose providers have settled."""
+    cause: str = ""
+    block: BlockRecord | None = None
+    """A cache hit has none of its own: see the job `terms.source`."""
+
+
+class History:
+    def __init__(self) -> None:
+        self.admin: Address | None = None
+        self.members: dict[str, Member] = {}
+        self.datasets: dict[Hash, DatasetRecord] = {}
+        self.jobs: dict[Hash, JobRecord] = {}
+        self.blocks: list[BlockRecord] = []
+        self.cached: dict[Hash, Hash] = {}
+        """For each fingerprint, the latest job that has a block."""
+        self._names: dict[Address, str] = {}
+
+    def member_at(self, address: Address) -> Member | None:
+        """The member that holds or once held this address, even if it is revoked."""
+        return self.members[self._names[address]] if address in self._names else None
+
+    def copy(self) -> History:
+        """A history that can go on without changing this one. The records are shared."""
+        twin = History()
+        vars(twin).update({name: copy.copy(value) for name, value in vars(self).items()})
+        return twin
+
+    def apply(self, event: events.Event) -> None:
+        match event:
+            case events.AdminChanged():
+                self.admin = event.admin
+            case events.MemberAdmitted():
+                self._admit(event)
+            case events.MemberRevoked():
+                self._change_member(event.member, active=False)
+            case events.MemberAnnounced():
+                self._change_member(event.member, exchange_key=event.exchange_key, url=event.url)
+            case events.MemberRotated():
+                self._names[event.successor] = self._names[event.member]
+                self._change_member(event.member, address=event.successor)
+            case events.DatasetRegistered():
+                first = Budget(limit=event.limit, spent=event.spent)
+                self.datasets[event.dataset] = DatasetRecord(
+                    event.dataset, event.name, self._names[event.provider], event.listing, (first,)
+                )
+            case events.DatasetAppended():
+                dataset = self.datasets[event.dataset]
+                budgets = (*dataset.budgets, Budget(limit=event.limit, spent=event.spent))
+                self.datasets[dataset.id] = replace(dataset, listing=event.listing, budgets=budgets)
+            case events.DatasetCharged():
+                self._spend(event.dataset, range(event.batch, event.batch + 1), more=event.cost)
+            case events.DatasetWithdrawn():
+                self.datasets[event.dataset] = replace(self.datasets[event.dataset], withdrawn=True)
+            case events.JobOpened() | events.JobReused():
+                self._open(event)
+            case events.BlockCommitted():
+                self._commit(event)
+            case events.JobClosed():
+                job = self.jobs[event.job]
+                self.jobs[event.job] = replace(job, state="closed", cause=event.cause)
+            case events.JobSettled():
+                self._settle(event)
+
+    def _admit(self, event: events.MemberAdmitted) -> None:
+        self._names[event.member] = event.name
+        newcomer = Member(name=event.name, address=event.member, roles=(), organisation="")
+        self.members.setdefault(event.name, newcomer)
+        self._change_member(
+            event.member, roles=event.roles, organisation=event.organisation, active=True
+        )
+
+    def _change_member(self, address: Address, /, **changes: object) -> None:
+        name = self._names[address]
+        self.members[name] = self.members[name].model_copy(update=changes)
+
+    def _spend(self, dataset: Hash, batches: range, more: Cost = FREE, less: Cost = FREE) -> None:
+        record = self.datasets[dataset]
+        budgets = list(record.budgets)
+        for batch in batches:
+            old = budgets[batch]
+            budgets[batch] = Budget(limit=old.limit, spent=old.spent + more - less)
+        self.datasets[dataset] = replace(record, budgets=tuple(budgets))
+
+    def _open(self, event: events.JobOpened | events.JobReused) -> None:
+        terms = event.terms
+        for seat in terms.seats:
+            self._spend(seat.dataset, _batches(seat), more=terms.cost)
+        self.jobs[event.job] = JobRecord(
+            terms=terms,
+            consents=event.consents,
+            supernode=event.supernode,
+            opened=event.time,
+            transaction=event.transaction,
+            state="open" if isinstance(event, events.JobOpened) else "reused",
+            spent=(terms.cost,) * len(terms.seats),
+        )
+
+    def _commit(self, event: events.BlockCommitted) -> None:
+        job = self.jobs[event.job]
+        record = BlockRecord(**{name: getattr(event, name) for name in BlockRecord.__slots__})
+        self.blocks.append(record)
+        self.jobs[event.job] = replace(job, state="committed", block=record)
+        self.cached[job.terms.fingerprint] = event.job
+        for seat, share in zip(job.terms.seats, event.block.shares, strict=True):
+            member = self.members[self._names[seat.provider]]
+            self._change_member(
+                seat.provider,
+                credits=member.credits + share.credit,
+                jobs=member.jobs + 1,
+                expulsions=member.expulsions + share.expelled,
+            )
+
+    def _settle(self, event: events.JobSettled) -> None:
+        job, dataset, spent = self.jobs[event.job], event.settlement.dataset, event.settlement.spent
+        index = [seat.dataset for seat in job.terms.seats].index(dataset)
+        self._spend(dataset, _batches(job.terms.seats[index]), less=job.terms.cost - spent)
+        self.jobs[event.job] = replace(
+            job,
+            spent=(*job.spent[:index], spent, *job.spent[index + 1 :]),
+            settled=(*job.settled, dataset),
+        )
+
+
+def _batches(seat: Seat) -> range:
+    return range(seat.first_batch, seat.version)
