@@ -1,0 +1,154 @@
+"""What a caller may ask of the chain: standard reads, and transactions that do something."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from assay.chain import transaction
+from assay.chain.anvil import GAS_LIMIT, AnvilError
+from assay.chain.ledger import Ledger
+from assay_core.chain.signing import keccak
+from assay_core.errors import AssayError, InputError, LimitError, RefusedError
+from assay_core.frozen import Address
+
+MAX_LOG_RANGE = 5000
+MAX_TRANSACTION = 512 * 1024
+
+READS = frozenset(
+    {
+        "eth_blockNumber",
+        "eth_chainId",
+        "eth_getBalance",
+        "eth_getBlockByHash",
+        "eth_getBlockByNumber",
+        "eth_getCode",
+        "eth_getStorageAt",
+        "eth_getTransactionByHash",
+        "eth_getTransactionCount",
+        "eth_getTransactionReceipt",
+        "eth_syncing",
+        "net_version",
+        "web3_clientVersion",
+    }
+)
+FEES = frozenset({"eth_gasPrice", "eth_maxPriorityFeePerGas"})
+_LATEST = ("latest", "pending", "safe", "finalized", None)
+_CALL_FIELDS = ("from", "to", "data", "input", "gas", "value")
+
+
+class Gate:
+    def __init__(self, ledger: Ledger, admin: Address) -> None:
+        self._ledger = ledger
+        self._admin = admin.lower()
+
+    def answer(self, request: object) -> dict[str, Any]:
+        """The JSON-RPC reply to one request."""
+        match request:
+            case {"method": str(method)} if isinstance(request.get("params", []), list):
+                reply = {"jsonrpc": "2.0", "id": request.get("id")}
+                try:
+                    return {**reply, "result": self._dispatch(method, request.get("params", []))}
+                except AnvilError as error:
+                    return {**reply, "error": error.error}
+                except AssayError as error:
+                    return {**failure(error), **reply}
+        return failure(InputError("bad_request", "A request has a method and a list of params."))
+
+    def _dispatch(self, method: str, params: list[Any]) -> Any:
+        match method, params:
+            case "eth_sendRawTransaction", [str(raw)]:
+                return self._send(raw)
+            case (("eth_call" | "eth_estimateGas"), [dict(call), *tag]) if len(tag) <= 1:
+                return self._try(method, call, *tag)
+            case "eth_getLogs", [dict(query)]:
+                return self._logs(query)
+            case (("eth_sendRawTransaction" | "eth_call" | "eth_estimateGas" | "eth_getLogs"), _):
+                raise InputError("bad_request", f"These are not the standard params of {method}.")
+        if method in FEES:
+            return "0x0"
+        if method not in READS:
+            raise RefusedError("method_not_allowed", f"The gate does not offer {method[:64]!r}.")
+        if not all(isinstance(param, str | bool | int) for param in params):
+            raise InputError("bad_request", f"These are not the standard params of {method}.")
+        return self._ledger.ask(method, *params)
+
+    def _try(self, method: str, call: dict[str, Any], tag: object = "latest") -> Any:
+        """Runs at the wall clock's time, however long ago the latest block was mined."""
+        if tag not in (*_LATEST, hex(self._ledger.height)):
+            raise RefusedError("state_pruned", "Only the latest state is kept. Read the logs.")
+        fields = {name: call[name] for name in _CALL_FIELDS if call.get(name) is not None}
+        if not all(isinstance(value, str) for value in fields.values()):
+            raise InputError("bad_request", "The fields of a call are hex strings.")
+        if "to" not in fields:
+            self._require_admin(fields.get("from", ""))
+        fields["gas"] = hex(min(_quantity(fields.get("gas", hex(GAS_LIMIT))), GAS_LIMIT))
+        return self._ledger.ask(method, fields, "latest", None, {"time": hex(self._ledger.clock())})
+
+    def _logs(self, query: dict[str, Any]) -> Any:
+        first, last = (self._block_number(query.get(end)) for end in ("fromBlock", "toBlock"))
+        if min(last, self._ledger.height) - first >= MAX_LOG_RANGE:
+            raise LimitError("range_too_wide", f"Ask for at most {MAX_LOG_RANGE} blocks at once.")
+        return self._ledger.ask("eth_getLogs", query)
+
+    def _block_number(self, tag: object) -> int:
+        if tag in _LATEST:
+            return self._ledger.height
+        return 0 if tag == "earliest" else _quantity(tag)
+
+    def _send(self, text: str) -> str:
+        if len(text) > 2 + 2 * MAX_TRANSACTION:
+            raise LimitError("too_large", f"A transaction has at most {MAX_TRANSACTION} bytes.")
+        try:
+            raw = bytes.fromhex(text.removeprefix("0x"))
+        except ValueError:
+            raise InputError("bad_transaction", "The transaction is not hex.") from None
+        now = self._ledger.clock()
+        self._vet(transaction.parse(raw), now)
+        self._ledger.mine("0x" + raw.hex(), now)
+        return "0x" + keccak(raw).hex()
+
+    def _vet(self, sent: transaction.Transaction, now: int) -> None:
+        """Gas is free, so only what the contract accepts and records may take up room."""
+        if sent.chain_id != self._ledger.chain_id:
+            raise RefusedError("wrong_chain", f"This chain's id is {self._ledger.chain_id}.")
+        nonce = int(self._ledger.ask("eth_getTransactionCount", sent.sender, "latest"), 16)
+        if sent.nonce != nonce:
+            side = "low" if sent.nonce < nonce else "high"
+            raise RefusedError("bad_nonce", f"nonce too {side}: the next is {nonce}.")
+        if sent.gas > GAS_LIMIT:
+            raise LimitError("too_large", f"A transaction may use at most {GAS_LIMIT} gas.")
+        if sent.to is None:
+            self._require_admin(sent.sender)
+        call = {"from": sent.sender, "to": sent.to, "data": "0x" + sent.data.hex()}
+        tracer = {"tracer": "callTracer", "tracerConfig": {"withLog": True}}
+        trace = self._ledger.ask(
+            "debug_traceCall",
+            {**call, "gas": hex(sent.gas)},
+            "latest",
+            {**tracer, "blockOverrides": {"time": hex(now)}},
+        )
+        if "error" in trace:
+            raise AnvilError({"code": 3, "message": trace["error"], "data": trace.get("output")})
+        if sent.value or (sent.to and not trace.get("logs")):
+            raise RefusedError(
+                "no_effect", "The gate takes only calls to a contract that record an event."
+            )
+
+    def _require_admin(self, sender: str) -> None:
+        if sender.lower() != self._admin:
+            raise RefusedError("not_admin", f"Only the admin, {self._admin}, creates contracts.")
+
+
+def failure(error: AssayError) -> dict[str, Any]:
+    """A JSON-RPC error, whose `data` carries Assay's code for the cause."""
+    numbers = {"method_not_allowed": -32601, "bad_request": -32600, "bad_json": -32700}
+    number = -32603 if error.status >= 500 else numbers.get(error.code, -32000)
+    content = {"code": number, "message": error.message, "data": {"assay": error.code}}
+    return {"jsonrpc": "2.0", "id": None, "error": content}
+
+
+def _quantity(text: object) -> int:
+    if not isinstance(text, str) or not re.fullmatch("0x[0-9a-fA-F]{1,16}", text):
+        raise InputError("bad_request", "A block number or an amount of gas is hex, such as 0x1f.")
+    return int(text, 16)

@@ -1,0 +1,132 @@
+"""The chain's only lasting record: a header, then one line for each transaction.
+
+A line is a CRC-32, a space and JSON. Its newline is written last, so a write that was cut short
+leaves a last line without one, and that transaction was never acknowledged.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import secrets
+import time
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import ConfigDict
+
+from assay_core.disk import write_atomically
+from assay_core.errors import StorageError
+from assay_core.frozen import Frozen
+
+FORMAT = 1
+
+log = logging.getLogger(__name__)
+
+
+class Header(Frozen):
+    model_config = ConfigDict(extra="ignore")
+
+    format: int
+    chain_id: int = 0
+    genesis_time: int = 0
+
+
+class Entry(Frozen):
+    """A chain block, which holds exactly one transaction."""
+
+    number: int
+    time: int
+    hash: str
+    transaction: str
+
+
+Line = TypeVar("Line", Header, Entry)
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        if not path.exists():
+            chain_id = 10**9 + secrets.randbelow(10**9)
+            header = Header(format=FORMAT, chain_id=chain_id, genesis_time=int(time.time()))
+            write_atomically(path, _line(header))
+        with path.open("rb") as file:
+            self.header = self._parse(Header, file.readline(), 1)
+        if self.header.format != FORMAT:
+            raise StorageError(
+                "unknown_format",
+                f"{path} has format {self.header.format}; this release reads {FORMAT}.",
+            )
+
+    def entries(self) -> Iterator[Entry]:
+        """Drops a torn last line, and refuses any other damage."""
+        with self.path.open("r+b") as file:
+            end = len(file.readline())
+            for number, line in enumerate(file, start=1):
+                if not line.endswith(b"\n"):
+                    self._mend_tail(line, number, end)
+                    if not _intact(line + b"\n"):
+                        return
+                    line += b"\n"
+                entry = self._parse(Entry, line, number + 1)
+                if entry.number != number:
+                    raise self._damaged(number + 1)
+                end += len(line)
+                yield entry
+                if end >= self.path.stat().st_size:
+                    return
+
+    def append(self, entry: Entry) -> None:
+        """The entry is on disk when this returns. If it raises, the journal is as it was."""
+        try:
+            with self.path.open("r+b", buffering=0) as file:
+                end, rest = file.seek(0, os.SEEK_END), _line(entry)
+                try:
+                    while rest:
+                        rest = rest[file.write(rest) :]
+                    os.fsync(file.fileno())
+                except OSError:
+                    file.truncate(end)
+                    raise
+        except OSError as error:
+            raise StorageError(
+                "write_failed",
+                f"The chain cannot write {self.path}: {error.strerror}. The transaction was not "
+                "accepted; send it again when the disk has room.",
+            ) from error
+
+    def _mend_tail(self, line: bytes, number: int, start: int) -> None:
+        if _intact(line[:-1] + b"\n"):  # A whole entry, whose newline became another byte.
+            raise self._damaged(number + 1)
+        with self.path.open("ab") as file:
+            if _intact(line + b"\n"):
+                file.write(b"\n")
+                return
+            file.truncate(start)
+        log.warning(
+            "%s ends in a torn write of %d bytes, where block %d would be. It is dropped: "
+            "a transaction is acknowledged only after its write is whole.",
+            *(self.path, len(line), number),
+        )
+
+    def _parse(self, kind: type[Line], line: bytes, number: int) -> Line:
+        if not _intact(line):
+            raise self._damaged(number)
+        return kind.model_validate_json(line[9:])
+
+    def _damaged(self, line: int) -> StorageError:
+        return StorageError(
+            "journal_damaged", f"Line {line} of {self.path} is damaged. Restore it from a backup."
+        )
+
+
+def _line(record: Header | Entry) -> bytes:
+    content = record.model_dump_json().encode()
+    return b"%08x %s\n" % (zlib.crc32(content), content)
+
+
+def _intact(line: bytes) -> bool:
+    return len(line) > 10 and line[:9] == b"%08x " % zlib.crc32(line[9:-1])

@@ -1,0 +1,140 @@
+"""Between records and the contract's bytes, by the ABI in Assay.json.
+
+In Python, names are in snake case, addresses in lower case, and bytes are hex without `0x`.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from eth_abi.abi import decode, encode
+from eth_abi.exceptions import DecodingError, EncodingError
+
+from assay_core.chain.events import Event
+from assay_core.chain.signing import keccak
+from assay_core.errors import InputError, RefusedError
+
+Entry = dict[str, Any]
+"""A function, event, error or parameter, as the ABI describes it."""
+
+_EVENTS = {event.__name__: event for event in Event.__subclasses__()}
+
+
+@cache
+def artifact() -> dict[str, Any]:
+    """The contract's `abi` and `bytecode`, and the `messages` of its errors."""
+    return dict(json.loads(files(__package__).joinpath("Assay.json").read_bytes()))
+
+
+def encode_call(function: str, *arguments: object) -> bytes:
+    selector, entry = _function(function)
+    inputs = entry["inputs"]
+    try:
+        values = [_to_abi(*pair) for pair in zip(inputs, arguments, strict=True)]
+        return selector + encode([_type(parameter) for parameter in inputs], values)
+    except (EncodingError, ValueError) as error:
+        raise InputError("bad_argument", f"The contract's `{function}` refuses: {error}") from error
+
+
+def decode_result(function: str, data: str) -> Any:
+    """The one value that a function returns, or several by their names."""
+    values = _decode(_function(function)[1]["outputs"], bytes.fromhex(data[2:]))
+    return values.popitem()[1] if len(values) == 1 else values
+
+
+def decode_event(log: dict[str, Any]) -> Event | None:
+    """None for OpenZeppelin's events about ownership, which `AdminChanged` repeats."""
+    signature, *topics = (bytes.fromhex(topic[2:]) for topic in log["topics"])
+    entry = _entries("event")[signature]
+    if entry["name"] not in _EVENTS:
+        return None
+    indexed = [parameter for parameter in entry["inputs"] if parameter["indexed"]]
+    others = [parameter for parameter in entry["inputs"] if not parameter["indexed"]]
+    return _EVENTS[entry["name"]](
+        **_decode(indexed, b"".join(topics)),
+        **_decode(others, bytes.fromhex(log["data"][2:])),
+        transaction=log["transactionHash"],
+        chain_block=int(log["blockNumber"], 16),
+    )
+
+
+def decode_refusal(data: bytes) -> RefusedError | None:
+    """The contract's error in these bytes, with its NatSpec notice as the message."""
+    for signature, entry in _entries("error").items():
+        if signature[:4] == data[:4] and entry["name"] in artifact()["messages"]:
+            try:
+                context = _decode(entry["inputs"], data[4:])
+            except DecodingError:
+                return None
+            message = artifact()["messages"][entry["name"]].format(**context)
+            return RefusedError(_snake_case(entry["name"]), message)
+    return None
+
+
+@cache
+def _entries(kind: str) -> dict[bytes, Entry]:
+    return {
+        keccak(f"{entry['name']}({','.join(map(_type, entry['inputs']))})".encode()): entry
+        for entry in artifact()["abi"]
+        if entry["type"] == kind
+    }
+
+
+@cache
+def _function(name: str) -> tuple[bytes, Entry]:
+    return next(
+        (key[:4], entry) for key, entry in _entries("function").items() if entry["name"] == name
+    )
+
+
+def _type(parameter: Entry) -> str:
+    kind: str = parameter["type"]
+    if "components" in parameter:
+        return kind.replace("tuple", f"({','.join(map(_type, parameter['components']))})")
+    return kind
+
+
+@cache
+def _snake_case(name: str) -> str:
+    """A trailing underscore only keeps a name clear of Solidity's own words."""
+    return re.sub(r"(?<=.)(?=[A-Z])", "_", name).lower().rstrip("_")
+
+
+def _to_abi(parameter: Entry, value: Any) -> Any:
+    kind = parameter["type"]
+    if kind.endswith("[]"):
+        element = {**parameter, "type": kind[:-2]}
+        return [_to_abi(element, item) for item in value]
+    if kind == "tuple":
+        return [_to_abi(p, getattr(value, _snake_case(p["name"]))) for p in parameter["components"]]
+    if kind == "bytes32" and len(value) != 64:  # The encoder would pad it.
+        raise ValueError(f"its {parameter['name']} must have 64 hex digits.")
+    return bytes.fromhex(value) if kind.startswith("bytes") else value
+
+
+def _decode(parameters: Sequence[Entry], data: bytes) -> dict[str, Any]:
+    # Same layouts: text that is not UTF-8 must not stop a reader, and checksums only cost time.
+    kinds = [_type(p).replace("string", "bytes").replace("address", "uint160") for p in parameters]
+    return _by_name(parameters, decode(kinds, data))
+
+
+def _by_name(parameters: Sequence[Entry], values: Sequence[Any]) -> dict[str, Any]:
+    pairs = zip(parameters, values, strict=True)
+    return {_snake_case(p["name"]): _from_abi(p, p["type"], value) for p, value in pairs}
+
+
+def _from_abi(parameter: Entry, kind: str, value: Any) -> Any:
+    if kind.endswith("[]"):
+        return [_from_abi(parameter, kind[:-2], item) for item in value]
+    if kind == "tuple":
+        return _by_name(parameter["components"], value)
+    if kind == "address":
+        return f"0x{value:040x}"
+    if kind == "string":  # One "?" for each stray byte, so the text keeps within its limit.
+        return value.decode(errors="surrogateescape").encode(errors="replace").decode()
+    return value.hex() if isinstance(value, bytes) else value

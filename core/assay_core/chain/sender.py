@@ -1,0 +1,114 @@
+"""Sends the transactions of one key, from any thread, and waits until they are mined."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any
+
+import rlp
+
+from assay_core.chain.rpc import Rpc, attempts, result_of
+from assay_core.chain.signing import Key, keccak
+from assay_core.errors import AssayError, RefusedError, UnavailableError
+from assay_core.frozen import Address
+
+MINING_PATIENCE = 120.0
+RESEND_EVERY = 3.0
+"""Seconds. A chain that restarts forgets the transactions that were waiting."""
+NONCE_PATIENCE = 10.0
+
+_NONCE_CLASHES = ("nonce", "underpriced", "replacement", "already", "known transaction")
+"""Clients agree on no error code for a nonce that is taken."""
+
+
+class Sender:
+    def __init__(self, rpc: Rpc, chain_id: int, key: Key) -> None:
+        self.key = key
+        self._rpc = rpc
+        self._chain_id = chain_id
+        self._lock = threading.Lock()
+        self._next_nonce: int | None = None
+
+    def describe(self, to: Address | None, data: bytes) -> dict[str, str]:
+        """The transaction as `eth_call` and `eth_estimateGas` take it."""
+        call = {"from": self.key.address, "data": "0x" + data.hex(), "gasPrice": "0x0"}
+        return call if to is None else {**call, "to": to}
+
+    def send(self, to: Address | None, data: bytes, estimate: int) -> dict[str, Any]:
+        """The receipt of a transaction that succeeded."""
+        gas = estimate * 5 // 4 + 50_000  # Others may change the state before it is mined.
+        receipt = None
+        try:
+            while receipt is None:
+                receipt = self._wait(*self._submit(to, data, gas))
+        except AssayError:
+            with self._lock:
+                self._next_nonce = None
+            raise
+        if int(receipt["status"], 16) != 1:
+            self._rpc.call("eth_call", self.describe(to, data), "latest")  # Raises the cause.
+            raise RefusedError(
+                "reverted",
+                f"Transaction {receipt['transactionHash']} failed, because another came first. "
+                "Try again.",
+            )
+        return receipt
+
+    def _submit(self, to: Address | None, data: bytes, gas: int) -> tuple[bytes, int, Any]:
+        """The signed transaction, its nonce, and its receipt if the chain mined it at once."""
+        with self._lock:
+            for _ in attempts(NONCE_PATIENCE):
+                nonce, self._next_nonce = self._next_nonce, None
+                if nonce is None:
+                    count = self._rpc.call("eth_getTransactionCount", self.key.address, "pending")
+                    nonce = int(count, 16)
+                raw = sign_transaction(self.key, self._chain_id, nonce, gas, to, data)
+                sent, mined = self._rpc.batch(
+                    ("eth_sendRawTransaction", ["0x" + raw.hex()]),
+                    ("eth_getTransactionReceipt", [_hash(raw)]),
+                )
+                # A request that was repeated after a lost answer finds its own first copy.
+                if not sent.get("error") or self._rpc.call("eth_getTransactionByHash", _hash(raw)):
+                    self._next_nonce = nonce + 1
+                    return raw, nonce, mined.get("result")
+                complaint = str(sent["error"].get("message")).lower()
+                if "revert" in complaint or not any(word in complaint for word in _NONCE_CLASHES):
+                    result_of(sent)
+        raise UnavailableError(
+            "key_in_use", f"Another process keeps sending with the key {self.key.address}. Stop it."
+        )
+
+    def _wait(self, raw: bytes, nonce: int, receipt: Any) -> dict[str, Any] | None:
+        """None if another transaction took the nonce, so that this one can never be mined."""
+        resent, replaced = 0.0, False
+        for elapsed in attempts(MINING_PATIENCE):
+            receipt = receipt or self._rpc.call("eth_getTransactionReceipt", _hash(raw))
+            if receipt:
+                return dict(receipt)
+            if elapsed - resent > RESEND_EVERY:
+                if replaced:  # Only one period later, since receipts can lag behind nonces.
+                    return None
+                _, count = self._rpc.batch(
+                    ("eth_sendRawTransaction", ["0x" + raw.hex()]),
+                    ("eth_getTransactionCount", [self.key.address, "latest"]),
+                )
+                resent, replaced = elapsed, int(result_of(count), 16) > nonce
+        raise UnavailableError(
+            "not_mined",
+            f"Transaction {_hash(raw)} was not mined within {MINING_PATIENCE:.0f} s, though it "
+            "still may be. Check that the chain's validators run.",
+        )
+
+
+def sign_transaction(
+    key: Key, chain_id: int, nonce: int, gas: int, to: Address | None, data: bytes
+) -> bytes:
+    """A legacy transaction (EIP-155) with a gas price and a value of zero."""
+    fields = [nonce, 0, gas, bytes.fromhex(to[2:]) if to else b"", 0, data]
+    signature = key.sign_digest(keccak(rlp.encode([*fields, chain_id, 0, 0])))
+    r, s = int.from_bytes(signature[:32]), int.from_bytes(signature[32:64])
+    return bytes(rlp.encode([*fields, signature[64] - 27 + 35 + 2 * chain_id, r, s]))
+
+
+def _hash(raw: bytes) -> str:
+    return "0x" + keccak(raw).hex()

@@ -1,0 +1,71 @@
+"""Real chains for tests. Each context manager yields an RPC URL."""
+
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import httpx
+
+from assay.chain import find_anvil
+
+SERVE = """
+import pathlib, sys
+from assay.chain import serve
+folder, admin, port, *tls = sys.argv[1:]
+serve(pathlib.Path(folder), admin, "127.0.0.1", int(port), *map(pathlib.Path, tls))
+"""
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@contextmanager
+def listening(command, port, **options):
+    """A process that has opened `port`. It ends by `kill -9`."""
+    with subprocess.Popen(list(map(str, command)), **options) as process:
+        try:
+            deadline = time.monotonic() + 120
+            while True:
+                assert process.poll() is None, f"{command[0]} ended with {process.returncode}"
+                assert time.monotonic() < deadline, f"{command[0]} did not open its port"
+                with socket.socket() as probe:
+                    if probe.connect_ex(("127.0.0.1", port)) == 0:
+                        break
+                time.sleep(0.02)
+            yield process
+        finally:
+            process.kill()
+
+
+@contextmanager
+def bare_anvil(block_time=None):
+    """Anvil with its cheat methods, mining at once or every `block_time` seconds."""
+    port = free_port()
+    options = "--accounts 0 --base-fee 0 --gas-price 0 --disable-min-priority-fee --no-cors --quiet"
+    options += f" --hardfork shanghai --prune-history --host 127.0.0.1 --port {port}"
+    if block_time:
+        options += f" --block-time {block_time}"
+    with listening([find_anvil(), *options.split()], port):
+        yield f"http://127.0.0.1:{port}"
+
+
+def gate_process(folder, admin, port, *tls, **options):
+    return listening([sys.executable, "-c", SERVE, folder, admin, port, *tls], port, **options)
+
+
+@contextmanager
+def gate(folder, admin, port=None):
+    """The gate in a process of its own; `admin` is an address."""
+    port = port or free_port()
+    with gate_process(folder, admin, port):
+        yield f"http://127.0.0.1:{port}"
+
+
+def rpc(url, method, *params):
+    """One JSON-RPC reply, with its `result` or its `error`."""
+    request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+    return httpx.post(url, json=request, timeout=60, trust_env=False, verify=False).json()
