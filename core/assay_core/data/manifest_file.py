@@ -1,0 +1,65 @@
+"""A manifest as the TOML file that its owner edits."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import tomlkit
+from pydantic import ValidationError
+from tomlkit.exceptions import TOMLKitError
+
+from assay_core.data.manifest import Manifest
+from assay_core.disk import write_atomically
+from assay_core.errors import InputError, describe
+
+FORMAT = 1
+
+_PREFACE = """\
+# Everything in this file becomes public, and nothing else does without noise.
+# Delete a column's block to keep even its name to yourself.
+#
+# For the data set, above the first column:
+#   site = [52.5, 13.4]        latitude and longitude
+#   privacy_unit = "Machine"   protect all rows with one value of this column as a whole
+# For a column:
+#   type         number, category, text or array
+#   role         feature: an input
+#                outcome, id, time: an input only where a request names it
+#                private: never used
+#   unit = "K"                 other units are converted or refused
+#   aliases = ["Temp"]         what other plants call it
+#   missing = ["-999"]         marks for a missing value
+#   categories = ["L", "M"]    if you declare these or the range, no budget goes on finding them
+#   range = [250, 350]
+
+"""
+
+
+def manifest_text(manifest: Manifest) -> str:
+    head = manifest.model_dump(mode="json", exclude={"columns"}, exclude_none=True)
+    columns = [
+        {"name": column.name, "type": column.type, "role": column.role}
+        | column.model_dump(mode="json", exclude_defaults=True)
+        for column in manifest.columns
+    ]
+    return _PREFACE + tomlkit.dumps({"format": FORMAT, **head, "columns": columns})
+
+
+def save_manifest(manifest: Manifest, path: Path) -> None:
+    write_atomically(path, manifest_text(manifest).encode())
+
+
+def load_manifest(path: Path) -> Manifest:
+    try:
+        fields = tomlkit.parse(path.read_text(encoding="utf-8-sig")).unwrap()
+        if (found := fields.pop("format", FORMAT)) != FORMAT:
+            raise InputError(
+                "unknown_format", f"{path} has format {found}; this release reads {FORMAT}."
+            )
+        return Manifest.model_validate(fields)
+    except OSError as error:
+        raise InputError("unreadable_file", f"Cannot read {path}: {error.strerror}.") from None
+    except ValidationError as error:
+        raise InputError("bad_manifest", f"{path}: {describe(error)}.") from None
+    except (TOMLKitError, UnicodeDecodeError) as error:
+        raise InputError("bad_manifest", f"{path} is not TOML in UTF-8: {error}.") from None

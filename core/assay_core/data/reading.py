@@ -1,0 +1,195 @@
+"""The one reader, for providers' files, queries and validation files."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from assay_core.data.grids import read_delimited, read_sheet
+from assay_core.data.table import (
+    MAX_BYTES,
+    MAX_UPLOAD_BYTES,
+    Table,
+    check_size,
+    check_width,
+    from_columns,
+    from_records,
+)
+from assay_core.data.unpacking import read_arrays, read_parquet, read_workbook
+from assay_core.errors import InputError
+
+__all__ = ["Table", "read_bytes", "read_table"]
+
+_DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".dat", "")
+_JSON = (".jsonl", ".ndjson", ".json")
+
+
+def read_table(source: Any, sheet: str | None = None) -> Table:
+    """Read a file, a folder of texts, a DataFrame, a list of dicts or a dict of arrays."""
+    if isinstance(source, Table):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return _read_path(Path(source), sheet)
+    if isinstance(source, Mapping):
+        return from_columns("The table", list(source), list(source.values()))
+    if isinstance(source, list | tuple):
+        return from_records("The table", source)
+    if "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):
+        columns = [_series(column) for _, column in source.items()]
+        return from_columns("The table", list(source.columns), columns)
+    raise InputError(
+        "unknown_file_type",
+        f"Cannot read rows from a {type(source).__name__}. Give a path, a DataFrame, a list of "
+        "dicts, or a dict of arrays by column name.",
+    )
+
+
+def read_bytes(content: bytes, filename: str) -> Table:
+    """Read an upload. Only the ending of `filename` counts."""
+    return _read(content, Path(filename).name, None, MAX_UPLOAD_BYTES)
+
+
+def _series(column: Any) -> Any:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
+        return column.to_numpy()
+    return column.astype(object).where(column.notna(), None).tolist()
+
+
+def _read_path(path: Path, sheet: str | None) -> Table:
+    try:
+        if path.is_dir():
+            return _read_folder(path)
+        check_size(path.name, path.stat().st_size, MAX_BYTES)
+        return _read(path.read_bytes(), path.name, sheet, MAX_BYTES)
+    except OSError as error:
+        raise InputError(
+            "unreadable_file", f"Cannot read {error.filename or path}: {error.strerror}."
+        ) from None
+
+
+def _read(content: bytes, name: str, sheet: str | None, limit: int) -> Table:
+    check_size(name, len(content), limit)
+    ending = Path(name).suffix.lower()
+    if not content:
+        raise InputError("empty_file", f"{name} is empty.")
+    if ending in (".xlsx", ".xlsm"):
+        return read_sheet(name, *read_workbook(name, content, sheet, limit))
+    if sheet is not None:
+        raise InputError("unknown_sheet", f"{name} is no workbook. Leave the sheet out.")
+    if ending in _DELIMITED:
+        return read_delimited(name, _as_utf8(name, content))
+    if ending in _JSON:
+        return _read_json(name, _as_utf8(name, content), limit)
+    if ending in (".parquet", ".pq"):
+        return read_parquet(name, content, limit)
+    if ending == ".npz":
+        return read_arrays(name, content, limit)
+    raise InputError(
+        "unknown_file_type",
+        f"Cannot read {name}. Save it as .csv, .tsv, .xlsx, .parquet, .jsonl or .npz.",
+    )
+
+
+def _as_utf8(source: str, content: bytes) -> bytes:
+    encoding = json.detect_encoding(content)
+    if encoding == "utf-8" and content.isascii():
+        return content
+    try:
+        return content.decode(encoding).encode()
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            "bad_encoding",
+            f"{source}, line {line}: the text is not UTF-8. Save the file as UTF-8 (in Excel, "
+            'as "CSV UTF-8").',
+        ) from None
+
+
+def _read_json(source: str, content: bytes, limit: int) -> Table:
+    if content[:100].lstrip().startswith(b"["):
+        return from_records(source, _json_value(source, content, 1), limit)
+    if len(content) > 2**22 and (table := _read_regular_json(source, content, limit)):
+        return table
+    lines = {at: line for at, line in enumerate(content.splitlines(), 1) if line.strip()}
+    if not lines:
+        raise InputError("empty_file", f"{source} is empty.")
+    records = [_json_value(source, line, at) for at, line in lines.items()]
+    table = from_records(source, records, limit)
+    return replace(table, lines=np.array(list(lines))[: len(table)], place="line")
+
+
+def _read_regular_json(source: str, content: bytes, limit: int) -> Table | None:
+    """Arrow is much quicker, where every line has the keys and the types of the first."""
+    import pyarrow.json
+
+    first = _json_value(source, io.BytesIO(content).readline().strip() or b"{}", 1)
+    kinds = {str: pa.string(), int: pa.float64(), float: pa.float64()}
+    if not isinstance(first, dict) or not all(
+        type(value) in (str, float) or (type(value) is int and abs(value) < 2**40)
+        for value in first.values()
+    ):
+        return None
+    lines = content.count(b"\n", 0, -1) + 1
+    check_width(source, len(first))
+    check_size(source, 8 * len(first) * lines, limit)
+    try:
+        schema = pa.schema({key: kinds[type(value)] for key, value in first.items()})
+        options = pyarrow.json.ParseOptions(schema, unexpected_field_behavior="error")
+        read = pyarrow.json.read_json(pa.BufferReader(content), parse_options=options)
+        read.validate(full=True)
+    except ValueError:
+        return None
+    table = from_columns(source, read.column_names, read.columns)
+    return replace(table, place="line") if len(table) == lines else None
+
+
+def _json_value(source: str, text: bytes, line: int) -> Any:
+    try:
+        return json.loads(text.decode())
+    except json.JSONDecodeError as error:
+        line, cause = line + error.lineno - 1, f"{error.msg} at column {error.colno}"
+    except (RecursionError, ValueError):
+        cause = "a value is too long or too deeply nested"
+    raise InputError(
+        "unreadable_file",
+        f"{source}, line {line} is not JSON: {cause}. Write one object on each line.",
+    )
+
+
+def _read_folder(folder: Path) -> Table:
+    """The column `text`, and `label` where the files lie in a folder for each label."""
+    source = folder.resolve().name
+    files = [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.is_file() and not any(p[0] == "." for p in path.relative_to(folder).parts)
+    ]
+    texts = [path for path in files if path.suffix.lower() in (".txt", ".md", ".eml", "")]
+    if not texts:
+        raise InputError(
+            "empty_file",
+            f"The folder {source} holds no text files. Put .txt files into a folder for each "
+            "label, or name a single file.",
+        )
+    check_size(source, sum(path.stat().st_size for path in texts), MAX_BYTES)
+    places = [path.relative_to(folder) for path in texts]
+    columns: dict[str, list[Any]] = {
+        "text": [_as_utf8(str(path), path.read_bytes()).decode() for path in texts]
+    }
+    if any(len(place.parts) > 1 for place in places):
+        columns["label"] = [place.parts[0] if len(place.parts) > 1 else None for place in places]
+    others = len(files) - len(texts)
+    return replace(
+        from_columns(source, list(columns), list(columns.values())),
+        place="file",
+        notes=(f"Files that are not text were left out: {others:,}.",) if others else (),
+    )

@@ -1,0 +1,307 @@
+"""Which columns a task uses, and which data sets fit it. It reads public manifests only."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from assay_core.data.manifest import MAX_CLASSES, Column, Manifest
+from assay_core.data.matching import Index, near, rescaling, unit_of
+from assay_core.data.names import fold, label_key, label_text, name_key, role_by_name, split_unit
+from assay_core.errors import InputError, NotFoundError
+
+_NO_INPUT = {
+    "private": "It is private.",
+    "outcome": "It is an outcome, and could give the target away.",
+    "id": "It is an id.",
+    "time": "It is a time.",
+}
+
+Versions = dict[str, Column]
+"""One column, as each data set that has it declares it."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    target: Column
+    features: tuple[Column, ...]
+    fitting: tuple[str, ...]
+    """The data sets that hold all of these, the most relevant first."""
+    unfit: dict[str, str]
+    """Why each of the others does not fit."""
+    unused: dict[str, str]
+    """Why each other column of the fitting data sets or the queries is no feature."""
+
+
+class _Catalogue:
+    def __init__(self, manifests: Mapping[str, Manifest]) -> None:
+        self.manifests = manifests
+        self.indexes = {key: Index(manifest.columns) for key, manifest in manifests.items()}
+
+    def versions(self, name: str, keys: Iterable[str]) -> Versions:
+        """By this name, and by the aliases that any of the data sets gives it."""
+        keys = list(keys)
+        direct = [own for key in keys if (own := self.indexes[key].find(name))]
+        aliases = sorted({each for own in direct for each in (own.name, *own.aliases)} - {name})
+        return {key: own for key in keys if (own := self.indexes[key].find(name, aliases))}
+
+    def objection(self, key: str, wanted: Iterable[Column]) -> str | None:
+        try:
+            for column in wanted:
+                self.indexes[key].counterpart(column)
+        except InputError as error:
+            return error.message
+        return None
+
+    def unknown(self, what: str, name: str, keys: Iterable[str], mend: str = "") -> NotFoundError:
+        known = (c.name for k in keys for c in self.manifests[k].columns if c.role != "private")
+        scope = "No data set" if what == "target" else "No data set with this target"
+        message = f"{scope} offers a column {name!r}. {near(name, known)} {mend}"
+        return NotFoundError(f"unknown_{what}", message.strip())
+
+
+def select(
+    manifests: Mapping[str, Manifest],
+    target: str,
+    features: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    labels: Sequence[str] = (),
+    query_columns: Sequence[str] = (),
+) -> Selection:
+    """`manifests` is ordered by relevance, best first."""
+    catalogue = _Catalogue(manifests)
+    targets = _shared(catalogue.versions(target, manifests))
+    if not targets:
+        raise catalogue.unknown("target", target, manifests)
+    queries = Index(Column(name=name[:200] or "?", type="number") for name in query_columns)
+    for name in (*features, *exclude):
+        if not catalogue.versions(name, targets) and (name in features or not queries.find(name)):
+            raise catalogue.unknown("feature", name, targets)
+    family = _family(catalogue, targets, features or query_columns)
+    targets = {key: targets[key] for key in family}
+    goal = _with_labels(_merged(targets, bool(labels)), labels)
+    family = [key for key in family if not catalogue.objection(key, [goal])]
+    chosen, unused = _features(catalogue, family, goal, features, exclude, query_columns)
+    objections = {key: catalogue.objection(key, [goal, *chosen]) for key in manifests}
+    fitting = tuple(key for key, objection in objections.items() if objection is None)
+    if not fitting:
+        reasons = " ".join(f"{manifests[key].name}: {objections[key]}" for key in list(targets)[:5])
+        raise InputError("no_fitting_data", f"No data set has all of these columns. {reasons}")
+    unfit = {key: objection for key, objection in objections.items() if objection}
+    return Selection(goal, chosen, fitting, unfit, dict(sorted(unused.items())))
+
+
+def _shared(versions: Versions) -> Versions:
+    return {key: column for key, column in versions.items() if column.role != "private"}
+
+
+def _family(catalogue: _Catalogue, targets: Versions, named: Sequence[str]) -> list[str]:
+    """The best match, and the data sets like it. Others share only the target's name."""
+    if named:
+        held = Counter(key for name in named for key in catalogue.versions(name, targets))
+        return [
+            key for key in targets if 2 * held[key] >= max(held.values(), default=0) + bool(held)
+        ]
+    inputs = {
+        key: [c for c in catalogue.manifests[key].columns if c.role == "feature" and c != target]
+        for key, target in targets.items()
+    }
+    best = next((key for key in targets if inputs[key]), next(iter(targets)))
+    held = Counter(key for own in inputs[best] for key in catalogue.versions(own.name, targets))
+    return [
+        key
+        for key in targets
+        if key == best or 2 * held[key] >= max(1, min(len(inputs[key]), len(inputs[best])))
+    ]
+
+
+def _features(
+    catalogue: _Catalogue,
+    family: list[str],
+    target: Column,
+    features: Sequence[str],
+    exclude: Sequence[str],
+    query_columns: Sequence[str],
+) -> tuple[tuple[Column, ...], dict[str, str]]:
+    groups = _groups(catalogue, family)
+    owner = {(k, own.name): at for at, group in enumerate(groups) for k, own in group.items()}
+
+    def numbers(names: Iterable[str]) -> set[int]:
+        found = (catalogue.versions(name, family) for name in names)
+        return {owner[key, own.name] for versions in found for key, own in versions.items()}
+
+    named, excluded, asked = numbers(features), numbers(exclude), numbers(query_columns)
+    goal = numbers([target.name])
+    unused = _strangers(catalogue, family, features, exclude, query_columns)
+    chosen = []
+    for at, group in enumerate(groups):
+        column, roles = _merged(_shared(group) or group), {own.role for own in group.values()}
+        if at in named and (at in goal or not _shared(group)):
+            cause = "the target" if at in goal else "private"
+            raise InputError("bad_feature", f"{column.name!r} is {cause}, so it is no feature.")
+        if at in goal:
+            continue
+        # Where one owner keeps a column private, the others may still be asked for it.
+        barred = roles - {"feature"} - (set() if asked or not _shared(group) else {"private"})
+        if at in excluded:
+            unused[column.name] = "The request excludes it."
+        elif features and at not in named:
+            unused[column.name] = "The request names other features."
+        elif not features and barred:
+            unused[column.name] = next(why for role, why in _NO_INPUT.items() if role in barred)
+        elif not features and _stem(column) == _stem(target):
+            unused[column.name] = "It is the target in another unit."
+        elif not features and query_columns and at not in asked:
+            unused[column.name] = "The queries do not have it."
+        else:
+            chosen.append(column)
+    if not features and not query_columns:
+        chosen = _best_covered(catalogue, family, chosen, unused)
+    if not chosen:
+        reasons = " ".join(f"{name}: {why}" for name, why in sorted(unused.items())[:8])
+        raise InputError(
+            "no_features", f"No column is left to predict {target.name!r} from. {reasons}".strip()
+        )
+    return tuple(chosen), unused
+
+
+def _strangers(
+    catalogue: _Catalogue,
+    family: list[str],
+    features: Sequence[str],
+    exclude: Sequence[str],
+    query_columns: Sequence[str],
+) -> dict[str, str]:
+    """Of the columns that no data set has, only the queries' own ids and times may stay."""
+    excluded, unused = set(map(name_key, exclude)), {}
+    for name in features or query_columns:
+        if catalogue.versions(name, family):
+            continue
+        if features or (role_by_name(name) == "feature" and name_key(name) not in excluded):
+            mend = "" if features else "Rename that column of the queries, or exclude it."
+            raise catalogue.unknown("feature", name, family, mend)
+        unused[name] = "No data set has it."
+    return unused
+
+
+def _stem(column: Column) -> str:
+    return name_key(split_unit(column.name)[0])
+
+
+def _groups(catalogue: _Catalogue, family: list[str]) -> list[Versions]:
+    """Every column once, in the order that the data sets have on average."""
+    places = {
+        (key, column.name): at
+        for key in family
+        for at, column in enumerate(catalogue.manifests[key].columns)
+    }
+    groups, free = [], set(places)
+    for name in sorted({name for _, name in places}):
+        found = catalogue.versions(name, [key for key in family if (key, name) in free] and family)
+        if group := {key: own for key, own in found.items() if (key, own.name) in free}:
+            free -= {(key, own.name) for key, own in group.items()}
+            groups.append(group)
+    return sorted(groups, key=lambda g: sum(places[k, c.name] for k, c in g.items()) / len(g))
+
+
+def _best_covered(
+    catalogue: _Catalogue, family: list[str], columns: list[Column], unused: dict[str, str]
+) -> list[Column]:
+    """Where plants lack columns, leave out columns or plants so that the most cells remain."""
+    holds = {
+        key: frozenset(at for at, c in enumerate(columns) if not catalogue.objection(key, [c]))
+        for key in family
+    }
+    holders = Counter(at for held in holds.values() for at in held)
+    offers = set(holds.values()) | {
+        frozenset(at for at in holders if holders[at] >= least) for least in set(holders.values())
+    }
+
+    def worth(offer: frozenset[int]) -> tuple[int, int, list[int]]:
+        plants = sum(offer <= held for held in holds.values())
+        return plants * len(offer), plants, sorted(offer)
+
+    best = max(offers, key=worth, default=frozenset())
+    for at, column in enumerate(columns):
+        if at not in best:
+            lacking = [key for key in family if at not in holds[key]]
+            key = min(lacking or family, key=lambda each: catalogue.manifests[each].name)
+            unused[column.name] = (
+                f"{len(lacking)} of {len(family)} data sets cannot give it. "
+                f"{catalogue.manifests[key].name}: {catalogue.objection(key, [column])}"
+            )
+    return [column for at, column in enumerate(columns) if at in best]
+
+
+def _merged(versions: Versions, as_labels: bool = False) -> Column:
+    """The form that most data sets have. A range or categories count only if all declare them."""
+    columns = list(versions.values())
+    types = Counter(column.type for column in columns)
+    forms = Counter((column.type, unit_of(column), column.shape) for column in columns)
+    names = Counter(column.name for column in columns)
+
+    def rank(own: Column) -> tuple[object, ...]:
+        form = own.type, unit_of(own), own.shape
+        usable = not as_labels or own.type in ("number", "category")
+        return (
+            not usable,
+            -types[own.type],
+            own.type,
+            -forms[form],
+            not form[1],
+            -names[own.name],
+            own.name,
+            str(form),
+        )
+
+    usual = min(columns, key=rank)
+    aliases = {name for own in columns for name in (own.name, *own.aliases)}
+    categories = _labels(label for own in columns for label in own.categories)
+    declared = all(own.categories for own in columns) and len(categories) <= MAX_CLASSES
+    return Column(
+        name=usual.name,
+        type=usual.type,
+        unit=unit_of(usual) if usual.type in ("number", "array") else None,
+        shape=usual.shape,
+        aliases=tuple(sorted(name for name in aliases if fold(name) != fold(usual.name))),
+        missing=tuple(sorted(set.intersection(*(set(own.missing) for own in columns)))),
+        categories=categories if declared else (),
+        range=_range(columns, usual),
+    )
+
+
+def _range(columns: list[Column], usual: Column) -> tuple[float, float] | None:
+    ends = []
+    for own in columns:
+        try:
+            scale, offset = rescaling(own, usual)
+        except InputError:
+            continue
+        if own.range is None:
+            return None
+        ends += [end * scale + offset for end in own.range]
+    return (min(ends), max(ends)) if min(ends) < max(ends) < float("inf") else None
+
+
+def _labels(texts: Iterable[str]) -> tuple[str, ...]:
+    spelt = {label_key(text): label_text(text) for text in sorted(texts, reverse=True)}
+    return tuple(spelt[key] for key in sorted(spelt))
+
+
+def _with_labels(target: Column, labels: Sequence[str]) -> Column:
+    if target.type in ("text", "array"):
+        raise InputError(
+            "bad_target",
+            f"{target.name!r} has the type {target.type}. Ask for a number or a category.",
+        )
+    if not labels:
+        return target
+    declared = {label_key(label): label for label in target.categories}
+    named = tuple(declared.get(label_key(label), label) for label in _labels(labels))
+    if not 2 <= len(named) <= MAX_CLASSES or not all(0 < len(label) <= 200 for label in named):
+        raise InputError(
+            "bad_labels",
+            f"Name 2 to {MAX_CLASSES:,} different labels, each of 1 to 200 characters, or none.",
+        )
+    return target.model_copy(update={"type": "category", "categories": named, "range": None})

@@ -1,0 +1,198 @@
+"""Rows as a file holds them, before any column is given a type."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from assay_core.data.manifest import MAX_ARRAY_VALUES, MAX_COLUMNS
+from assay_core.data.names import fold
+from assay_core.errors import InputError, LimitError
+
+MAX_BYTES = 4 * 2**30
+"""The most that a file may hold, once it is unpacked."""
+MAX_UPLOAD_BYTES = 256 * 2**20
+"""The same, for a file that came over the network."""
+
+Cells = Any
+"""One column: a NumPy array of numbers, or an Arrow chunked array of strings."""
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    source: str
+    """What messages call it."""
+    columns: dict[str, Cells]
+    lines: NDArray[np.int64]
+    """Where each row starts, counted from 1 as an editor does."""
+    place: str = "line"
+    """What `lines` counts."""
+    shifted: tuple[int, ...] = ()
+    """The lines that were left out because their cells do not line up with the header."""
+    separator: str | None = None
+    guessed_header: bool = False
+    """Whether the names were the first row of a grid, which might have been data."""
+    notes: tuple[str, ...] = ()
+    memo: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.columns)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def where(self, row: int) -> str:
+        return f"{self.source}, {self.place} {self.lines[row]}"
+
+    def cell(self, name: str, row: int) -> str:
+        """One value, cut short for a message."""
+        cells = self.columns[name]
+        text = str(cells[row] if isinstance(cells, np.ndarray) else cells[row].as_py())
+        return repr(text if len(text) <= 40 else text[:39] + "…")
+
+
+def check_size(source: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise LimitError(
+            "file_too_large",
+            f"{source} holds more than {limit // 2**20:,} MiB once unpacked. Split it.",
+        )
+
+
+def check_width(source: str, width: int) -> None:
+    if width > MAX_COLUMNS:
+        raise LimitError(
+            "too_many_columns",
+            f"{source} has more than {MAX_COLUMNS:,} columns. Leave some out, or save images and "
+            "sensor windows as one array in an .npz file.",
+        )
+
+
+def clean_names(source: str, header: Sequence[object]) -> list[str]:
+    check_width(source, len(header))
+    names = [" ".join(str(cell).split()) or f"Unnamed: {at}" for at, cell in enumerate(header)]
+    seen = set()
+    for name in names:
+        if len(name) > 200:
+            raise InputError(
+                "no_header",
+                f"{source}: a column's name has more than 200 characters. If that row is data, "
+                "add a row of names above it.",
+            )
+        if fold(name) in seen:
+            raise InputError(
+                "duplicate_column", f"{source} has two columns named {name!r}. Rename one."
+            )
+        seen.add(fold(name))
+    return names
+
+
+def from_columns(source: str, header: Sequence[object], columns: Sequence[Any]) -> Table:
+    """A table of lists, NumPy arrays or Arrow arrays."""
+    names = clean_names(source, header)
+    cells = {n: _cells(f"{source}, column {n!r}", c) for n, c in zip(names, columns, strict=True)}
+    rows = max(map(len, cells.values()), default=0)
+    for name, column in cells.items():
+        if len(column) != rows:
+            raise InputError(
+                "unequal_columns",
+                f"{source}: {name!r} has {len(column):,} rows, and another column has {rows:,}. "
+                "Give every column one entry for each row.",
+            )
+    return Table(source, cells, np.arange(1, rows + 1), place="row")
+
+
+def from_records(source: str, records: Sequence[Any], limit: int = MAX_BYTES) -> Table:
+    """A table of one mapping a row. An absent key is a missing value."""
+    spelt: dict[str, str] = {}
+    by_key: dict[object, list[object]] = {}
+    columns: dict[str, list[object]] = {}
+    for row, record in enumerate(records):
+        if not isinstance(record, Mapping):
+            raise InputError(
+                "bad_row", f'{source}, row {row + 1}: write each row as {{"name": value}}.'
+            )
+        for key, value in record.items():
+            if (column := by_key.get(key)) is None:
+                name = spelt.setdefault(fold(str(key)), str(key))
+                if name not in columns:
+                    check_width(source, len(spelt))
+                    check_size(source, 8 * len(spelt) * len(records), limit)
+                    columns[name] = [None] * len(records)
+                column = by_key[key] = columns[name]
+            if column[row] is not None:
+                raise InputError(
+                    "duplicate_column", f"{source}, row {row + 1} has {key!r} twice. Remove one."
+                )
+            column[row] = value
+    return from_columns(source, list(columns), list(columns.values()))
+
+
+def spell(value: object) -> str | None:
+    """A value as a CSV file would hold it."""
+    if isinstance(value, float | np.floating):
+        return None if math.isnan(value) else str(value).removesuffix(".0")
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if value is None:
+        return None
+    # Half of a surrogate pair can be written in JSON, but not in UTF-8.
+    return str(value).encode(errors="replace").decode() or None
+
+
+def _cells(where: str, values: Any) -> Cells:
+    if isinstance(values, pa.ChunkedArray):
+        kind = values.type
+        if pa.types.is_string(kind) or pa.types.is_large_string(kind):
+            return values
+        if pa.types.is_floating(kind) or (pa.types.is_integer(kind) and not values.null_count):
+            return values.to_numpy()
+        values = values.to_pylist()
+    if not isinstance(values, list | tuple):
+        values = np.asarray(values)
+        if values.ndim == 0:
+            raise InputError("unequal_columns", f"{where} is one value. Give one for each row.")
+        if values.ndim > 1:
+            return _array(where, values)
+        if values.dtype.kind in "iuf":
+            return values
+        values = (values.astype(str) if values.dtype.kind in "mM" else values).tolist()
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds & {list, tuple, np.ndarray}:
+        return _array(where, values)
+    if any(issubclass(kind, Mapping) for kind in kinds):
+        raise InputError("nested_value", f"{where} holds objects. Make a column of each field.")
+    if kinds == {float}:
+        return np.array(values, np.float64)
+    return pa.chunked_array([pa.array(map(spell, values), pa.large_string())])
+
+
+def _array(where: str, values: Any) -> NDArray[Any]:
+    try:
+        if not isinstance(values, np.ndarray):
+            shape = np.shape(next(value for value in values if value is not None))
+            blank = np.full(shape, np.nan)
+            check_size(where, blank.nbytes * len(values), MAX_BYTES)
+            values = np.array([blank if value is None else value for value in values], np.float64)
+        elif values.dtype.kind not in "iuf":
+            values = values.astype(np.uint8 if values.dtype.kind == "b" else np.float64)
+    except (ValueError, TypeError, OverflowError):
+        raise InputError(
+            "bad_array", f"{where}: give every row an array of numbers, all of one shape."
+        ) from None
+    size = math.prod(values.shape[1:])
+    if not 0 < size <= MAX_ARRAY_VALUES or values.ndim > 5:
+        raise LimitError(
+            "array_too_large",
+            f"{where}: a row's array has the shape {values.shape[1:]}. It may have 1 to "
+            f"{MAX_ARRAY_VALUES:,} values, in at most 4 dimensions.",
+        )
+    array: NDArray[Any] = values[:, 0] if values.shape[1:] == (1,) else values
+    return array

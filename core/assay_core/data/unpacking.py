@@ -1,0 +1,151 @@
+"""Compressed formats. Each is measured before it is unpacked."""
+
+from __future__ import annotations
+
+import io
+import math
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from assay_core.data.names import fold
+from assay_core.data.table import Table, check_size, check_width, from_columns
+from assay_core.errors import InputError
+
+_CELL_BYTES = 32
+"""What a worksheet's cell takes in memory, even an empty one."""
+_CELL = re.compile(rb"""\br\s*=\s*["']([A-Za-z]+)(\d+)""")
+
+
+@contextmanager
+def _as_format(source: str, kind: str, *errors: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, *errors):
+        raise InputError(
+            "unreadable_file", f"{source} is damaged, locked or not {kind}. Save it again."
+        ) from None
+
+
+def _open_zip(source: str, content: bytes, limit: int) -> zipfile.ZipFile:
+    archive = zipfile.ZipFile(io.BytesIO(content))
+    check_size(source, sum(entry.file_size for entry in archive.infolist()), limit)
+    return archive
+
+
+def read_workbook(
+    source: str, content: bytes, sheet: str | None, limit: int
+) -> tuple[Sequence[Sequence[object]], int]:
+    """The rows of the one sheet that is meant, and the number of empty rows above them."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    with _as_format(source, "an Excel workbook", CalamineError):
+        archive = _open_zip(source, content, limit)
+        for entry in archive.infolist():
+            check_size(source, _CELL_BYTES * _area(archive.read(entry)), limit)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        names = [name for name in book.sheet_names if sheet is None or fold(name) == fold(sheet)]
+        if not names:
+            raise InputError(
+                "unknown_sheet",
+                f"{source} has no sheet {sheet!r}. Its sheets: {', '.join(book.sheet_names)}.",
+            )
+        names = (
+            [name for name in names if book.get_sheet_by_name(name).start] if names[1:] else names
+        )
+        if len(names) > 1:
+            raise InputError(
+                "several_sheets",
+                f"{source} has several sheets: {', '.join(names)}. Save the one that you mean as "
+                "a file of its own, or name it with --sheet in `assay node`.",
+            )
+        if not names or (chosen := book.get_sheet_by_name(names[0])).start is None:
+            raise InputError("empty_file", f"{source} is empty.")
+        return chosen.to_python(), chosen.start[0]
+
+
+def _area(xml: bytes) -> int:
+    """The cells in a sheet's bounding box: two far corners would fill the memory."""
+    letters, height = set(), 0
+    for cell in _CELL.finditer(xml):
+        letters.add(cell[1])
+        height = max(height, int(cell[2]))
+    widths = (sum((c & 31) * 26**at for at, c in enumerate(name[:-5:-1])) for name in letters)
+    return height * max(widths, default=0)
+
+
+def read_arrays(source: str, content: bytes, limit: int) -> Table:
+    columns = {}
+    with _as_format(source, "an .npz file of NumPy arrays"):
+        archive = _open_zip(source, content, limit)
+        check_width(source, len(archive.infolist()))
+        for entry in archive.infolist():
+            name = entry.filename.removesuffix(".npy")
+            with archive.open(entry) as file:
+                old = np.lib.format.read_magic(file) == (1, 0)
+                header = (
+                    np.lib.format.read_array_header_1_0
+                    if old
+                    else np.lib.format.read_array_header_2_0
+                )
+                shape, _, dtype = header(file)
+                if dtype.hasobject:
+                    raise InputError(
+                        "bad_array",
+                        f"{source}: {name!r} holds Python objects, which are never loaded. Save "
+                        "it as numbers, or with .astype(str).",
+                    )
+                check_size(source, math.prod(shape) * max(dtype.itemsize, 1), limit)
+                file.seek(0)
+                columns[name] = np.lib.format.read_array(file, allow_pickle=False)
+    return from_columns(source, list(columns), list(columns.values()))
+
+
+def read_parquet(source: str, content: bytes, limit: int) -> Table:
+    import pyarrow.parquet as pq
+
+    with _as_format(source, "a Parquet file", pa.ArrowException):
+        meta = pq.read_metadata(pa.BufferReader(content))
+        check_width(source, meta.num_columns)
+        groups = [meta.row_group(at) for at in range(meta.num_row_groups)]
+        parts = [group.column(at) for group in groups for at in range(meta.num_columns)]
+        check_size(
+            source, sum(max(p.total_uncompressed_size, 8 * p.num_values) for p in parts), limit
+        )
+        # One long string that every row repeats is small until its dictionary is undone.
+        paths = [meta.schema.column(at).path for at in range(meta.num_columns)]
+        read = pq.ParquetFile(pa.BufferReader(content), read_dictionary=paths).read()
+        check_size(source, sum(map(_plain_size, read.columns)), limit)
+        columns = [_plain(source, column) for column in read.columns]
+    names = ["" if name.startswith("__index_level_") else name for name in read.column_names]
+    return from_columns(source, names, columns)
+
+
+def _plain_size(column: Any) -> int:
+    import pyarrow.compute as pc
+
+    if not pa.types.is_dictionary(column.type):
+        return int(column.nbytes)
+    lengths = (pc.binary_length(chunk.dictionary).take(chunk.indices) for chunk in column.chunks)
+    return sum(pc.sum(each).as_py() or 0 for each in lengths)
+
+
+def _plain(source: str, column: Any) -> Any:
+    inner = column.type
+    while pa.types.is_nested(inner):
+        inner = getattr(inner, "value_type", pa.null())
+        if not (pa.types.is_nested(inner) or pa.types.is_primitive(inner)) or inner == pa.null():
+            raise InputError(
+                "nested_value",
+                f"{source} has a column of objects or of lists of text. Make a column of each "
+                "field.",
+            )
+    if pa.types.is_dictionary(inner) or pa.types.is_temporal(column.type):
+        return column.cast(pa.large_string())
+    return column

@@ -1,0 +1,317 @@
+"""A provider's data sets, in batches that never change.
+
+Writers take turns under a lock. Each writes its batch's files first and replaces the catalogue
+last, so a reader needs no lock, and a crash leaves at most files that the next writer removes.
+"""
+
+from __future__ import annotations
+
+import io
+import json
+import secrets
+import shutil
+import zipfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+from numpy.typing import NDArray
+
+from assay_core.data.conforming import spellings, values_of
+from assay_core.data.manifest import Column, Manifest, Rows
+from assay_core.data.matching import Index
+from assay_core.data.names import fold
+from assay_core.data.reading import Table, read_table
+from assay_core.disk import write_atomically
+from assay_core.errors import InputError, NotFoundError, StorageError
+from assay_core.frozen import Frozen, Hash, canonical
+from assay_core.privacy.accounting import Cost
+from assay_node.batches import Report, manifest_for, pack, take_in, unit_key, unpack
+from assay_node.overlap import Marks, extend, hash_cells, share_rows
+
+__all__ = ["Batch", "Dataset", "Datasets", "Report", "Snapshot"]
+
+FORMAT = 1
+
+
+class Batch(Frozen):
+    accounts: tuple[str, ...]
+    """The names under which the ledger charges it: its own, and those of rows that it repeats."""
+    limit: Cost
+
+
+class Dataset(Frozen):
+    id: Hash
+    manifest: Manifest
+    batches: tuple[Batch, ...]
+    withdrawn: bool = False
+    units_span_batches: bool = False
+    """Whether one unit of privacy, such as a machine, has rows in several batches."""
+
+    @property
+    def version(self) -> int:
+        return len(self.batches)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    rows: Rows
+    units: NDArray[np.int64] | None
+    """Each row's unit of privacy, numbered from 0. None where the unit is the row."""
+
+
+class Datasets:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._catalogue = folder / "catalogue.json"
+        self._cached: tuple[bytes, list[Dataset]] = (b"", [])
+
+    def all(self) -> list[Dataset]:
+        """Every data set, the withdrawn too, oldest first."""
+        try:
+            content = self._catalogue.read_bytes()
+            if not content or content != self._cached[0]:
+                stored = json.loads(content)
+                if stored["format"] != FORMAT:
+                    raise StorageError(
+                        "unknown_format",
+                        f"{self._catalogue} has format {stored['format']}; this release reads "
+                        f"{FORMAT}.",
+                    )
+                self._cached = content, list(map(Dataset.model_validate, stored["datasets"]))
+        except FileNotFoundError:
+            return []
+        except (OSError, ValueError, KeyError, TypeError):
+            raise _damaged(self._catalogue) from None
+        return list(self._cached[1])
+
+    def get(self, id: str) -> Dataset:
+        for dataset in self.all():
+            if dataset.id == id:
+                return dataset
+        raise NotFoundError("unknown_dataset", f"There is no data set with the id {id}.")
+
+    def add(
+        self,
+        path: Path | Table,
+        limit: Cost,
+        manifest: Manifest | None = None,
+        name: str | None = None,
+    ) -> tuple[Dataset, Report]:
+        """Store a new data set. Without a manifest, the draft is accepted as it is."""
+        table = read_table(path)
+        manifest = manifest_for(table, manifest, name)
+        rows, report = take_in(table, manifest)
+        with self._writing():
+            if (taken := self._named(manifest.name)) is None:
+                empty = Dataset(id=secrets.token_hex(32), manifest=manifest, batches=())
+                return self._store(empty, rows, limit, report)
+            if taken.manifest == manifest and self._holds(taken, rows):
+                return taken, report.model_copy(update={"unchanged": True})
+        raise InputError(
+            "name_taken",
+            f"A data set named {taken.manifest.name!r} is here already, with other rows or "
+            "another manifest. Give this one another name, add its rows with `assay node "
+            "append`, or withdraw the old one first.",
+        )
+
+    def append(
+        self, name: str, path: Path | Table, limit: Cost | None = None
+    ) -> tuple[Dataset, Report]:
+        """Add a batch. By default it has the limit of the first."""
+        table = read_table(path)
+        with self._writing():
+            dataset = self._live(name)
+            rows, report = take_in(table, dataset.manifest)
+            return self._store(dataset, rows, limit or dataset.batches[0].limit, report)
+
+    def withdraw(self, name: str) -> Dataset:
+        """Delete the rows. Their hashes stay, so that they can never get a fresh budget."""
+        with self._writing():
+            dataset = self._live(name).model_copy(update={"withdrawn": True})
+            self._save(dataset)
+        return dataset
+
+    def snapshot(
+        self, id: str, first_batch: int, version: int, columns: Sequence[Column]
+    ) -> Snapshot:
+        """The batches from `first_batch` up to `version`. No value in them makes this fail."""
+        dataset = self.get(id)
+        if dataset.withdrawn or not 0 <= first_batch < version <= dataset.version:
+            raise NotFoundError(
+                "unknown_dataset",
+                f"{dataset.manifest.name!r} is withdrawn, or has no batches {first_batch} to "
+                f"{version - 1}.",
+            )
+        index = Index(dataset.manifest.columns)
+        # The owner's marks were applied on the way in, before any conversion of units.
+        sources = [index.counterpart(c).model_copy(update={"missing": ()}) for c in columns]
+        tables = [unpack(self._file(id, at, "arrow")) for at in range(first_batch, version)]
+        rows = {}
+        for source, wanted in zip(sources, columns, strict=True):
+            parts = [values_of(table, source, wanted)[0] for table in tables]
+            whole = len(parts) == 1 and parts[0].flags.writeable
+            rows[wanted.name] = parts[0] if whole else np.concatenate(parts)
+        unit = dataset.manifest.privacy_unit
+        return Snapshot(rows, None if unit is None else np.concatenate(_units(tables, unit)))
+
+    def _store(
+        self, dataset: Dataset, rows: Rows, limit: Cost, report: Report
+    ) -> tuple[Dataset, Report]:
+        marks = _marks(dataset.manifest, rows)
+        accounts, notes = [secrets.token_hex(16)], list(report.notes)
+        for earlier in self.all():
+            for at, batch in enumerate(earlier.batches):
+                if not share_rows(marks, self._stored_marks(earlier, at)):
+                    continue
+                accounts += batch.accounts
+                limit -= limit - batch.limit
+                notes.append(
+                    f"These rows repeat batch {at + 1} of {earlier.manifest.name!r}, and share "
+                    "its budget."
+                )
+                if earlier.id == dataset.id:
+                    rows = _without(rows, self._stored_rows(dataset, at))
+        count = len(next(iter(rows.values())))
+        if count < report.rows:
+            notes.append(
+                f"Rows that the data set holds already were left out: {report.rows - count:,}."
+            )
+        report = report.model_copy(
+            update={"rows": count, "notes": tuple(notes), "unchanged": not count}
+        )
+        if not count:
+            return dataset, report
+        hashes = io.BytesIO()
+        np.savez(hashes, names=list(marks.columns), cells=np.stack(list(marks.columns.values())))
+        write_atomically(self._file(dataset.id, dataset.version, "npz"), hashes.getvalue())
+        write_atomically(self._file(dataset.id, dataset.version, "arrow"), pack(rows))
+        batches = (*dataset.batches, Batch(accounts=tuple(dict.fromkeys(accounts)), limit=limit))
+        dataset = dataset.model_copy(update={"batches": batches})
+        dataset = dataset.model_copy(update={"units_span_batches": self._units_span(dataset)})
+        self._save(dataset)
+        return dataset, report
+
+    def _units_span(self, dataset: Dataset) -> bool:
+        unit = dataset.manifest.privacy_unit
+        if unit is None or dataset.version == 1 or dataset.units_span_batches:
+            return dataset.units_span_batches
+        tables = [unpack(self._file(dataset.id, at, "arrow")) for at in range(dataset.version)]
+        *earlier, latest = _units(tables, unit)
+        return bool(np.isin(latest, np.concatenate(earlier)).any())
+
+    def _holds(self, dataset: Dataset, rows: Rows) -> bool:
+        keys = np.sort(_row_keys(rows))
+        stored = (self._stored_rows(dataset, at) for at in range(dataset.version))
+        return any(np.array_equal(keys, np.sort(_row_keys(batch))) for batch in stored)
+
+    def _stored_rows(self, dataset: Dataset, at: int) -> Rows:
+        table = unpack(self._file(dataset.id, at, "arrow"))
+        columns = [column for column in dataset.manifest.columns if column.name in table.columns]
+        return {column.name: values_of(table, column, column)[0] for column in columns}
+
+    def _stored_marks(self, dataset: Dataset, at: int) -> Marks:
+        path = self._file(dataset.id, at, "npz")
+        try:
+            with np.load(path) as stored:
+                return Marks(dict(zip(stored["names"].tolist(), stored["cells"], strict=True)))
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+            raise _damaged(path) from None
+
+    def _file(self, id: str, batch: int, ending: str) -> Path:
+        return self._folder / "batches" / f"{id}-{batch}.{ending}"
+
+    def _named(self, name: str) -> Dataset | None:
+        live = (dataset for dataset in self.all() if not dataset.withdrawn)
+        return next((each for each in live if fold(each.manifest.name) == fold(name)), None)
+
+    def _live(self, name: str) -> Dataset:
+        if (dataset := self._named(name)) is None:
+            names = ", ".join(each.manifest.name for each in self.all() if not each.withdrawn)
+            raise NotFoundError(
+                "unknown_dataset", f"There is no data set {name!r}. There are: {names or 'none'}."
+            )
+        return dataset
+
+    def _save(self, dataset: Dataset) -> None:
+        datasets = {each.id: each for each in [*self.all(), dataset]}
+        self._write_catalogue([each.model_dump(mode="json") for each in datasets.values()])
+        self._sweep()
+
+    def _write_catalogue(self, datasets: list[dict[str, Any]]) -> None:
+        write_atomically(self._catalogue, canonical({"format": FORMAT, "datasets": datasets}))
+
+    def _sweep(self) -> None:
+        """Remove withdrawn rows, and whatever a crash left behind."""
+        needed = {
+            self._file(dataset.id, at, ending)
+            for dataset in self.all()
+            for at in range(dataset.version)
+            for ending in (["npz"] if dataset.withdrawn else ["npz", "arrow"])
+        }
+        for path in set(self._folder.glob("batches/*")) - needed:
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            with FileLock(self._folder / "lock", mode=0o600):
+                if not self._catalogue.exists():
+                    # Batches without a catalogue would be swept away, and their budgets forgotten.
+                    if any(self._folder.glob("batches/*")):
+                        raise _damaged(self._catalogue)
+                    self._write_catalogue([])
+                self._sweep()
+                yield
+        except OSError as error:
+            raise StorageError(
+                "write_failed", f"Cannot write to {self._folder}: {error.strerror}."
+            ) from error
+
+
+def _damaged(path: Path) -> StorageError:
+    return StorageError(
+        "damaged_store", f"{path} is missing or damaged. Restore the folder from a backup."
+    )
+
+
+def _marks(manifest: Manifest, rows: Rows) -> Marks:
+    """Ids and times say little: unrelated files count from 1 and run through the same days."""
+    telling = [c.name for c in manifest.columns if c.name in rows and c.role not in ("id", "time")]
+    return Marks({name: hash_cells(rows[name]) for name in telling or rows})
+
+
+def _row_keys(rows: Rows) -> NDArray[np.uint64]:
+    keys = np.zeros(len(next(iter(rows.values()))), np.uint64)
+    for values in rows.values():
+        exact = values.dtype == np.float64 and values.ndim == 1
+        for cells in (
+            np.array([values]).view(np.uint32).reshape(-1, 2).T if exact else [hash_cells(values)]
+        ):
+            keys = extend(keys, cells)
+    return keys
+
+
+def _without(rows: Rows, held: Rows) -> Rows:
+    """A row that is in a data set twice would count twice in one release."""
+    left, keep = Counter(_row_keys(held).tolist()), []
+    for key in _row_keys(rows).tolist():
+        left[key] -= 1
+        keep.append(left[key] < 0)
+    return {name: values[np.array(keep, bool)] for name, values in rows.items()}
+
+
+def _units(tables: Sequence[Table], unit: str) -> list[NDArray[np.int64]]:
+    numbers: dict[str, int] = {}
+    parts = []
+    for table in tables:
+        texts, codes = spellings(table.columns[unit])
+        own = [numbers.setdefault(unit_key(text), len(numbers)) for text in texts]
+        parts.append(np.array(own, np.int64)[codes])
+    return parts
