@@ -1,16 +1,22 @@
-"""Train a linear head by noisy full-batch gradient descent."""
+"""Train a linear head by noisy full-batch gradient descent, with Nesterov's momentum.
+
+A round's release holds the gradient, and a few gauges that steer the rest: for numbers, how large
+the residuals are; for classes, how well the probabilities are calibrated.
+"""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from assay_core.exact import Floats
+from assay_core.learning.arrays import Singles
 from assay_core.learning.features import Features
 from assay_core.learning.learner import Pooled
-from assay_core.learning.model import Model, weighed
+from assay_core.learning.model import Model, softmax, weighed
 from assay_core.learning.modelfile import Header
 from assay_core.learning.target import Target
 from assay_core.privacy.accounting import Cost
@@ -20,11 +26,17 @@ MOMENTUM = 0.7
 BEND = 0.5
 INTERCEPT = 0.3
 NOISE = 1.0
-RATE = 4.0
+RATE = 10.0
 AVERAGE = 3.0
-RNOISE = 0.3
-RRATE = 1.0
-RBEND = 0.3
+RNOISE = 0.8
+RRATE = 1.2
+RBEND = 0.8
+RQ = 0.4
+GAUGE = 0.25
+PRIOR = 0.7
+SHIFT = 0.3
+BAL = 0.0
+POW = 0.25
 
 
 @dataclass(frozen=True)
@@ -34,6 +46,9 @@ class State:
     """(outputs, 1 + features), the intercept first."""
     velocity: Floats
     average: Floats
+    bend: float
+    sharpness: float
+    shifts: Floats
 
 
 @dataclass(frozen=True)
@@ -54,11 +69,23 @@ class Descent:
     @property
     def _reach(self) -> float:
         blocks = bool(self.features.width) + bool(self.features.recipe.buckets)
-        return math.sqrt(blocks + self._intercept * self._intercept)
+        return math.sqrt(blocks + self._intercept * self._intercept + GAUGE * GAUGE)
+
+    @property
+    def _balance(self):
+        sh = np.array(self.target.shares)
+        return np.minimum(1, (max(sh.min(), 0.25 / len(sh) if len(sh) > 2 else 0) / sh)) ** BAL
+
+    @property
+    def _prior(self) -> Floats:
+        if self.target.scale:
+            return np.zeros(1)
+        return PRIOR * np.log(np.array(self.target.shares) * self._balance)
 
     def start(self) -> State:
         zeros = np.zeros((self.target.outputs, 1 + self.features.size))
-        return State(0, zeros, zeros, zeros)
+        shifts = np.zeros(self.target.outputs)
+        return State(0, zeros, zeros, zeros, RBEND if self.target.scale else BEND, 1.0, shifts)
 
     def step(self, state: State) -> Sum:
         def measure(examples: Examples) -> list[Outer]:
@@ -67,32 +94,61 @@ class Descent:
             ones = np.full((len(examples), 1), self._intercept, np.float32)
             blocks = [ones, *self.features(examples)]
             ahead = state.weights + MOMENTUM * state.velocity
-            scores = weighed(blocks, ahead.astype(np.float32))
+            both = weighed(blocks, np.vstack([ahead, state.average], dtype=np.float32))
+            scores, averaged = np.hsplit(both, 2)
             truth = self.target.truth(examples)
             if self.target.scale:
-                residuals = gradients.of_huber(scores, truth, RBEND)
+                residuals = gradients.of_huber(scores, truth, state.bend)
+                gauges = np.where(np.abs(residuals) >= 1, 1, -1) * np.isfinite(truth)[:, None]
             else:
-                residuals = gradients.of_cross_entropy(scores, truth) / np.float32(BEND)
-            return [Outer(block, residuals) for block in blocks if block.shape[1]]
+                residuals = gradients.of_cross_entropy(scores + self._prior.astype("f4"), truth)
+                residuals *= self._balance.astype("f4")[truth][:, None]
+                residuals /= np.maximum(
+                    np.linalg.norm(residuals, axis=1, keepdims=True), state.bend
+                )
+                logits = averaged * state.sharpness + self._offsets(state).astype("f4")
+                misses = gradients.of_cross_entropy(logits, truth)
+                gauges = np.hstack([np.vecdot(misses, softmax(logits))[:, None], misses])
+            outers = [Outer(block, residuals) for block in blocks if block.shape[1]]
+            return [*outers, Outer(GAUGE * gauges.astype(np.float32))]
 
-        return Sum("gradient", measure, state.weights.size, self._reach, self.cost)
+        gauges = 1 if self.target.scale else 1 + self.target.outputs
+        return Sum("gradient", measure, state.weights.size + gauges, self._reach, self.cost)
+
+    def _offsets(self, state):
+        return self._prior + state.shifts - (0 if self.target.scale else np.log(self._balance))
 
     def advance(self, state: State, update: Pooled) -> State:
         outputs = self.target.outputs
-        parts = np.split(update.total, [outputs, outputs * (1 + self.features.width)])
-        gradient = np.hstack([part.reshape(outputs, -1) for part in parts]) / update.rows
-        stable, allowed = (RRATE * RBEND, RNOISE) if self.target.scale else (RATE * BEND, NOISE)
+        ends = [outputs, outputs * (1 + self.features.width), state.weights.size]
+        *parts, gauges = np.split(update.total / update.rows, ends)
+        gauges = gauges / GAUGE
+        blur = self.noise * self._reach / GAUGE
+        gradient = np.hstack([part.reshape(outputs, -1) for part in parts])
         wander = self.noise * self._reach * math.sqrt(self.rounds) / (1 - MOMENTUM)
-        rate = min(stable / self.curvature, allowed / wander)
+        if self.target.scale:
+            rate = state.bend * min(RRATE / self.curvature, RNOISE / wander * (wander / 0.1) ** POW)
+            change = np.clip((gauges[0] + 1 - 2 * RQ) * min(0.4, 0.1 / blur), -0.3, 0.3)
+            state = replace(state, bend=state.bend * (1 + float(change)))
+        else:
+            rate = min(state.bend * RATE / self.curvature, NOISE / wander * (wander / 0.1) ** POW)
+            change = np.clip(gauges[0] * min(2.0, 0.08 / blur), -0.25, 0.25)
+            shifts = state.shifts - SHIFT * gauges[1:] / (np.array(self.target.shares) + 3 * blur)
+            state = replace(state, sharpness=state.sharpness * (1 - float(change)), shifts=shifts)
         velocity = MOMENTUM * state.velocity - rate * gradient
         weights = state.weights + velocity
         share = (AVERAGE + 1) / (state.round + AVERAGE + 1)
         average = state.average + share * (weights - state.average)
-        return State(state.round + 1, weights, velocity, average)
+        return replace(
+            state, round=state.round + 1, weights=weights, velocity=velocity, average=average
+        )
 
     def model(self, state: State) -> Model:
-        features = self.features
+        features, final = self.features, state.average * state.sharpness
         header = Header(target=self.target, encoding=features.encoding, recipe=features.recipe)
-        head = {"weights": state.average[:, 1:], "bias": state.average[:, 0] * self._intercept}
+        head = {
+            "weights": final[:, 1:],
+            "bias": final[:, 0] * self._intercept + self._offsets(state),
+        }
         singles = {name: tensor.astype(np.float32) for name, tensor in head.items()}
         return Model(header, {**features.tensors, **singles})

@@ -119,14 +119,14 @@ class Features:
         """The tensors that this recipe needs."""
         table, waves = self.encoding.width, self.recipe.waves
         shapes: Shapes = {}
-        for stage, width in (("table", table * bool(waves)), ("dense", self.width)):
-            if width:
-                count = np.size(self.tensors.get(f"{stage}.changes", ()))
-                sizes = {"mean": (width,), "gain": (1,), "changes": (count,)}
-                shapes |= {f"{stage}.{name}": size for name, size in sizes.items()}
-                shapes[f"{stage}.directions"] = (count, width)
+        if self.width:
+            count = np.size(self.tensors.get("dense.changes", ()))
+            shapes |= {"dense.mean": (self.width,), "dense.gain": (1,), "dense.changes": (count,)}
+            shapes["dense.directions"] = (count, self.width)
         if waves:
-            shapes |= {"waves.frequencies": (table, waves), "waves.phases": (waves,)}
+            shapes |= {"table.centre": (table,), "table.mixing": (table, table)}
+            shapes |= {f"waves.{name}": (waves,) for name in ("phases", "means", "heights")}
+            shapes["waves.frequencies"] = (table, waves)
         if self.recipe.buckets:
             shapes |= dict.fromkeys(("terms", "terms.weights"), (self.size - self.width,))
         return shapes
@@ -142,10 +142,12 @@ class Features:
         table = self.encoding.table(examples.rows)
         if not self.recipe.waves:
             return table / np.float32(math.sqrt(len(self.encoding.features)))
-        table = self._whitening("table")(table)
-        angles = table @ self.tensors["waves.frequencies"] + self.tensors["waves.phases"]
-        waves = np.cos(angles) * np.float32(math.sqrt(2 / self.recipe.waves))
-        return np.hstack([table * np.float32(LINEAR), waves])
+        tensors = self.tensors
+        table -= tensors["table.centre"]
+        waves = np.cos(table @ tensors["waves.frequencies"] + tensors["waves.phases"])
+        waves -= tensors["waves.means"]
+        waves *= tensors["waves.heights"]
+        return np.hstack([table @ tensors["table.mixing"], waves])
 
     def _array(self, scaled: Singles) -> Singles:
         if not self.recipe.raw:
@@ -168,6 +170,3 @@ class Features:
     def _digest(self, names: list[str]) -> str:
         hashes = {name: sha256(self.tensors[name].tobytes()) for name in names}
         return sha256(canonical([self.encoding.digest(), self.recipe.digest(), hashes]))
-
-
-LINEAR = 0.5

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from assay_core.data.manifest import Column, Rows
 from assay_core.disk import write_atomically
@@ -75,9 +76,7 @@ class Model:
         scores, scale = self._scores(examples).astype(np.float64), self.header.target.scale
         if scale:
             return scale.centre + scale.spread * scores[:, 0]
-        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-        probabilities: Floats = odds / odds.sum(axis=1, keepdims=True)
-        return probabilities
+        return softmax(scores)
 
     def errors(self, examples: Examples) -> Floats:
         """Each row's error in [0, 1], or NaN without a label. An unknown label counts as 1."""
@@ -144,3 +143,9 @@ def weighed(blocks: list[Any], weights: Any) -> Any:
     ends = np.cumsum([block.shape[1] for block in blocks])[:-1]
     parts = zip(blocks, np.split(weights, ends, axis=1), strict=True)
     return sum(block @ part.T for block, part in parts)
+
+
+def softmax(scores: NDArray[Any]) -> NDArray[Any]:
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    probabilities: NDArray[Any] = odds / odds.sum(axis=1, keepdims=True)
+    return probabilities

@@ -16,15 +16,15 @@ from assay_core.learning.features import Features, Recipe
 from assay_core.learning.learner import Asking, Census, Learner
 from assay_core.learning.purse import Purse
 from assay_core.learning.target import distinct
-from assay_core.learning.whitening import normals, uniforms, whiten
+from assay_core.learning.waves import with_waves
+from assay_core.learning.whitening import whiten
 from assay_core.privacy.accounting import Cost
 from assay_core.protocol.task import Task
 
 MOST_WEIGHTS = 2_000_000
 ROUNDS = 20
-WAVES = 192
-BANDWIDTH = 1.2
-TABLE_MOST, TABLE_FLOOR = 0.08, 0.005
+USUAL = 0.15
+TUSUAL = 0.06
 DENSE_MOST, DENSE_FLOOR = 0.12, 0.003
 
 
@@ -67,7 +67,7 @@ def prepare(task: Task, census: Census, allowance: Cost) -> Asking[Learner[Any]]
     encoding, target = yield from survey(task, purse)
     features = Features(encoding, Recipe(raw=task.model == "linear"), {})
     if encoding.width and task.model == "auto":
-        features = yield from _with_waves(features, purse)
+        features = yield from with_waves(features, purse)
     if encoding.of("text"):
         if task.encoder and task.model == "auto":
             features = features.adding({"encoder": task.encoder})
@@ -86,30 +86,10 @@ def prepare(task: Task, census: Census, allowance: Cost) -> Asking[Learner[Any]]
             purse,
             most=DENSE_MOST,
             floor=DENSE_FLOOR,
+            usual=USUAL if encoding.width else TUSUAL,
         )
         features = features.whitened("dense", whitening)
     rounds = task.rounds or ROUNDS
     cost = Cost(mu2=purse.left.mu2 // rounds)
     noise = purse.noise(target.outputs * (features.size + 1), cost)
     return Descent(features, target, rounds, cost, curvature, noise)
-
-
-def _with_waves(features: Features, purse: Purse) -> Asking[Features]:
-    """Random Fourier features (Rahimi and Recht 2007) of the whitened table."""
-    encoding = features.encoding
-    reach = 1.3 * math.sqrt(len(encoding.of("number")) + len(encoding.of("category")))
-    whitening, _ = yield from whiten(
-        "table",
-        lambda examples: encoding.table(examples.rows),
-        encoding.width,
-        reach,
-        purse,
-        most=TABLE_MOST,
-        floor=TABLE_FLOOR,
-    )
-    tensors = {
-        "waves.frequencies": normals(encoding.width, WAVES) * BANDWIDTH,
-        "waves.phases": uniforms(WAVES) * (2 * math.pi),
-    }
-    singles = {name: tensor.astype(np.float32) for name, tensor in tensors.items()}
-    return features.whitened("table", whitening).adding({"waves": WAVES}, **singles)

@@ -32,6 +32,7 @@ _BINS = 32
 _ZOOMS = 5
 _RESOLVED = 3
 """The bins that the middle of the values must span."""
+_ENOUGH = 0.65
 
 
 class Scale(Frozen):
@@ -59,7 +60,7 @@ def scales(
         if not spans:
             break
         binners = [partial(_position, columns[j], span) for j, span in spans.items()]
-        error, most = (0.012, 0.1) if zoom < 2 else (0.03, 0.02)
+        error, most = (0.02, 0.08) if zoom == 0 else (0.015, 0.08 / zoom)
         counts, sigma = yield from _count(f"zoom {zoom}", binners, _BINS + 2, purse, error, most)
         narrower = {}
         for (j, (low, high)), row in zip(spans.items(), counts, strict=True):
@@ -72,7 +73,12 @@ def scales(
             first, last = _bin_at(filled, 0.1), _bin_at(filled, 0.9)
             lower, upper = _quantile(filled, edges, 0.1), _quantile(filled, edges, 0.9)
             centre, spread = _quantile(filled, edges, 0.5), (upper - lower) / 2.56
-            if last - first + 1 < _RESOLVED:
+            seen = float(total(filled)) / max(float(total(row)), sigma)
+            if (
+                seen < _ENOUGH
+            ):  # Noise hides the flanks, so the values spread further than it seems.
+                spread /= max(seen, 0.2)
+            elif last - first + 1 < _RESOLVED:
                 narrower[j] = (edges[first] - width / 2, edges[last + 1] + width / 2)
                 # Where nearly all rows hold one value, the others give the spread.
                 spread = widest[j] if zoom == _ZOOMS - 1 else spread

@@ -38,6 +38,12 @@ class Whitening:
         centred += (centred @ self.directions.T * self.changes) @ self.directions
         return centred
 
+    def matrix(self) -> Floats:
+        """The same map as a matrix, for features that are already centred."""
+        directions = self.directions.astype(np.float64)
+        changes = product(directions.T * self.changes, directions)
+        return (np.eye(len(self.mean)) + changes) * float(self.gain[0])
+
 
 def whiten(
     name: str,
@@ -48,6 +54,7 @@ def whiten(
     *,
     most: float,
     floor: float,
+    usual: float,
 ) -> Asking[tuple[Whitening, float]]:
     """A whitening to a mean square length of 1, and the largest variance that it leaves.
 
@@ -77,7 +84,7 @@ def whiten(
     # The noise in a symmetric matrix has eigenvalues of up to σ √(2 · width).
     spectrum, size, clip = math.sqrt(2 * width), width * width, 1.5
     best = clip * spectrum * purse.noise(size, purse.left) / math.sqrt(most)
-    directions, values, level = np.zeros((0, width)), np.zeros(0), min(0.3, 0.05 + 3 / width)
+    directions, values, level = np.zeros((0, width)), np.zeros(0), max(usual, 1 / width)
     if 1 < width <= _MOST_COVARIED and best < level:
         error = floor / spectrum
         pooled = yield purse.sum(f"{name} covariance", products, size, clip, error=error, most=most)
