@@ -35,6 +35,8 @@ from assay_core.terms import LONGEST, cuts
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+    from assay_core.data.table import Table
+
 MAX_TERMS = 128
 LINKED_TERMS = 24
 """Edges are measured among this many of the heaviest terms."""
@@ -44,6 +46,7 @@ _SAMPLE = 50_000
 """About this many rows are read, drawn by lot. More would barely change a profile."""
 _LONGEST_TEXT = 20_000
 _TERMS_A_ROW = 16
+_FEWEST_TERMS = 6
 _FEWEST_ROWS = 50.0
 """A smaller count is lost in its own noise, and is no number to divide by."""
 
@@ -103,9 +106,10 @@ def profile(manifest: Manifest, allowance: Cost) -> Asking[Profile]:
     total, sigma = first.total, first.sigma
     rest = 0.35
     terms: dict[str, float] = {}
-    # A term passes the threshold of `Keys` only if its buckets already stand far above the noise.
-    if allowance.delta and np.sort(np.abs(total))[-2] > 5 * sigma:
-        least = max(3 * sigma, float(np.sort(np.abs(total))[-2 * MAX_TERMS]))
+    heaviest = np.sort(np.abs(total))[::-1]
+    # Naming terms pays only if several stand far above the noise. Else the sketch needs the rest.
+    if allowance.delta and heaviest[2 * _FEWEST_TERMS] > 4 * sigma:
+        least = max(3 * sigma, float(heaviest[2 * MAX_TERMS]))
         named = yield Keys(
             "profile terms",
             lambda examples: sample.terms(examples, first.total, least),
@@ -142,9 +146,19 @@ def merge(profiles: Sequence[Profile]) -> Profile:
     return _assemble(rows, weights, math.sqrt(variance), terms, edges)
 
 
+def sketch(table: Table) -> Probe:
+    """Describe a requester's own file, on its own machine. Ids and personal columns stay unread."""
+    from assay_core.data.conforming import values_of
+    from assay_core.data.drafting import draft
+
+    manifest = draft(table, "probe")
+    texts = {c.name: values_of(table, c, c)[0] for c in profile_columns(manifest)}
+    return probe(manifest, texts)
+
+
 def probe(manifest: Manifest, rows: Rows) -> Probe:
     """Describe rows that are the requester's own: column names, and the mean of their sketches."""
-    names = tuple(column.name for column in manifest.columns)
+    names = tuple(column.name for column in manifest.columns if column.role != "private")
     if not needs_release(manifest):
         return Probe(columns=names)
     examples = Examples(rows)

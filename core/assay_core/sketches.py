@@ -1,12 +1,13 @@
 """What some texts are about, as a fixed number of weights that names no term.
 
-This is a count sketch (Charikar, Chen and Farach-Colton 2002). Each term adds its weight to two
+This is a count sketch (Charikar, Chen and Farach-Colton 2002). Each stem adds its weight to two
 buckets, each with a sign of its own, so a term can be told from one that shares a bucket with it.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import StringConstraints
 
+from assay_core.fillers import ENGLISH, GERMAN
 from assay_core.terms import Cut, cut, cuts
 
 if TYPE_CHECKING:
@@ -29,20 +31,10 @@ _FULL = 2**15 - 1
 _SLOTS = 2 * BUCKETS
 """A slot is a bucket and a sign."""
 
-_FILLERS = """
-a about after again all also am an and any are as at be because been before being between both but
-by can could d did didn do does doesn don each even few for from get got had has have he her here
-him his how i if in into is isn it its just ll m many may me might more most much must my no nor not
-now of off on once one only or other our out over own re s same she should since so some still such
-t than that the their them then there these they this those through to too under until up upon us ve
-very was we well were what when where whether which while who whom why will with would yet you your
-aber als auch auf aus bei beim bin bis da damit dann das dass dem den denn der des die dies diese
-diesem diesen dieser doch du durch ein eine einem einen einer eines er es für gegen habe haben hatte
-ich ihr ihre im ist kann kein keine mit nach nicht noch nur ob oder ohne schon sehr sein seine sich
-sie sind über um und uns unter vom von vor waren wegen weil wenn werden wie wir wird wurde wurden zu
-zum zur
-"""
-"""English and German words that say nothing of a subject, and would use up a row's weight."""
+_STEM = 6
+_ENDINGS = ("s", "ing", "ed", "e")
+_LEAD, _LEAD_LENGTH = 1.5, 5
+"""A text tends to name its subject first, so its first few terms count up to 2.5 times."""
 
 
 def telling(part: Cut) -> NDArray[np.intp]:
@@ -72,7 +64,7 @@ def sketch_rows(texts: Sequence[str | None]) -> csr_array:
 
 def estimates(weights: NDArray[np.floating], part: Cut) -> NDArray[np.floating]:
     """The two readings of each term's weight. For many sketches: (sketches, terms, 2)."""
-    buckets, signs = _addresses(part.buckets(_SLOTS**2))
+    buckets, signs = _addresses(_keys(part))
     return weights[..., buckets] * signs
 
 
@@ -89,16 +81,33 @@ def _sketch(part: Cut) -> csr_array:
 
     chosen = telling(part)
     bounds = np.searchsorted(chosen, part.bounds).astype(np.int32)
-    ones = np.ones(len(chosen), np.float32)
-    counts = csr_array((ones, part.buckets(_SLOTS**2)[chosen], bounds), (part.texts, _SLOTS**2))
+    places = np.arange(len(chosen)) - np.repeat(bounds[:-1], np.diff(bounds))
+    stress = (1 + _LEAD / (1 + places / _LEAD_LENGTH)).astype(np.float32)
+    counts = csr_array((stress, _keys(part)[chosen], bounds), (part.texts, _SLOTS**2))
     counts.sum_duplicates()
     buckets, signs = _addresses(counts.indices)
-    weights = signs * (1 + np.log(counts.data))[:, None]
+    weights = signs * counts.data[:, None]
     rows = csr_array((weights.ravel(), buckets.ravel(), 2 * counts.indptr), (part.texts, BUCKETS))
     rows.sum_duplicates()
     rows.eliminate_zeros()
     rows.data /= np.repeat(np.sqrt(rows.power(2).sum(axis=1)), np.diff(rows.indptr))
     return rows
+
+
+def _keys(part: Cut) -> NDArray[np.int32]:
+    """The key of each term's stem: at most six characters, without an English ending.
+
+    The forms of a word thus add up, which lifts them above the noise. That suits German too.
+    """
+    ends = part.ends
+    for ending in _ENDINGS:
+        found = ends - part.starts >= len(ending) + 3
+        for back, letter in enumerate(reversed(ending), 1):
+            found &= part.codes[ends - back] == ord(letter)
+        if ending == "s":
+            found &= part.codes[ends - 2] != ord("s")
+        ends = ends - len(ending) * found
+    return replace(part, ends=np.minimum(ends, part.starts + _STEM)).buckets(_SLOTS**2)
 
 
 def _addresses(keys: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
@@ -109,4 +118,4 @@ def _addresses(keys: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.f
 
 @cache
 def _filler_hashes() -> NDArray[np.uint64]:
-    return np.sort(cut([_FILLERS]).hashes)
+    return np.sort(cut([ENGLISH, GERMAN]).hashes)

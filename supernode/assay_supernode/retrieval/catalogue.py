@@ -15,7 +15,7 @@ from assay_core.frozen import Frozen
 from assay_core.graphs import merged, representatives
 from assay_core.profiles import Listing, Probe
 from assay_supernode.retrieval.atlas import Atlas
-from assay_supernode.retrieval.descriptions import Description, column_key
+from assay_supernode.retrieval.descriptions import Description, column_keys
 from assay_supernode.retrieval.index import Index
 from assay_supernode.retrieval.queries import Query
 
@@ -87,7 +87,8 @@ class Catalogue:
     def holding(self, column_name: str) -> list[Entry]:
         """The data sets with a column of this name or alias, whatever its role, by name."""
         with self._lock:
-            return self._by_name(self._holders.get(column_key(column_name), ()))
+            keys = column_keys(column_name) & self._holders.keys()
+            return self._by_name({dataset for key in keys for dataset in self._holders[key]})
 
     def search(
         self,

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from assay_core.data.manifest import Column
+from assay_core.data.names import name_key, split_unit
 from assay_core.graphs import contexts, graph_of
 from assay_core.profiles import Listing, Profile
 from assay_core.sketches import keywords, unpack
@@ -29,12 +30,19 @@ _MOST_NAMES = 8_000
 _MOST_LINKED = 200
 """Of declared terms that are given edges."""
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
-_MAD_TO_DEVIATION = 1.4826
+_SHARES = np.array([0.25, 0.5, 0.9, 0.99])
+_NORMAL = np.array([0.3186, 0.6745, 1.6449, 2.5758])
+"""These shares of standard normal draws are smaller in magnitude."""
 
 
 def column_key(name: str) -> str:
     """What all spellings of a column's name have in common."""
-    return "".join(terms(name))
+    return name_key(split_unit(name)[0])
+
+
+def column_keys(name: str) -> set[str]:
+    """The keys under which `assay_core.data.matching` may find a name: with and without its unit."""
+    return {name_key(name), column_key(name)}
 
 
 def words_of(names: Iterable[str]) -> list[str]:
@@ -54,7 +62,9 @@ class Description:
         self.listing, self.provider = listing, provider
         manifest, profile = listing.manifest, listing.profile
         self.order = manifest.name.casefold(), provider, listing.dataset
-        self.every_column = {column_key(name) for c in manifest.columns for name in spellings(c)}
+        self.every_column = {
+            key for c in manifest.columns for name in spellings(c) for key in column_keys(name)
+        }
         shared = [column for column in manifest.columns if column.role != "private"]
         names = list(islice((name for c in shared for name in spellings(c)), _MOST_NAMES))
         categories = islice((name for c in shared for name in c.categories), _MOST_NAMES)
@@ -108,11 +118,12 @@ class Description:
 
     def _read(self, profile: Profile) -> None:
         weights = unpack(profile.weights)
-        spread = _MAD_TO_DEVIATION * float(np.median(np.abs(weights)))
-        noise = min(profile.noise, spread)
+        deviations = np.sort(np.abs(weights))[(_SHARES * len(weights)).astype(int)] / _NORMAL
+        # Noise is taken out of a sketch's length, so a profile is believed only as far as it shows.
+        spread, noise = float(deviations[1]), min(profile.noise, 1.1 * float(deviations.min()))
         # A mean of rows of length 1 is no longer than 1, but for its noise.
         longest = math.sqrt(1 + len(weights) * noise**2)
-        self._shrink = longest / max(math.hypot(*weights.tolist()), longest)
+        self._shrink = longest / max(math.sqrt(np.square(weights, dtype=float).sum()), longest)
         self.spread, self.noise = spread * self._shrink, noise * self._shrink
         named = np.fromiter(profile.terms.values(), float)
         named /= max(math.hypot(*named.tolist()), 1.0)

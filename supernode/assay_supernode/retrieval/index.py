@@ -24,11 +24,14 @@ Vectors = NDArray[np.float32]
 MAX_PHRASE = 4_000
 MAX_PHRASE_TERMS = 64
 
-_CENTRING = 0.8
+_CENTRING = 0.85
 """How much of the direction that all texts share is taken out. Not all of it: where every plant
 holds the same kind of text, that direction is all there is."""
 _SIGNIFICANT = 3.5
 """Standard deviations."""
+_BY_CHANCE = 0.0066 * BUCKETS
+"""The sum of the squares of those standard normal draws, one a bucket, that seem significant."""
+_HIDDEN = 0.7
 _FAINTEST_TERM = 0.002
 _FAINTEST_LIKENESS = 0.1
 _SAMPLE = 512
@@ -92,10 +95,9 @@ class Index:
             self._filled += 1
             self._sketches[row] = sketch
             self._spread[row], self._noise[row] = description.spread, description.noise
-            self._along[row] = along = sketch @ self._centre
-            square, noise = float(sketch @ sketch), description.noise
-            self._length[row] = _without_noise(square, noise)
-            self._centred_length[row] = _without_noise(square - self._removed * along**2, noise)
+            self._along[row] = sketch @ self._centre
+            self._length[row] = _without_noise(sketch, description.noise)
+            self._centred_length[row] = _without_noise(self.centred(sketch), description.noise)
         return slot
 
     def matches(self, phrase: str) -> Matches:
@@ -105,7 +107,7 @@ class Index:
         for place, word in enumerate(words):
             forms = inflections(word)
             declared[:, place] = self._best(self._declared, forms)
-            written[:, place] = np.maximum(self._best(self._named, forms), self._sketched(forms))
+            written[:, place] = np.maximum(self._best(self._named, forms), self._sketched(word))
         alive = self.alive[:, None]
         return Matches(words, declared * alive, written * alive)
 
@@ -164,9 +166,9 @@ class Index:
             best[slots] = np.maximum(best[slots], np.fromiter(held.values(), float, len(held)))
         return best
 
-    def _sketched(self, forms: list[str]) -> Scores:
+    def _sketched(self, word: str) -> Scores:
         """A term counts where both of its buckets show it, and well above the other buckets."""
-        readings = estimates(self._sketches[: self._filled], cut(forms)).astype(np.float64)
+        readings = estimates(self._sketches[: self._filled], cut([word])).astype(np.float64)
         weights = np.minimum(readings.sum(axis=-1), 3 * readings.min(axis=-1)) / math.sqrt(2)
         weight = weights.max(axis=-1, initial=0)
         floor = np.maximum(_SIGNIFICANT * self._spread[: self._filled], _FAINTEST_TERM)
@@ -218,7 +220,14 @@ def _unit(vector: Vectors) -> Vectors:
     return vector / np.float32(np.linalg.norm(vector) or 1)
 
 
-def _without_noise(square: float, noise: float) -> float:
-    """The most that a noisy vector's true length is likely to be."""
-    doubt = 2 * math.sqrt(2 * BUCKETS) * noise**2
-    return math.sqrt(max(square - BUCKETS * noise**2, 0) + doubt) or 1.0
+def _without_noise(sketch: Vectors, noise: float) -> float:
+    """The length of what is not noise.
+
+    Most of a text's weight lies in a few terms, and the buckets that stand out measure it far more
+    surely than the sum of all. What may hide below the noise is added, so doubt lowers a score.
+    """
+    squares, variance = np.square(sketch, dtype=float), noise**2
+    doubt = math.sqrt(2 * BUCKETS) * variance
+    standing_out = squares[squares > _SIGNIFICANT**2 * variance].sum() - _BY_CHANCE * variance
+    at_least = squares.sum() - BUCKETS * variance - 3 * doubt
+    return math.sqrt(max(standing_out, at_least, 0) + _HIDDEN * doubt) or 1.0
