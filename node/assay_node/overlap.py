@@ -22,7 +22,7 @@ from assay_core.data.numbers import parse
 Keys = NDArray[np.uint64]
 
 _SKETCH = 512
-_MOST_COLUMNS = 48
+_MOST_COLUMNS = 192
 _CANDIDATES = 3
 _DEVIATIONS = 5
 
@@ -128,7 +128,7 @@ def share_rows(one: Marks, other: Marks) -> bool:
     small, large = sorted((one, other), key=len)
     entropies = [[entropy for entropy, _, _ in marks.sketches] for marks in (small, large)]
     ours, theirs = list(small.columns.values()), list(large.columns.values())
-    needed = min(sum(sorted(each)[-_MOST_COLUMNS:]) for each in entropies) / 2
+    needed = min(sum(sorted(each)[-_MOST_COLUMNS // 4 :]) for each in entropies) / 2
     join = _Join(
         (len(small), len(large)),
         np.arange(len(small)),
@@ -137,12 +137,11 @@ def share_rows(one: Marks, other: Marks) -> bool:
         np.zeros(len(large), np.uint64),
         len(large),
     )
-    held, taken, tried = 0.0, set(), 0
-    for at, candidates in _pairings(small, large):
+    held = 0.0
+    taken: set[int] = set()
+    for at, candidates in _pairings(small, large)[:_MOST_COLUMNS]:
         trials = {j: join.on(ours[at], theirs[j]) for j in candidates if j not in taken}
         trials = {j: trial for j, trial in trials.items() if len(trial.small_rows)}
-        if (tried := tried + 1) > 4 * _MOST_COLUMNS:
-            break
         if not trials:
             continue
         best = max(trials, key=lambda j: (trials[j].beyond_chance, trials[j].excess))

@@ -1,4 +1,4 @@
-"""`assay node inspect`, `add`, `append` and `withdraw`: an owner's files, on the owner's machine."""
+"""`assay node inspect`, `add`, `append` and `withdraw`: an owner's files, on its machine."""
 
 from __future__ import annotations
 
@@ -155,8 +155,7 @@ def _show_report(report: Report) -> None:
         more = f" and {finding.count - len(finding.lines):,} more" * (
             finding.count > len(finding.lines)
         )
-        say(
-            f"# {report.place.capitalize()} {', '.join(map(str, finding.lines))}{more}: {finding.problem}"
-        )
+        lines = ", ".join(map(str, finding.lines))
+        say(f"# {report.place.capitalize()} {lines}{more}: {finding.problem}")
     for note in report.notes:
         say(f"# {note}")

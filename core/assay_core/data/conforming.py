@@ -110,7 +110,7 @@ def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def _marked(cells: Cells, values: NDArray[np.float64], marks: Sequence[str]) -> Mask:
-    marked = np.isin(values, [parse(mark) for mark in marks if parse(mark) is not None])
+    marked = np.isin(values, [value for value in map(parse, marks) if value is not None])
     if not isinstance(cells, np.ndarray) and np.isnan(values).any():
         texts, codes = distinct(cells)
         keys = set(map(label_key, marks))

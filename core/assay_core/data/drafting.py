@@ -90,7 +90,8 @@ def _length(text: str) -> float:
 
 
 def _column(table: Table, name: str) -> Column:
-    cells, unit, role = table.columns[name], split_unit(name)[1], role_by_name(name)
+    cells, unit = table.columns[name], split_unit(name)[1]
+    role: Role = role_by_name(name)
     if isinstance(cells, np.ndarray) and cells.ndim > 1:
         return Column(name=name, type="array", unit=unit, shape=cells.shape[1:])
     texts, parts = _texts(table, name), words(name)
@@ -181,9 +182,9 @@ def _check_header(table: Table) -> None:
         length = float(np.median([_length(text) for text in texts]))
         form = re.sub(r"\d", "0", fold(name))
         same_form = sum(re.sub(r"\d", "0", text) == form for text in texts)
-        if _mostly(
-            sum(is_number(t) or bool(DATE.fullmatch(t)) for t in texts), len(texts)
-        ) or " ".join(words(name)) in _TEXTS | _LABELS | _KINDS | {"id", "name"}:
+        figures = sum(is_number(text) or bool(DATE.fullmatch(text)) for text in texts)
+        common = " ".join(words(name)) in _TEXTS | _LABELS | _KINDS | {"id", "name"}
+        if common or _mostly(figures, len(texts)):
             unlike += 2
         elif (
             label_key(name) in counts

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, pairwise
+from itertools import dropwhile, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -42,7 +42,7 @@ class _Header:
 
 def read_delimited(source: str, content: bytes) -> Table:
     """`content` is UTF-8."""
-    separator, top, lines = _top_rows(source, content)
+    separator, top, lines = _top_rows(content)
     header = _find_header(source, top)
     widths = Counter(len(row) for row in top[header.end :] if len(row) >= len(header.cells))
     width = max(widths, key=widths.__getitem__, default=len(header.cells))
@@ -66,34 +66,38 @@ def read_sheet(source: str, rows: Sequence[Sequence[object]], above: int) -> Tab
     return replace(_assemble(source, header, columns, starts, []), place="row")
 
 
-def _top_rows(source: str, content: bytes) -> tuple[str, list[list[str]], list[int]]:
+def _top_rows(content: bytes) -> tuple[str, list[list[str]], list[int]]:
     """The separator that cuts the most rows alike, those rows, and the line each ends on."""
     text = content[:MAX_ROW_BYTES].decode(errors="ignore")
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
-    best: tuple[float, str, list[list[str]], list[int]] | None = None
-    # Decimal commas cut rows alike too, so the comma comes last and loses a tie.
-    for separator in (each for each in "\t;|," if each in text or each == ","):
+
+    def cut(separator: str) -> tuple[str, list[list[str]], list[int]]:
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
         read = [(row, reader.line_num) for row in islice(reader, _TOP)]
-        rows = [row for row, _ in read if any(map(str.strip, row))]
-        if not rows:
-            raise InputError("empty_file", f"{source} is empty.")
-        widths = Counter(map(len, rows))
-        width = max(widths, key=lambda each: (widths[each], each))
-        named = any(len(row) > 1 and not _has_values(row) for row in rows[:30])
-        score = widths[width] / len(rows) * (1 if named else 0.5) if width > 1 else 0.0
-        if width > 1 and not named and len(rows[0]) == 1 and not _has_values(rows[0]):
-            score = 0.0
-        if best is None or score > best[0]:
-            best = score, separator, [row for row, _ in read], [line for _, line in read]
-    assert best is not None
-    if best[0] > 0:
-        return best[1:]
-    # One column, whose commas belong to its values.
-    separator = "," if re.search(r'(?m)^"', text) else "\x1f"
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
-    read = [(row, reader.line_num) for row in islice(reader, _TOP)]
-    return separator, [row for row, _ in read], [line for _, line in read]
+        return separator, [row for row, _ in read], [line for _, line in read]
+
+    # Decimal commas cut rows alike too, so the comma comes last and loses a tie.
+    cuts = [cut(separator) for separator in "\t;|," if separator in text]
+    best = max(cuts, key=lambda each: _evenness(each[1]), default=None)
+    # In a file of one column, commas belong to the values.
+    return best if best and _evenness(best[1]) else cut("\x1f")
+
+
+def _evenness(top: list[list[str]]) -> float:
+    """How much these rows look like a table of several columns, from 0 to 1."""
+    rows = [row for row in top if any(map(str.strip, row))]
+    widths = Counter(map(len, rows))
+    width = max(widths, key=lambda each: (widths[each], each), default=1)
+    if width == 1:
+        return 0.0
+    share = widths[width] / len(rows)
+    figures = [_has_values(row) for row in rows[:30] if len(row) > 1]
+    below = [len(row) for row in dropwhile(lambda row: len(row) == 1, rows)]
+    prose = not any(figures) and widths[width] < 0.9 * len(below)
+    # One name above cut-up numbers or ragged sentences is a header, and not a title.
+    if len(rows[0]) == 1 and (all(figures) or prose):
+        return 0.0
+    return share / 2 if all(figures) else share
 
 
 def _has_values(row: Sequence[str]) -> bool:
@@ -206,10 +210,7 @@ def _parse_body(
     heights[~even] += np.array([text.count("\n") for _, text in uneven], np.int64)
     if quoted and content.count(b"\n", skipped, -1) >= len(even):
         for cells in columns:
-            breaks = pc.count_substring(cells, "\n").chunks
-            heights[even] += np.concatenate(
-                [as_numpy(part, np.int32, 0) for part in breaks] or [[]]
-            ).astype(np.int64)
+            heights[even] += _per_cell(pc.count_substring(cells, "\n"))
     starts = np.cumsum(heights) - heights + 1
     if quoted and heights[-1] > 1 and content.count(b'"', skipped) % 2:
         raise InputError(
@@ -269,17 +270,21 @@ def _rows_like(columns: list[Cells], texts: list[str]) -> NDArray[np.bool_]:
         if not len(rows):
             break
         part = pc.ascii_trim_whitespace(cells if like.all() else cells.take(as_arrow(rows)))
-        if text:
-            like[rows] = as_mask(pc.starts_with(part, text))
-        else:
-            like[rows] = ~as_mask(pc.binary_length(part).cast(pa.bool_()))
+        same = _per_cell(pc.binary_length(part)) == len(text.encode())
+        like[rows] = same & as_mask(pc.starts_with(part, text)) if text else same
     return like
 
 
 def _is_total(columns: list[Cells], row: int) -> bool:
+    """A last row of numbers under a word such as "Total" that no other row starts with."""
     first, *others = (cells[row].as_py() or "" for cells in columns)
     if fold(first).rstrip(":") not in _TOTALS or any(
         parse(t) is None and not is_number(t) for t in others
     ):
         return False
     return bool(as_mask(pc.starts_with(columns[0], first)).sum() == 1)
+
+
+def _per_cell(counts: Any) -> NDArray[np.int64]:
+    parts = [as_numpy(chunk, np.int64, 0) for chunk in counts.cast(pa.int64()).chunks]
+    return np.concatenate([np.zeros(0, np.int64), *parts])

@@ -105,17 +105,20 @@ def _decimal_mark(table: Table, name: str) -> str:
     if "decimal" not in table.memo:
         strings = (cells for cells in table.columns.values() if not isinstance(cells, np.ndarray))
         table.memo["decimal"] = _evident_mark(t for cells in strings for t in sample(cells, 100))
-    if mark := table.memo["decimal"]:
-        return str(mark)
-    for text in map(str.strip, texts):
-        if _EITHER_WAY.fullmatch(text) and ("," in text or table.separator == ";"):
+    mark = table.memo["decimal"]
+    doubtful = [text for text in map(str.strip, texts) if _EITHER_WAY.fullmatch(text)]
+    if table.separator is None and doubtful and not any("," in text for text in doubtful):
+        return "."  # These were numbers in a workbook or in JSON, not text.
+    for text in doubtful:
+        unproven = mark is None and ("," in text or table.separator == ";")
+        if unproven or (mark == table.separator == "," and "." in text):
             raise InputError(
                 "ambiguous_number",
                 f"{table.source}, column {name!r}: {text!r} may have three decimals or a "
                 "thousands separator. Save the file without thousands separators, and with "
                 "another number of decimals than three.",
             )
-    return "."
+    return str(mark or ".")
 
 
 def _evident_mark(texts: Iterable[str]) -> str | None:

@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from assay_core.data.manifest import MAX_CLASSES, Column, Manifest
-from assay_core.data.matching import Index, near, rescaling, unit_of
-from assay_core.data.names import fold, label_key, label_text, name_key, role_by_name, split_unit
+from assay_core.data.manifest import Column, Manifest
+from assay_core.data.matching import Index, near
+from assay_core.data.merging import merged, with_labels
+from assay_core.data.names import name_key, role_by_name, split_unit
 from assay_core.errors import InputError, NotFoundError
 
 _NO_INPUT = {
@@ -80,7 +81,7 @@ def select(
             raise catalogue.unknown("feature", name, targets)
     family = _family(catalogue, targets, features or query_columns)
     targets = {key: targets[key] for key in family}
-    goal = _with_labels(_merged(targets, bool(labels)), labels)
+    goal = with_labels(merged(targets, bool(labels)), labels)
     family = [key for key in family if not catalogue.objection(key, [goal])]
     chosen, unused = _features(catalogue, family, goal, features, exclude, query_columns)
     objections = {key: catalogue.objection(key, [goal, *chosen]) for key in manifests}
@@ -136,7 +137,7 @@ def _features(
     unused = _strangers(catalogue, family, features, exclude, query_columns)
     chosen = []
     for at, group in enumerate(groups):
-        column, roles = _merged(_shared(group) or group), {own.role for own in group.values()}
+        column, roles = merged(_shared(group) or group), {own.role for own in group.values()}
         if at in named and (at in goal or not _shared(group)):
             cause = "the target" if at in goal else "private"
             raise InputError("bad_feature", f"{column.name!r} is {cause}, so it is no feature.")
@@ -198,7 +199,9 @@ def _groups(catalogue: _Catalogue, family: list[str]) -> list[Versions]:
     }
     groups, free = [], set(places)
     for name in sorted({name for _, name in places}):
-        found = catalogue.versions(name, [key for key in family if (key, name) in free] and family)
+        if not any((key, name) in free for key in family):
+            continue
+        found = catalogue.versions(name, family)
         if group := {key: own for key, own in found.items() if (key, own.name) in free}:
             free -= {(key, own.name) for key, own in group.items()}
             groups.append(group)
@@ -232,76 +235,3 @@ def _best_covered(
                 f"{catalogue.manifests[key].name}: {catalogue.objection(key, [column])}"
             )
     return [column for at, column in enumerate(columns) if at in best]
-
-
-def _merged(versions: Versions, as_labels: bool = False) -> Column:
-    """The form that most data sets have. A range or categories count only if all declare them."""
-    columns = list(versions.values())
-    types = Counter(column.type for column in columns)
-    forms = Counter((column.type, unit_of(column), column.shape) for column in columns)
-    names = Counter(column.name for column in columns)
-
-    def rank(own: Column) -> tuple[object, ...]:
-        form = own.type, unit_of(own), own.shape
-        usable = not as_labels or own.type in ("number", "category")
-        return (
-            not usable,
-            -types[own.type],
-            own.type,
-            -forms[form],
-            not form[1],
-            -names[own.name],
-            own.name,
-            str(form),
-        )
-
-    usual = min(columns, key=rank)
-    aliases = {name for own in columns for name in (own.name, *own.aliases)}
-    categories = _labels(label for own in columns for label in own.categories)
-    declared = all(own.categories for own in columns) and len(categories) <= MAX_CLASSES
-    return Column(
-        name=usual.name,
-        type=usual.type,
-        unit=unit_of(usual) if usual.type in ("number", "array") else None,
-        shape=usual.shape,
-        aliases=tuple(sorted(name for name in aliases if fold(name) != fold(usual.name))),
-        missing=tuple(sorted(set.intersection(*(set(own.missing) for own in columns)))),
-        categories=categories if declared else (),
-        range=_range(columns, usual),
-    )
-
-
-def _range(columns: list[Column], usual: Column) -> tuple[float, float] | None:
-    ends = []
-    for own in columns:
-        try:
-            scale, offset = rescaling(own, usual)
-        except InputError:
-            continue
-        if own.range is None:
-            return None
-        ends += [end * scale + offset for end in own.range]
-    return (min(ends), max(ends)) if min(ends) < max(ends) < float("inf") else None
-
-
-def _labels(texts: Iterable[str]) -> tuple[str, ...]:
-    spelt = {label_key(text): label_text(text) for text in sorted(texts, reverse=True)}
-    return tuple(spelt[key] for key in sorted(spelt))
-
-
-def _with_labels(target: Column, labels: Sequence[str]) -> Column:
-    if target.type in ("text", "array"):
-        raise InputError(
-            "bad_target",
-            f"{target.name!r} has the type {target.type}. Ask for a number or a category.",
-        )
-    if not labels:
-        return target
-    declared = {label_key(label): label for label in target.categories}
-    named = tuple(declared.get(label_key(label), label) for label in _labels(labels))
-    if not 2 <= len(named) <= MAX_CLASSES or not all(0 < len(label) <= 200 for label in named):
-        raise InputError(
-            "bad_labels",
-            f"Name 2 to {MAX_CLASSES:,} different labels, each of 1 to 200 characters, or none.",
-        )
-    return target.model_copy(update={"type": "category", "categories": named, "range": None})

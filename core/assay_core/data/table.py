@@ -169,7 +169,7 @@ def _cells(where: str, values: Any) -> Cells:
         return _array(where, values)
     if any(issubclass(kind, Mapping) for kind in kinds):
         raise InputError("nested_value", f"{where} holds objects. Make a column of each field.")
-    if kinds == {float}:
+    if kinds and kinds <= {int, float} and not any(abs(value or 0) > 2**53 for value in values):
         return np.array(values, np.float64)
     return pa.chunked_array([pa.array(map(spell, values), pa.large_string())])
 

@@ -25,9 +25,10 @@ _CELL = re.compile(rb"""\br\s*=\s*["']([A-Za-z]+)(\d+)""")
 
 @contextmanager
 def _as_format(source: str, kind: str, *errors: type[Exception]) -> Iterator[None]:
+    errors += (ValueError, OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
     try:
         yield
-    except (ValueError, OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, *errors):
+    except errors:
         raise InputError(
             "unreadable_file", f"{source} is damaged, locked or not {kind}. Save it again."
         ) from None
@@ -47,8 +48,8 @@ def read_workbook(
 
     with _as_format(source, "an Excel workbook", CalamineError):
         archive = _open_zip(source, content, limit)
-        for entry in archive.infolist():
-            check_size(source, _CELL_BYTES * _area(archive.read(entry)), limit)
+        cells = sum(_area(archive.read(entry)) for entry in archive.infolist())
+        check_size(source, _CELL_BYTES * cells, limit)
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         names = [name for name in book.sheet_names if sheet is None or fold(name) == fold(sheet)]
         if not names:
@@ -56,18 +57,18 @@ def read_workbook(
                 "unknown_sheet",
                 f"{source} has no sheet {sheet!r}. Its sheets: {', '.join(book.sheet_names)}.",
             )
-        names = (
-            [name for name in names if book.get_sheet_by_name(name).start] if names[1:] else names
-        )
-        if len(names) > 1:
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+        filled = {each.name: (each.to_python, each.start[0]) for each in sheets if each.start}
+        if len(filled) > 1:
             raise InputError(
                 "several_sheets",
-                f"{source} has several sheets: {', '.join(names)}. Save the one that you mean as "
+                f"{source} has several sheets: {', '.join(filled)}. Save the one that you mean as "
                 "a file of its own, or name it with --sheet in `assay node`.",
             )
-        if not names or (chosen := book.get_sheet_by_name(names[0])).start is None:
+        if not filled:
             raise InputError("empty_file", f"{source} is empty.")
-        return chosen.to_python(), chosen.start[0]
+        ((rows, above),) = filled.values()
+        return rows(), above
 
 
 def _area(xml: bytes) -> int:

@@ -1,0 +1,85 @@
+"""One column for a task, from the forms in which several data sets declare it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from assay_core.data.manifest import MAX_CLASSES, Column
+from assay_core.data.matching import rescaling, unit_of
+from assay_core.data.names import fold, label_key, label_text
+from assay_core.errors import InputError
+
+
+def merged(versions: Mapping[str, Column], as_labels: bool = False) -> Column:
+    """The form that most data sets have. A range or categories count only if all declare them."""
+    columns = list(versions.values())
+    types = Counter(column.type for column in columns)
+    forms = Counter((column.type, unit_of(column), column.shape) for column in columns)
+    names = Counter(column.name for column in columns)
+
+    def rank(own: Column) -> tuple[object, ...]:
+        form = own.type, unit_of(own), own.shape
+        usable = not as_labels or own.type in ("number", "category")
+        return (
+            not usable,
+            -types[own.type],
+            own.type,
+            -forms[form],
+            not form[1],
+            -names[own.name],
+            own.name,
+            str(form),
+        )
+
+    usual = min(columns, key=rank)
+    aliases = {name for own in columns for name in (own.name, *own.aliases)}
+    categories = _labels(label for own in columns for label in own.categories)
+    declared = all(own.categories for own in columns) and len(categories) <= MAX_CLASSES
+    return Column(
+        name=usual.name,
+        type=usual.type,
+        unit=unit_of(usual) if usual.type in ("number", "array") else None,
+        shape=usual.shape,
+        aliases=tuple(sorted(name for name in aliases if fold(name) != fold(usual.name))),
+        missing=tuple(sorted(set.intersection(*(set(own.missing) for own in columns)))),
+        categories=categories if declared else (),
+        range=_range(columns, usual),
+    )
+
+
+def _range(columns: list[Column], usual: Column) -> tuple[float, float] | None:
+    ends = []
+    for own in columns:
+        try:
+            scale, offset = rescaling(own, usual)
+        except InputError:
+            continue
+        if own.range is None:
+            return None
+        ends += [end * scale + offset for end in own.range]
+    return (min(ends), max(ends)) if min(ends) < max(ends) < float("inf") else None
+
+
+def _labels(texts: Iterable[str]) -> tuple[str, ...]:
+    spelt = {label_key(text): label_text(text) for text in sorted(texts, reverse=True)}
+    return tuple(spelt[key] for key in sorted(spelt))
+
+
+def with_labels(target: Column, labels: Sequence[str]) -> Column:
+    """The target as a category of these labels, spelt as the owners declare them."""
+    if target.type in ("text", "array"):
+        raise InputError(
+            "bad_target",
+            f"{target.name!r} has the type {target.type}. Ask for a number or a category.",
+        )
+    if not labels:
+        return target
+    declared = {label_key(label): label for label in target.categories}
+    named = tuple(declared.get(label_key(label), label) for label in _labels(labels))
+    if not 2 <= len(named) <= MAX_CLASSES or not all(0 < len(label) <= 200 for label in named):
+        raise InputError(
+            "bad_labels",
+            f"Name 2 to {MAX_CLASSES:,} different labels, each of 1 to 200 characters, or none.",
+        )
+    return target.model_copy(update={"type": "category", "categories": named, "range": None})

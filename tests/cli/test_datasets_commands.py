@@ -1,0 +1,45 @@
+import json
+
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from assay.commands import datasets
+from assay_core.errors import InputError
+from assay_node.datasets import Datasets
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, start in [("north.csv", 0), ("more.csv", 100)]:
+        rows = [f"{start + n}.25,{n % 2}" for n in range(9)]
+        (tmp_path / name).write_text("\n".join(["Temp [K],label", *rows, "broken,1"]))
+    app = typer.Typer()
+    for command in (datasets.inspect, datasets.add, datasets.append, datasets.withdraw):
+        app.command()(command)
+    return lambda line: CliRunner().invoke(app, f"{line} --home home", catch_exceptions=False)
+
+
+def test_an_owner_inspects_edits_adds_appends_and_withdraws(run, tmp_path):
+    shown, file = run("inspect north.csv --out north.toml").stdout, tmp_path / "north.toml"
+    assert file.read_text() in shown
+    assert "Line 11: 'Temp [K]' has a bad value" in shown
+    assert not (tmp_path / "home").exists()
+    file.write_text(file.read_text().replace('title = ""', 'title = "Kiln"'))
+    with pytest.raises(InputError, match="exists already"):
+        run("inspect north.csv --out north.toml")
+
+    public = json.loads(run("inspect north.csv --manifest north.toml --json").stdout)["manifest"]
+    added = json.loads(run("add north.csv --manifest north.toml --budget 4 --json").stdout)
+    assert (added["manifest"], public["title"]) == (public, "Kiln")
+    assert added["epsilon_limit"] == pytest.approx(4, abs=1e-3)
+    assert "version 2, with a budget of ε = 4" in run("append north more.csv").stdout
+    assert "Nothing changed" in run("append north more.csv").stdout
+    run("withdraw north")
+    assert Datasets(tmp_path / "home" / "datasets").get(added["id"]).withdrawn
+
+
+@pytest.mark.parametrize("budget", ["0", "nan", "inf"])
+def test_a_senseless_budget_is_wrong_usage(run, budget):
+    assert run(f"add north.csv --budget {budget}").exit_code == 2
