@@ -46,7 +46,7 @@ def bare_anvil(block_time=None):
     """Anvil with its cheat methods, mining at once or every `block_time` seconds."""
     port = free_port()
     options = "--accounts 0 --base-fee 0 --gas-price 0 --disable-min-priority-fee --no-cors --quiet"
-    options += f" --hardfork shanghai --prune-history --host 127.0.0.1 --port {port}"
+    options += f" --hardfork shanghai --prune-history 16 --host 127.0.0.1 --port {port}"
     if block_time:
         options += f" --block-time {block_time}"
     with listening([find_anvil(), *options.split()], port):

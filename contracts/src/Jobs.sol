@@ -130,7 +130,7 @@ abstract contract Jobs is Datasets {
         address signer = _signer(_digest(Records.hash(settlement)), signed.signature);
         if (_acting(signer, PROVIDER) != _numberAt[terms.seats[index].provider]) return false;
 
-        job.settled |= uint192(1) << index;
+        job.settled |= uint192(1) << uint8(index);
         _free(terms.seats[index], Cost(terms.cost.mu2 - spent.mu2, terms.cost.delta - spent.delta));
         emit JobSettled(terms.job, settlement, signed.signature, clock());
         return true;

@@ -44,16 +44,17 @@ class Gate:
 
     def answer(self, request: object) -> dict[str, Any]:
         """The JSON-RPC reply to one request."""
-        match request:
-            case {"method": str(method)} if isinstance(request.get("params", []), list):
-                reply = {"jsonrpc": "2.0", "id": request.get("id")}
-                try:
-                    return {**reply, "result": self._dispatch(method, request.get("params", []))}
-                except AnvilError as error:
-                    return {**reply, "error": error.error}
-                except AssayError as error:
-                    return {**failure(error), **reply}
-        return failure(InputError("bad_request", "A request has a method and a list of params."))
+        fields = request if isinstance(request, dict) else {}
+        reply = {"jsonrpc": "2.0", "id": fields.get("id")}
+        method, params = fields.get("method"), fields.get("params", [])
+        try:
+            if not isinstance(method, str) or not isinstance(params, list):
+                raise InputError("bad_request", "A request has a method and a list of params.")
+            return {**reply, "result": self._dispatch(method, params)}
+        except AnvilError as error:
+            return {**reply, "error": error.error}
+        except AssayError as error:
+            return {**failure(error), **reply}
 
     def _dispatch(self, method: str, params: list[Any]) -> Any:
         match method, params:
@@ -83,7 +84,24 @@ class Gate:
         if "to" not in fields:
             self._require_admin(fields.get("from", ""))
         fields["gas"] = hex(min(_quantity(fields.get("gas", hex(GAS_LIMIT))), GAS_LIMIT))
-        return self._ledger.ask(method, fields, "latest", None, {"time": hex(self._ledger.clock())})
+        now = self._ledger.clock()
+        if method == "eth_call":
+            return self._ledger.ask(method, fields, "latest", None, {"time": hex(now)})
+        # One run, where Anvil's own search takes ten. A third more covers refunds (at most a
+        # fifth of the gas) and the 1/64 that each call holds back.
+        return hex(min(int(self._trace(fields, now)["gasUsed"], 16) * 4 // 3, GAS_LIMIT))
+
+    def _trace(self, call: dict[str, Any], now: int) -> dict[str, Any]:
+        """Run a call without keeping its effects. A revert is raised, with its data."""
+        options = {
+            "tracer": "callTracer",
+            "tracerConfig": {"withLog": True},
+            "blockOverrides": {"time": hex(now)},
+        }
+        trace: dict[str, Any] = self._ledger.ask("debug_traceCall", call, "latest", options)
+        if "error" in trace:
+            raise AnvilError({"code": 3, "message": trace["error"], "data": trace.get("output")})
+        return trace
 
     def _logs(self, query: dict[str, Any]) -> Any:
         first, last = (self._block_number(query.get(end)) for end in ("fromBlock", "toBlock"))
@@ -121,15 +139,7 @@ class Gate:
         if sent.to is None:
             self._require_admin(sent.sender)
         call = {"from": sent.sender, "to": sent.to, "data": "0x" + sent.data.hex()}
-        tracer = {"tracer": "callTracer", "tracerConfig": {"withLog": True}}
-        trace = self._ledger.ask(
-            "debug_traceCall",
-            {**call, "gas": hex(sent.gas)},
-            "latest",
-            {**tracer, "blockOverrides": {"time": hex(now)}},
-        )
-        if "error" in trace:
-            raise AnvilError({"code": 3, "message": trace["error"], "data": trace.get("output")})
+        trace = self._trace({**call, "gas": hex(sent.gas)}, now)
         if sent.value or (sent.to and not trace.get("logs")):
             raise RefusedError(
                 "no_effect", "The gate takes only calls to a contract that record an event."

@@ -51,7 +51,7 @@ class Ledger:
         try:
             return self._running().call(method, *params)
         except ConnectionError:
-            self.stop()
+            self.close()
             return self._running().call(method, *params)
 
     def mine(self, transaction: str, timestamp: int) -> None:
@@ -60,7 +60,7 @@ class Ledger:
         try:
             anvil.call("eth_sendRawTransaction", transaction)
         except ConnectionError:
-            self.stop()
+            self.close()
             raise
         try:
             block = _mine(anvil, timestamp)
@@ -71,7 +71,7 @@ class Ledger:
                 Entry(number=number, time=timestamp, hash=hashed, transaction=transaction)
             )
         except BaseException:
-            self.stop()
+            self.close()
             raise
         self.height, self._latest_time = number, timestamp
 
@@ -83,7 +83,7 @@ class Ledger:
         except (StorageError, AnvilError, ConnectionError) as error:
             log.warning("No snapshot was taken: %s", error)
 
-    def stop(self) -> None:
+    def close(self) -> None:
         if self._anvil:
             self._anvil.stop()
         self._anvil = None
@@ -92,7 +92,7 @@ class Ledger:
         if self._anvil and self._anvil.alive():
             return self._anvil
         log.warning("Anvil has stopped. It is brought back from the journal.")
-        self.stop()
+        self.close()
         return self._restore()
 
     def _restore(self) -> Anvil:
@@ -116,7 +116,10 @@ class Ledger:
                     return Anvil(*genesis, Path(state.name))
             except (OSError, EOFError, zlib.error, UnavailableError) as error:
                 log.warning("%s is unusable (%s). All blocks are replayed.", self._snapshot, error)
-        return Anvil(*genesis)
+        try:
+            return Anvil(*genesis)
+        except OSError as error:
+            raise StorageError("write_failed", f"Cannot start Anvil: {error}.") from error
 
     def _replay(self, anvil: Anvil) -> None:
         block = anvil.call("eth_getBlockByNumber", "latest", False)

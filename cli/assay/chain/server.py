@@ -47,7 +47,7 @@ def serve(
     """Run the chain that `folder` holds, or a new one, until the process is told to stop."""
     with sole_process(folder), ExitStack() as stack:
         ledger = Ledger(folder)
-        stack.callback(ledger.stop)
+        stack.callback(ledger.close)
         config = uvicorn.Config(
             _Endpoints(ledger, admin).app(),
             ssl_certfile=certificate,

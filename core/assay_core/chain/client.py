@@ -166,7 +166,7 @@ class Chain:
     def is_open(self, terms: Terms) -> bool:
         """Whether the job is open, with exactly these terms."""
         found = self._read("jobState", terms.job)
-        return _STATES[found["state"]] == "open" and found["terms"] == struct_hash(terms).hex()
+        return (_STATES[found["state"]], found["terms"]) == ("open", struct_hash(terms).hex())
 
     def grant_revoked(self, requester: Address, id: Hash) -> bool:
         return bool(self._read("grantRevoked", requester, id))

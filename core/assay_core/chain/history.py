@@ -73,6 +73,13 @@ class History:
         """The member that holds or once held this address, even if it is revoked."""
         return self.members[self._names[address]] if address in self._names else None
 
+    def name_at(self, address: Address) -> str:
+        return self._names.get(address, address)
+
+    def origin(self, job: JobRecord) -> JobRecord:
+        """The job that trained the model: this one, unless it is a cache hit."""
+        return self.jobs.get(job.terms.source, job)
+
     def copy(self) -> History:
         """A history that can go on without changing this one. The records are shared."""
         twin = History()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import secrets
 import threading
 from typing import Any
 
@@ -36,7 +37,9 @@ class Sender:
 
     def send(self, to: Address | None, data: bytes, estimate: int) -> dict[str, Any]:
         """The receipt of a transaction that succeeded."""
-        gas = estimate * 5 // 4 + 50_000  # Others may change the state before it is mined.
+        # Others may change the state before it is mined. The random part keeps apart equal calls
+        # that two processes send with one key, which would otherwise be one transaction.
+        gas = estimate * 9 // 8 + 100_000 + secrets.randbelow(2**18)
         receipt = None
         try:
             while receipt is None:

@@ -37,7 +37,8 @@ TYPES: dict[type[Frozen], str] = {
     Seat: _SEAT,
     Share: _SHARE,
     Terms: "Terms(bytes32 job,address requester,string purpose,bytes32 fingerprint,bytes32 source,"
-    f"Cost cost,Seat[] seats,bool sealed,uint64 deadline,uint64 expiry,bytes details){_COST}{_SEAT}",
+    "Cost cost,Seat[] seats,bool sealed,uint64 deadline,uint64 expiry,bytes details)"
+    f"{_COST}{_SEAT}",
     Block: "Block(bytes32 job,bytes32 model,bytes32 root,Share[] shares,uint64 time,"
     f"uint64 expiry){_SHARE}",
     Settlement: f"Settlement(bytes32 job,bytes32 dataset,Cost spent,uint64 expiry){_COST}",

@@ -1,6 +1,9 @@
 """Admitted members with data sets, and the records that they would sign."""
 
 import secrets
+from contextlib import contextmanager
+
+import pytest
 
 from assay_core.chain.client import Chain, deploy
 from assay_core.chain.records import (
@@ -14,6 +17,7 @@ from assay_core.chain.records import (
     ranking,
 )
 from assay_core.chain.signing import Key
+from assay_core.errors import AssayError
 from assay_core.privacy.accounting import FREE, Cost
 
 LIMIT = Cost(mu2=10**9, delta=10**9)
@@ -23,6 +27,13 @@ SPENT = Cost(mu2=600, delta=10)
 
 def random_hash():
     return secrets.token_hex(32)
+
+
+@contextmanager
+def refused(code, words=""):
+    with pytest.raises(AssayError) as caught:
+        yield caught
+    assert caught.value.code == code and words in caught.value.message
 
 
 class Consortium:
