@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import json
 import math
+import os
 import re
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
-from assay_core.data.conforming import bad_value, locate, values_of
+from assay_core.data.arrow import as_mask
+from assay_core.data.conforming import Mask, bad_value, coded_labels, locate, spellings, values_of
 from assay_core.data.drafting import draft
 from assay_core.data.grids import DATE
-from assay_core.data.manifest import Column, Manifest, Rows
+from assay_core.data.manifest import Column, Manifest
 from assay_core.data.names import label_key
-from assay_core.data.table import Table
+from assay_core.data.table import Cells, Table
 from assay_core.errors import InputError, StorageError, describe
 from assay_core.frozen import Frozen
 
@@ -57,9 +61,9 @@ def manifest_for(table: Table, declared: Manifest | None, name: str | None) -> M
         raise InputError("bad_manifest", f"{describe(error)}.") from None
 
 
-def take_in(table: Table, manifest: Manifest) -> tuple[Rows, Report]:
-    """The table's rows in the manifest's form. A bad value becomes a missing one."""
-    findings, rows = [], {}
+def take_in(table: Table, manifest: Manifest) -> tuple[Table, Report]:
+    """The table in the manifest's names, types and units. A bad value becomes a missing one."""
+    findings, columns = [], {}
 
     def report(problem: str, lines: Any) -> None:
         if len(lines):
@@ -70,56 +74,84 @@ def take_in(table: Table, manifest: Manifest) -> tuple[Rows, Report]:
     keep = np.ones(len(table), bool)
     sources = locate(table, manifest.columns)
     for column, source in zip(manifest.columns, sources, strict=True):
-        if column.role == "private" and column.name != manifest.privacy_unit:
+        name = column.name
+        is_unit = name == manifest.privacy_unit
+        if column.role == "private" and not is_unit:
             continue
-        values, bad = values_of(table, source, column)
-        rows[column.name], empty = values, _absent(values) & ~bad
+        columns[name], absent, bad = _typed(table, source, column, is_unit)
         if bad.any():
-            if bad.sum() > max(1, (~empty).sum() / 2):
+            if bad.sum() > max(1, (~absent).sum()):
                 raise bad_value(table, source.name, column, int(bad.argmax()))
             example = table.cell(source.name, int(bad.argmax()))
-            problem = f"{column.name!r} has a bad value, such as {example}. It counts as missing."
-            report(problem, table.lines[bad])
-        if column.name == manifest.privacy_unit:
-            keep = ~(empty | bad)
             report(
-                f"The unit {column.name!r} is missing. The row was left out.", table.lines[~keep]
+                f"{name!r} has a bad value, such as {example}. It counts as missing.",
+                table.lines[bad],
             )
-            _check_dates(table, column, values)
+        if is_unit:
+            keep = ~absent
+            report(f"The unit {name!r} is missing. The row was left out.", table.lines[absent])
+            _check_dates(table, name, spellings(columns[name])[0])
         else:
-            report(
-                f"{column.name!r} is empty, so the row is unlabelled if that is the target.",
-                table.lines[empty],
-            )
+            problem = f"{name!r} is empty, so the row is unlabelled if that is the target."
+            report(problem, table.lines[absent & ~bad])
         if column.categories and column.type == "category":
-            known = {None, *column.categories}
-            strange = np.array([label not in known for label in values], bool)
-            report(f"{column.name!r} is none of its declared categories.", table.lines[strange])
-    if not keep.any() or not rows:
+            labels, codes = spellings(columns[name])
+            strange = np.array([label not in column.categories for label in labels] + [False])
+            report(
+                f"{name!r} is none of its declared categories.",
+                table.lines[strange[codes] & ~absent],
+            )
+    if not keep.any() or not columns:
         raise InputError("empty_file", f"{table.source} has no rows that can be used.")
     notes = list(table.notes)
     if others := set(table.names) - {source.name for source in sources}:
         notes.append(f"Not in the manifest, and left out: {', '.join(sorted(others))}.")
-    kept = rows if keep.all() else {name: values[keep] for name, values in rows.items()}
-    return kept, Report(
-        rows=int(keep.sum()), place=table.place, findings=tuple(findings), notes=tuple(notes)
+    batch = Table(table.source, columns, table.lines)
+    batch = batch if keep.all() else batch.take(np.flatnonzero(keep))
+    return batch, Report(
+        rows=len(batch), place=table.place, findings=tuple(findings), notes=tuple(notes)
     )
 
 
-def _absent(values: NDArray[Any]) -> NDArray[np.bool_]:
-    if values.dtype == object:
-        return ~values.astype(bool)
-    absent: NDArray[np.bool_] = np.isnan(values).all(axis=tuple(range(1, values.ndim)))
-    return absent
+def _typed(table: Table, source: Column, column: Column, is_unit: bool) -> tuple[Cells, Mask, Mask]:
+    """The cells to store, which have no value, and which of those had a bad one.
+
+    Labels and texts stay in Arrow: a Python object for each would double the time and the memory.
+    """
+    cells = table.columns[source.name]
+    flat = not isinstance(cells, np.ndarray) or cells.ndim == 1
+    # Texts, ids and times are mostly distinct, so they are tidied only when a job asks for them.
+    distinct = column.type == "category" and column.role in ("id", "time") and not is_unit
+    if (column.type == "text" or distinct) and flat and not column.missing:
+        if isinstance(cells, np.ndarray):
+            cells = pa.chunked_array([pa.array(cells, from_pandas=True).cast(pa.large_string())])
+        filled = as_mask(pc.binary_length(cells).cast(pa.bool_())) & ~as_mask(
+            pc.utf8_is_space(cells)
+        )
+        return cells, ~filled, np.zeros(len(cells), bool)
+    if column.type == "category" and flat:
+        labels, codes, bad = coded_labels(cells, source, column)
+        absent = ~labels.astype(bool)[codes]
+        indices = pa.array(np.maximum(codes, 0).astype(np.int32), mask=absent)
+        spelt = pa.array([label or "" for label in labels], pa.string())
+        return (
+            pa.chunked_array([pa.DictionaryArray.from_arrays(indices, spelt)]),
+            absent,
+            bad[codes],
+        )
+    values, bad = values_of(table, source, column)
+    if column.type == "text":
+        return pa.chunked_array([pa.array(values, pa.large_string())]), ~values.astype(bool), bad
+    return values, np.isnan(values).all(axis=tuple(range(1, values.ndim))) | (bad & flat), bad
 
 
-def _check_dates(table: Table, column: Column, values: NDArray[Any]) -> None:
+def _check_dates(table: Table, name: str, values: list[str]) -> None:
     """A day that two files spell in two ways would count as two units."""
-    for key in map(unit_key, set(values.tolist()) - {None}):
+    for key in map(unit_key, values):
         if DATE.fullmatch(key) and not _YEAR_FIRST.fullmatch(key):
             raise InputError(
                 "ambiguous_date",
-                f"{table.source}: {column.name!r} is the unit of privacy, and {key!r} could be "
+                f"{table.source}: {name!r} is the unit of privacy, and {key!r} could be "
                 "spelt in several ways. Write its dates as 2024-12-31.",
             )
 
@@ -135,38 +167,55 @@ def unit_key(value: object) -> str:
     return key
 
 
-def pack(rows: Rows) -> bytes:
-    """An Arrow file, from which single columns can be mapped."""
+def write_columns(path: Path, columns: Mapping[str, Cells]) -> None:
+    """An Arrow file, safely on disk. It counts only once the catalogue names it."""
     arrays, shapes = {}, {}
-    for name, values in rows.items():
-        if values.ndim > 1:
-            shapes[name] = values.shape[1:]
-            flat = pa.array(values.astype(values.dtype.newbyteorder("="), copy=False).ravel())
-            arrays[name] = pa.FixedSizeListArray.from_arrays(flat, math.prod(shapes[name]))
-        else:
-            arrays[name] = pa.array(values, pa.large_string() if values.dtype == object else None)
+    for name, cells in columns.items():
+        if isinstance(cells, np.ndarray) and cells.ndim > 1:
+            shapes[name] = cells.shape[1:]
+            flat = pa.array(cells.astype(cells.dtype.newbyteorder("="), copy=False).ravel())
+            cells = pa.FixedSizeListArray.from_arrays(flat, math.prod(shapes[name]))
+        arrays[name] = cells
     table = pa.table(arrays, metadata={"shapes": json.dumps(shapes)})
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_file(sink, table.schema) as writer:
-        writer.write_table(table)
-    return bytes(sink.getvalue())
+    path.parent.mkdir(exist_ok=True, mode=0o700)
+    path.touch(mode=0o600)
+    with path.open("wb") as file:
+        with pa.ipc.new_file(file, table.schema) as writer:
+            writer.write_table(table)
+        file.flush()
+        os.fsync(file.fileno())
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
 
 
-def unpack(path: Path) -> Table:
+def read_columns(path: Path, names: Collection[str] | None = None) -> Table:
+    """The file is mapped, so columns that are not named cost nothing."""
     try:
         stored = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
     except (OSError, pa.ArrowException):
-        raise StorageError(
-            "damaged_store",
-            f"The rows in {path.name} cannot be read. Restore the provider's folder, or withdraw "
-            "the data set and add its files again.",
-        ) from None
+        raise damaged(path) from None
     shapes = json.loads(stored.schema.metadata[b"shapes"])
     columns = {}
-    for name, cells in zip(stored.column_names, stored.columns, strict=True):
+    for name in stored.column_names if names is None else names:
+        cells = stored[name]
         if name in shapes:
-            cells = cells.chunk(0).flatten().to_numpy().reshape(-1, *shapes[name])
-        elif pa.types.is_floating(cells.type):
-            cells = cells.to_numpy()
+            flat = pa.chunked_array([chunk.flatten() for chunk in cells.chunks])
+            cells = _as_numpy(flat).reshape(-1, *shapes[name])
+        elif pa.types.is_primitive(cells.type):
+            cells = _as_numpy(cells)
         columns[name] = cells
     return Table(path.name, columns, np.arange(stored.num_rows))
+
+
+def _as_numpy(cells: Any) -> NDArray[Any]:
+    parts = [np.from_dlpack(chunk) for chunk in cells.chunks]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def damaged(path: Path) -> StorageError:
+    return StorageError(
+        "damaged_store", f"{path} is missing or damaged. Restore the folder from a backup."
+    )

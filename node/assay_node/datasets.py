@@ -6,13 +6,10 @@ last, so a reader needs no lock, and a crash leaves at most files that the next 
 
 from __future__ import annotations
 
-import io
 import json
 import secrets
-import shutil
-import zipfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,8 +28,16 @@ from assay_core.disk import write_atomically
 from assay_core.errors import InputError, NotFoundError, StorageError
 from assay_core.frozen import Frozen, Hash, canonical
 from assay_core.privacy.accounting import Cost
-from assay_node.batches import Report, manifest_for, pack, take_in, unit_key, unpack
-from assay_node.overlap import Marks, extend, hash_cells, share_rows
+from assay_node.batches import (
+    Report,
+    damaged,
+    manifest_for,
+    read_columns,
+    take_in,
+    unit_key,
+    write_columns,
+)
+from assay_node.overlap import Marks, hash_cells, row_keys, share_rows
 
 __all__ = ["Batch", "Dataset", "Datasets", "Report", "Snapshot"]
 
@@ -87,7 +92,7 @@ class Datasets:
         except FileNotFoundError:
             return []
         except (OSError, ValueError, KeyError, TypeError):
-            raise _damaged(self._catalogue) from None
+            raise damaged(self._catalogue) from None
         return list(self._cached[1])
 
     def get(self, id: str) -> Dataset:
@@ -151,23 +156,26 @@ class Datasets:
         index = Index(dataset.manifest.columns)
         # The owner's marks were applied on the way in, before any conversion of units.
         sources = [index.counterpart(c).model_copy(update={"missing": ()}) for c in columns]
-        tables = [unpack(self._file(id, at, "arrow")) for at in range(first_batch, version)]
+        unit = dataset.manifest.privacy_unit
+        names = {source.name for source in sources} | ({unit} if unit else set())
+        tables = self._batches(id, range(first_batch, version), names)
         rows = {}
         for source, wanted in zip(sources, columns, strict=True):
             parts = [values_of(table, source, wanted)[0] for table in tables]
             whole = len(parts) == 1 and parts[0].flags.writeable
             rows[wanted.name] = parts[0] if whole else np.concatenate(parts)
-        unit = dataset.manifest.privacy_unit
         return Snapshot(rows, None if unit is None else np.concatenate(_units(tables, unit)))
 
     def _store(
-        self, dataset: Dataset, rows: Rows, limit: Cost, report: Report
+        self, dataset: Dataset, rows: Table, limit: Cost, report: Report
     ) -> tuple[Dataset, Report]:
         marks = _marks(dataset.manifest, rows)
         accounts, notes = [secrets.token_hex(16)], list(report.notes)
         for earlier in self.all():
             for at, batch in enumerate(earlier.batches):
-                if not share_rows(marks, self._stored_marks(earlier, at)):
+                if not share_rows(
+                    marks, Marks(read_columns(self._file(earlier.id, at, "marks")).columns)
+                ):
                     continue
                 accounts += batch.accounts
                 limit -= limit - batch.limit
@@ -176,52 +184,33 @@ class Datasets:
                     "its budget."
                 )
                 if earlier.id == dataset.id:
-                    rows = _without(rows, self._stored_rows(dataset, at))
-        count = len(next(iter(rows.values())))
-        if count < report.rows:
-            notes.append(
-                f"Rows that the data set holds already were left out: {report.rows - count:,}."
-            )
-        report = report.model_copy(
-            update={"rows": count, "notes": tuple(notes), "unchanged": not count}
-        )
-        if not count:
-            return dataset, report
-        hashes = io.BytesIO()
-        np.savez(hashes, names=list(marks.columns), cells=np.stack(list(marks.columns.values())))
-        write_atomically(self._file(dataset.id, dataset.version, "npz"), hashes.getvalue())
-        write_atomically(self._file(dataset.id, dataset.version, "arrow"), pack(rows))
-        batches = (*dataset.batches, Batch(accounts=tuple(dict.fromkeys(accounts)), limit=limit))
-        dataset = dataset.model_copy(update={"batches": batches})
-        dataset = dataset.model_copy(update={"units_span_batches": self._units_span(dataset)})
-        self._save(dataset)
-        return dataset, report
+                    rows = _without(rows, read_columns(self._file(dataset.id, at, "rows")))
+        if repeated := report.rows - len(rows):
+            notes.append(f"Rows that the data set holds already were left out: {repeated:,}.")
+        outcome = {"rows": len(rows), "notes": tuple(notes), "unchanged": not len(rows)}
+        if len(rows):
+            write_columns(self._file(dataset.id, dataset.version, "marks"), marks.columns)
+            write_columns(self._file(dataset.id, dataset.version, "rows"), rows.columns)
+            batch = Batch(accounts=tuple(dict.fromkeys(accounts)), limit=limit)
+            dataset = dataset.model_copy(update={"batches": (*dataset.batches, batch)})
+            dataset = dataset.model_copy(update={"units_span_batches": self._units_span(dataset)})
+            self._save(dataset)
+        return dataset, report.model_copy(update=outcome)
 
     def _units_span(self, dataset: Dataset) -> bool:
         unit = dataset.manifest.privacy_unit
         if unit is None or dataset.version == 1 or dataset.units_span_batches:
             return dataset.units_span_batches
-        tables = [unpack(self._file(dataset.id, at, "arrow")) for at in range(dataset.version)]
-        *earlier, latest = _units(tables, unit)
+        *earlier, latest = _units(self._batches(dataset.id, range(dataset.version), [unit]), unit)
         return bool(np.isin(latest, np.concatenate(earlier)).any())
 
-    def _holds(self, dataset: Dataset, rows: Rows) -> bool:
-        keys = np.sort(_row_keys(rows))
-        stored = (self._stored_rows(dataset, at) for at in range(dataset.version))
-        return any(np.array_equal(keys, np.sort(_row_keys(batch))) for batch in stored)
+    def _holds(self, dataset: Dataset, rows: Table) -> bool:
+        keys = np.sort(row_keys(rows))
+        stored = self._batches(dataset.id, range(dataset.version), rows.names)
+        return any(np.array_equal(keys, np.sort(row_keys(batch))) for batch in stored)
 
-    def _stored_rows(self, dataset: Dataset, at: int) -> Rows:
-        table = unpack(self._file(dataset.id, at, "arrow"))
-        columns = [column for column in dataset.manifest.columns if column.name in table.columns]
-        return {column.name: values_of(table, column, column)[0] for column in columns}
-
-    def _stored_marks(self, dataset: Dataset, at: int) -> Marks:
-        path = self._file(dataset.id, at, "npz")
-        try:
-            with np.load(path) as stored:
-                return Marks(dict(zip(stored["names"].tolist(), stored["cells"], strict=True)))
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
-            raise _damaged(path) from None
+    def _batches(self, id: str, numbers: range, names: Collection[str]) -> list[Table]:
+        return [read_columns(self._file(id, at, "rows"), names) for at in numbers]
 
     def _file(self, id: str, batch: int, ending: str) -> Path:
         return self._folder / "batches" / f"{id}-{batch}.{ending}"
@@ -252,10 +241,10 @@ class Datasets:
             self._file(dataset.id, at, ending)
             for dataset in self.all()
             for at in range(dataset.version)
-            for ending in (["npz"] if dataset.withdrawn else ["npz", "arrow"])
+            for ending in (["marks"] if dataset.withdrawn else ["marks", "rows"])
         }
         for path in set(self._folder.glob("batches/*")) - needed:
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            path.unlink()
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -265,7 +254,7 @@ class Datasets:
                 if not self._catalogue.exists():
                     # Batches without a catalogue would be swept away, and their budgets forgotten.
                     if any(self._folder.glob("batches/*")):
-                        raise _damaged(self._catalogue)
+                        raise damaged(self._catalogue)
                     self._write_catalogue([])
                 self._sweep()
                 yield
@@ -275,36 +264,20 @@ class Datasets:
             ) from error
 
 
-def _damaged(path: Path) -> StorageError:
-    return StorageError(
-        "damaged_store", f"{path} is missing or damaged. Restore the folder from a backup."
-    )
-
-
-def _marks(manifest: Manifest, rows: Rows) -> Marks:
+def _marks(manifest: Manifest, rows: Table) -> Marks:
     """Ids and times say little: unrelated files count from 1 and run through the same days."""
-    telling = [c.name for c in manifest.columns if c.name in rows and c.role not in ("id", "time")]
-    return Marks({name: hash_cells(rows[name]) for name in telling or rows})
+    dull = {column.name for column in manifest.columns if column.role in ("id", "time")}
+    telling = [name for name in rows.names if name not in dull] or rows.names
+    return Marks({name: hash_cells(rows.columns[name]) for name in telling})
 
 
-def _row_keys(rows: Rows) -> NDArray[np.uint64]:
-    keys = np.zeros(len(next(iter(rows.values()))), np.uint64)
-    for values in rows.values():
-        exact = values.dtype == np.float64 and values.ndim == 1
-        for cells in (
-            np.array([values]).view(np.uint32).reshape(-1, 2).T if exact else [hash_cells(values)]
-        ):
-            keys = extend(keys, cells)
-    return keys
-
-
-def _without(rows: Rows, held: Rows) -> Rows:
+def _without(rows: Table, held: Table) -> Table:
     """A row that is in a data set twice would count twice in one release."""
-    left, keep = Counter(_row_keys(held).tolist()), []
-    for key in _row_keys(rows).tolist():
+    left, keep = Counter(row_keys(held).tolist()), []
+    for key in row_keys(rows).tolist():
         left[key] -= 1
         keep.append(left[key] < 0)
-    return {name: values[np.array(keep, bool)] for name, values in rows.items()}
+    return rows.take(np.flatnonzero(keep))
 
 
 def _units(tables: Sequence[Table], unit: str) -> list[NDArray[np.int64]]:
@@ -312,6 +285,7 @@ def _units(tables: Sequence[Table], unit: str) -> list[NDArray[np.int64]]:
     parts = []
     for table in tables:
         texts, codes = spellings(table.columns[unit])
-        own = [numbers.setdefault(unit_key(text), len(numbers)) for text in texts]
+        used, codes = np.unique(codes, return_inverse=True)
+        own = [numbers.setdefault(unit_key(texts[at]), len(numbers)) for at in used]
         parts.append(np.array(own, np.int64)[codes])
     return parts

@@ -11,13 +11,16 @@ import math
 import zlib
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from itertools import chain
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from assay_core.data.names import label_key, name_key, split_unit
+from assay_core.data.arrow import distinct
+from assay_core.data.names import fold, name_key, split_unit
 from assay_core.data.numbers import parse
+from assay_core.data.table import Cells, Table
 
 Keys = NDArray[np.uint64]
 
@@ -27,14 +30,17 @@ _CANDIDATES = 3
 _DEVIATIONS = 5
 
 
-def hash_cells(values: NDArray[Any]) -> NDArray[np.uint32]:
+def hash_cells(values: Cells) -> NDArray[np.uint32]:
     """Numbers go by their first seven digits, which every file format keeps."""
-    if values.dtype == object:
-        cells = values.tolist()
-        hashes = {text: _hash_text(text) for text in set(cells)}
-        return np.fromiter(map(hashes.__getitem__, cells), np.uint32, len(cells))
+    if not isinstance(values, np.ndarray):
+        if pa.types.is_dictionary(values.type):
+            labels, codes = distinct(values)
+            return np.fromiter(map(_hash_text, [*labels, None]), np.uint32)[codes]
+        texts = chain.from_iterable(chunk.to_pylist() for chunk in values.chunks)
+        return np.fromiter(map(_hash_text, texts), np.uint32, len(values))
     with np.errstate(over="ignore"):
-        single = values.astype(np.float32, order="C") + np.float32(0)
+        single = values.astype(np.float32, order="C")
+    single += 0  # -0 is 0.
     single[np.isnan(single)] = np.nan
     if values.ndim > 1:
         return np.fromiter(map(zlib.crc32, single), np.uint32, len(single))
@@ -42,10 +48,24 @@ def hash_cells(values: NDArray[Any]) -> NDArray[np.uint32]:
 
 
 def _hash_text(text: str | None) -> int:
-    key = label_key(text or "")
-    if (number := parse(key)) is not None and not abs(number) > 1e30:
+    """Letter case and spaces do not count, and the label `7` is the number 7."""
+    text = text or ""
+    if len(text) < 24 and (number := parse(text)) is not None and not abs(number) > 1e30:
         return int(np.float32(number + 0.0).view(np.uint32))
-    return zlib.crc32(key.encode())
+    letters = text.encode().lower() if text.isascii() else fold(text).encode()
+    return zlib.crc32(letters.translate(None, b" \t\r\n"))
+
+
+def row_keys(table: Table) -> Keys:
+    """A hash of each whole row, with every digit of its numbers."""
+    keys = np.zeros(len(table), np.uint64)
+    for cells in table.columns.values():
+        if isinstance(cells, np.ndarray) and cells.ndim == 1:
+            for half in np.array(cells, np.float64).view(np.uint32).reshape(-1, 2).T:
+                keys = extend(keys, half)
+        else:
+            keys = extend(keys, hash_cells(cells))
+    return keys
 
 
 def extend(keys: Keys, cells: NDArray[np.uint32]) -> Keys:

@@ -153,11 +153,21 @@ def test_units_are_numbered_across_batches_and_spellings(store):
 
 def test_withdrawing_deletes_the_rows(store, tmp_path):
     dataset = add(store, sensors(0), "north")
+    assert list(tmp_path.rglob("*.rows"))
     store.withdraw("north")
     assert store.get(dataset.id).withdrawn
-    assert not list(tmp_path.rglob("*.arrow"))
+    assert not list(tmp_path.rglob("*.rows"))
     with pytest.raises(NotFoundError):
         store.snapshot(dataset.id, 0, 1, [])
+
+
+def test_a_batch_of_many_blocks_comes_back_whole(store, tmp_path):
+    frame = sensors(0, 5_000).assign(text=[f"belt {n} tore " * 80 + "." for n in range(5_000)])
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    dataset, _ = store.add(tmp_path / "a.csv", LIMIT)
+    rows = store.snapshot(dataset.id, 0, 1, dataset.manifest.columns).rows
+    for name in ["Type", "a", "text"]:
+        assert rows[name].tolist() == frame[name].tolist()
 
 
 def test_a_private_column_is_neither_stored_nor_given(store, tmp_path):

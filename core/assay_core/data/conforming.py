@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from assay_core.data.arrow import distinct
 from assay_core.data.manifest import Column, Rows
 from assay_core.data.matching import UNCHANGED, Index, near, rescaling, unit_of
 from assay_core.data.names import label_key, label_text, split_unit
-from assay_core.data.numbers import NO_LABEL, distinct, parse, read_numbers
+from assay_core.data.numbers import NO_LABEL, parse, read_numbers
 from assay_core.data.table import Cells, Table, spell
 from assay_core.errors import InputError
 
-__all__ = ["conform", "label_key", "locate", "values_of"]
+__all__ = ["conform", "label_key"]
 
 Mask = NDArray[np.bool_]
 _SHEET_ERRORS = {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
@@ -87,7 +88,8 @@ def values_of(table: Table, source: Column, wanted: Column) -> tuple[NDArray[Any
     if wanted.type == "category":
         if source.type == "number" and rescaling(source, wanted) != UNCHANGED:
             cells = _rescale(read_numbers(table, source.name)[0], source, wanted).round(9)
-        return _labels(cells, source, wanted)
+        labels, codes, bad = coded_labels(cells, source, wanted)
+        return labels[codes], bad[codes]
     if wanted.type == "array":
         return _arrays(cells, source, wanted)
     values, bad = read_numbers(table, source.name)
@@ -136,8 +138,13 @@ def _arrays(cells: NDArray[Any], source: Column, wanted: Column) -> tuple[NDArra
     return _rescale(cells, source, wanted), infinite.any(axis=tuple(range(1, cells.ndim)))
 
 
-def _labels(cells: Cells, source: Column, wanted: Column) -> tuple[NDArray[Any], Mask]:
-    """A row's label depends on its own cell alone, so that no row can change another's."""
+def coded_labels(
+    cells: Cells, source: Column, wanted: Column
+) -> tuple[NDArray[Any], NDArray[np.intp], Mask]:
+    """The label of each different cell, each row's index among them, and which of them are bad.
+
+    A row's label depends on its own cell alone, so that no row can change another's.
+    """
     texts, codes = spellings(cells)
     declared = {label_key(label): label for label in (*source.categories, *wanted.categories)}
     missing = (NO_LABEL - declared.keys()) | set(map(label_key, source.missing))
@@ -147,7 +154,7 @@ def _labels(cells: Cells, source: Column, wanted: Column) -> tuple[NDArray[Any],
             label = declared.get(key) or label_text(text)
             bad[at] = key in _SHEET_ERRORS or len(label) > 200
             labels[at] = None if bad[at] else label
-    return labels[codes], bad[codes]
+    return labels, codes, bad
 
 
 def _texts(cells: Cells, source: Column) -> NDArray[Any]:

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 from pydantic import ValidationError
@@ -18,13 +17,13 @@ from assay_core.data.grids import DATE
 from assay_core.data.manifest import MAX_CLASSES, Column, ColumnType, Manifest, Role
 from assay_core.data.manifest_file import load_manifest, manifest_text, save_manifest
 from assay_core.data.names import fold, is_common_unit, label_key, role_by_name, split_unit, words
-from assay_core.data.numbers import NO_NUMBER, as_arrow, is_number, read_numbers, sample
+from assay_core.data.numbers import NO_NUMBER, is_number, read_numbers, sample
 from assay_core.data.table import Table, spell
 from assay_core.errors import InputError, describe
 
 __all__ = ["draft", "load_manifest", "manifest_text", "save_manifest"]
 
-_SAMPLE = 20_000
+_SAMPLE = 10_000
 
 
 def _any_of(text: str) -> frozenset[str]:
@@ -62,12 +61,7 @@ def draft(table: Table, name: str) -> Manifest:
 def _thinned(table: Table) -> Table:
     if len(table) <= _SAMPLE:
         return table
-    rows = np.sort(np.random.default_rng(0).choice(len(table), _SAMPLE, replace=False))
-    columns = {
-        name: cells.take(as_arrow(rows)) if not isinstance(cells, np.ndarray) else cells[rows]
-        for name, cells in table.columns.items()
-    }
-    return replace(table, columns=columns, lines=table.lines[rows])
+    return table.take(np.sort(np.random.default_rng(0).choice(len(table), _SAMPLE, replace=False)))
 
 
 def _texts(table: Table, name: str) -> list[str]:
@@ -152,7 +146,7 @@ def _of_words(table: Table, name: str, texts: list[str], role: Role) -> tuple[Co
         return "category", role
     if last in _TEXTS or (length >= 5 and (last not in _KINDS or len(spelt) > 50)):
         return "text", role
-    kinds = len(set(map(label_key, spelt)))
+    kinds = len(set(map(label_key, spelt[: 4 * MAX_CLASSES])))
     if kinds <= MAX_CLASSES and (rows < 20 or kinds <= 0.8 * rows):
         return "category", role
     return ("text", role) if length > 1 else ("category", "id" if role == "feature" else role)
@@ -178,20 +172,17 @@ def _check_header(table: Table) -> None:
         texts = _texts(table, name)
         if not texts or fold(name) in NO_NUMBER or name.startswith("Unnamed: "):
             continue
-        counts = Counter(map(label_key, sample(table.columns[name], 2_000)))
-        length = float(np.median([_length(text) for text in texts]))
-        form = re.sub(r"\d", "0", fold(name))
-        same_form = sum(re.sub(r"\d", "0", text) == form for text in texts)
         figures = sum(is_number(text) or bool(DATE.fullmatch(text)) for text in texts)
         common = " ".join(words(name)) in _TEXTS | _LABELS | _KINDS | {"id", "name"}
         if common or _mostly(figures, len(texts)):
             unlike += 2
-        elif (
-            label_key(name) in counts
-            or _length(name) >= 5 <= length
-            or 2 * same_form > len(texts)
-            or "@" in name
-        ):
+            continue
+        counts = Counter(map(label_key, sample(table.columns[name], 2_000)))
+        length = float(np.median([_length(text) for text in texts]))
+        form = re.sub(r"\d", "0", fold(name))
+        same_form = 2 * sum(re.sub(r"\d", "0", text) == form for text in texts) > len(texts)
+        sentence = _length(name) >= 5 and length >= 5
+        if label_key(name) in counts or same_form or sentence or "@" in name:
             alike += 1
         elif (length >= 5 and _length(name) <= 3) or 2 * len(counts) <= counts.total():
             unlike += 1

@@ -17,8 +17,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
+from assay_core.data.arrow import as_arrow, as_mask, as_numpy
 from assay_core.data.names import fold, is_common_unit, split_unit
-from assay_core.data.numbers import as_arrow, as_mask, as_numpy, is_number, parse
+from assay_core.data.numbers import is_number, parse
 from assay_core.data.table import Cells, Table, check_width, clean_names, spell
 from assay_core.errors import InputError
 
@@ -48,8 +49,8 @@ def read_delimited(source: str, content: bytes) -> Table:
     width = max(widths, key=widths.__getitem__, default=len(header.cells))
     check_width(source, width - 1)
     above = lines[header.end - 1]
-    skipped = sum(map(len, content[: 2 * MAX_ROW_BYTES].splitlines(keepends=True)[:above]))
-    columns, starts, uneven = _parse_body(source, content, skipped, separator, width)
+    *_, last = islice(re.finditer(rb"\r\n?|\n|\Z", content), above)
+    columns, starts, uneven = _parse_body(source, content, last.end(), separator, width)
     table = _assemble(source, header, columns, starts + above, [n + above for n in uneven])
     return replace(table, separator=separator)
 

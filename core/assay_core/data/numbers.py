@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from assay_core.data.arrow import as_arrow, as_mask, as_numpy, distinct
 from assay_core.data.names import fold
 from assay_core.data.table import Cells, Table
 from assay_core.errors import InputError
@@ -32,6 +33,8 @@ def parse(text: str, decimal: str = ".") -> float | None:
     """The number, NaN where it is missing, or None where `text` is something else."""
     if len(text) > 80:
         return None
+    if decimal == "." and _PLAIN_NUMBER.fullmatch(text):
+        return float(text)
     text = fold(text).replace("−", "-")
     if text in NO_NUMBER:
         return math.nan
@@ -124,39 +127,8 @@ def _decimal_mark(table: Table, name: str) -> str:
 def _evident_mark(texts: Iterable[str]) -> str | None:
     votes: Counter[str] = Counter()
     for text in texts:
-        if "," in text or "." in text:
+        if len(text) < 40 and ("," in text or "." in text):
             fitting = [mark for mark in ".," if parse(text, mark) is not None]
             if len(fitting) == 1:
                 votes[fitting[0]] += 1
     return votes.most_common(1)[0][0] if votes else None
-
-
-def distinct(cells: Cells) -> tuple[list[str], NDArray[np.intp]]:
-    """A string column's different values, and each row's index among them, or -1 if it is empty."""
-    encoded = cells.dictionary_encode()
-    chunks = encoded.chunks if isinstance(encoded, pa.ChunkedArray) else [encoded]
-    if not chunks:
-        return [], np.zeros(0, np.intp)
-    codes = [as_numpy(chunk.indices, np.int32, -1) for chunk in chunks]
-    return chunks[-1].dictionary.to_pylist(), np.concatenate(codes, dtype=np.intp)
-
-
-# Arrow's own conversions import pandas, which takes longer than a small prediction does.
-
-
-def as_numpy(array: Any, dtype: type[np.generic], null: float) -> NDArray[Any]:
-    if len(array) == 0:
-        return np.zeros(0, dtype)
-    values = np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[array.offset :]
-    return np.where(as_mask(array.is_valid()), values, null) if array.null_count else values
-
-
-def as_mask(flags: Any) -> NDArray[np.bool_]:
-    """An Arrow array of booleans, with False for null."""
-    chunks = flags.chunks if isinstance(flags, pa.ChunkedArray) else [flags]
-    parts = [as_numpy(chunk.cast(pa.uint8()), np.uint8, 0) for chunk in chunks]
-    return np.concatenate([np.zeros(0, np.uint8), *parts]).astype(bool)
-
-
-def as_arrow(rows: NDArray[np.int64]) -> Any:
-    return pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)])

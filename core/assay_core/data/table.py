@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from assay_core.data.arrow import as_arrow
 from assay_core.data.manifest import MAX_ARRAY_VALUES, MAX_COLUMNS
 from assay_core.data.names import fold
 from assay_core.errors import InputError, LimitError
 
-MAX_BYTES = 4 * 2**30
+MAX_BYTES = 2 * 2**30
 """The most that a file may hold, once it is unpacked."""
 MAX_UPLOAD_BYTES = 256 * 2**20
 """The same, for a file that came over the network."""
@@ -47,6 +48,13 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.lines)
+
+    def take(self, rows: NDArray[np.int64]) -> Table:
+        columns = {
+            name: cells[rows] if isinstance(cells, np.ndarray) else cells.take(as_arrow(rows))
+            for name, cells in self.columns.items()
+        }
+        return replace(self, columns=columns, lines=self.lines[rows])
 
     def where(self, row: int) -> str:
         return f"{self.source}, {self.place} {self.lines[row]}"
@@ -162,7 +170,7 @@ def _cells(where: str, values: Any) -> Cells:
         if values.ndim > 1:
             return _array(where, values)
         if values.dtype.kind in "iuf":
-            return values
+            return values.astype(values.dtype.newbyteorder("="), copy=False)
         values = (values.astype(str) if values.dtype.kind in "mM" else values).tolist()
     kinds = set(map(type, values)) - {type(None)}
     if kinds & {list, tuple, np.ndarray}:
