@@ -152,6 +152,8 @@ abstract contract Members is Ownable2Step, Signatures {
         revert AdminRequired();
     }
 
+    // Ownable calls it, which slither does not see.
+    // slither-disable-next-line dead-code
     function _transferOwnership(address admin) internal override {
         super._transferOwnership(admin);
         emit AdminChanged(admin, clock());

@@ -45,7 +45,7 @@ class Gate:
     def answer(self, request: object) -> dict[str, Any]:
         """The JSON-RPC reply to one request."""
         fields = request if isinstance(request, dict) else {}
-        reply = {"jsonrpc": "2.0", "id": fields.get("id")}
+        reply = {"jsonrpc": "2.0", "id": id_of(request)}
         method, params = fields.get("method"), fields.get("params", [])
         try:
             if not isinstance(method, str) or not isinstance(params, list):
@@ -148,6 +148,11 @@ class Gate:
     def _require_admin(self, sender: str) -> None:
         if sender.lower() != self._admin:
             raise RefusedError("not_admin", f"Only the admin, {self._admin}, creates contracts.")
+
+
+def id_of(request: object) -> str | int | None:
+    number = request.get("id") if isinstance(request, dict) else None
+    return number if isinstance(number, str | int) else None
 
 
 def failure(error: AssayError) -> dict[str, Any]:

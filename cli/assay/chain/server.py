@@ -22,7 +22,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from assay.chain.gate import Gate, failure
+from assay.chain.gate import Gate, failure, id_of
 from assay.chain.ledger import SNAPSHOT_EVERY, Ledger
 from assay_core.disk import sole_process
 from assay_core.errors import AssayError, InputError, LimitError, UnavailableError
@@ -108,8 +108,7 @@ class _Endpoints:
         for request in content:
             if size > MAX_BATCH_REPLY:
                 error = LimitError("too_large", "The replies are too large. Send smaller batches.")
-                number = request.get("id") if isinstance(request, dict) else None
-                replies.append(json.dumps({**failure(error), "id": number}))
+                replies.append(json.dumps({**failure(error), "id": id_of(request)}))
                 continue
             replies.append(json.dumps(self._gate.answer(request)))
             size += len(replies[-1])
