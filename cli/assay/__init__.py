@@ -1,1 +1,26 @@
-"""The `assay` command, the testbed and the chain gate."""
+"""The `assay` command, the testbed and the chain gate. Programs use `from assay import Client`."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from assay_core.errors import AssayError
+    from assay_core.learning.model import Model
+    from assay_requester.client import Client
+
+__all__ = ["AssayError", "Client", "Model"]
+
+_MODULES = {
+    "AssayError": "assay_core.errors",
+    "Client": "assay_requester.client",
+    "Model": "assay_core.learning.model",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that the command starts quickly."""
+    if name not in _MODULES:
+        raise AttributeError(name)
+    return getattr(import_module(_MODULES[name]), name)

@@ -9,22 +9,33 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")
+_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
 
 
 def emit(document: Any, as_json: bool, show: Callable[[Any], None]) -> None:
     """Print `document` as JSON, or pass it to `show` to be printed for people."""
     if as_json:
-        print(json.dumps(document, allow_nan=False))
+        print(json.dumps(document, allow_nan=False), flush=True)
     else:
         show(document)
 
 
 def say(text: str = "") -> None:
-    print(_plain(text))
+    print(_plain(text), flush=True)
 
 
 def progress(text: str) -> None:
     print(_plain(text), file=sys.stderr, flush=True)
+
+
+def log_to_stderr() -> None:
+    """For a member that serves. Its log names requests and jobs, and holds no data."""
+    import logging
+
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    for chatty in ("httpx", "uvicorn", "websockets"):
+        logging.getLogger(chatty).setLevel(logging.WARNING)
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -50,3 +61,10 @@ def _cell(value: object) -> str:
 def _plain(text: str) -> str:
     """Take out the characters that would drive a terminal."""
     return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text)
+
+
+def as_text_cell(value: object) -> object:
+    """A CSV cell that a spreadsheet does not run as a formula. A plain number stays as it is."""
+    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
+        return "'" + _plain(value)
+    return _plain(value) if isinstance(value, str) else value

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
-
-from pydantic import ValidationError
+from collections.abc import Sequence
+from typing import Any, ClassVar, Protocol
 
 
 class AssayError(Exception):
@@ -74,7 +73,11 @@ class UnavailableError(AssayError):
     status = 503
 
 
-def describe(error: ValidationError) -> str:
+class Invalid(Protocol):
+    def errors(self) -> Sequence[Any]: ...
+
+
+def describe(error: Invalid) -> str:
     """Name each wrong field and what is wrong with it, without repeating its value."""
     return "; ".join(
         ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]]))

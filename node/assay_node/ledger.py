@@ -9,7 +9,7 @@ from __future__ import annotations
 import secrets
 import sqlite3
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Literal
@@ -17,7 +17,7 @@ from typing import Literal
 from assay_core.disk import Database
 from assay_core.errors import ProtocolError, RefusedError
 from assay_core.frozen import Frozen, sha256
-from assay_core.privacy.accounting import FREE, Cost, epsilon_of
+from assay_core.privacy.accounting import Cost, epsilon_of
 from assay_core.privacy.steps import Step
 
 FORMAT = 1
@@ -41,7 +41,7 @@ SELECT coalesce(sum(iif(ended OR deadline < :now, spent_mu2, held_mu2)), 0),
 class Use(Frozen):
     """Why something leaves, for the owner's log and the quotas."""
 
-    kind: Literal["job", "profile", "cache hit", "download", "found on the chain"]
+    kind: Literal["job", "profile", "cache hit", "found on the chain"]
     dataset: str
     requester: str = ""
     token: str = ""
@@ -67,6 +67,10 @@ class Ledger:
     def spent(self, account: str) -> Cost:
         """What counts against an account now, live holds included."""
         return self._counted("JOIN holds ON job = id WHERE account = :a", a=account)
+
+    def used(self, account: str) -> Cost:
+        """What has left, without what live jobs still hold."""
+        return self._summed("spent", account)
 
     def spent_by(self, requester: str, dataset: str) -> Cost:
         return self._counted("WHERE requester = :r AND dataset = :d", r=requester, d=dataset)
@@ -95,14 +99,17 @@ class Ledger:
             )
             db.executemany("INSERT INTO holds VALUES (?, ?)", [(a, job) for a in limits])
 
-    def raise_to(self, account: str, dataset: str, floor: Cost) -> None:
-        """Record spending that this disk does not know of, as after restoring an old backup."""
+    def raise_to(self, accounts: Sequence[str], dataset: str, floor: Cost) -> bool:
+        """Record spending that no job here can explain, as after restoring an old backup."""
         with self._db.transaction() as db:
-            if (missing := floor - self.spent(account)) != FREE:
-                job = secrets.token_hex(32)
+            if any(floor.within(self._summed("held", account)) for account in accounts):
+                return False
+            for account in accounts:
+                job, missing = secrets.token_hex(32), floor - self.used(account)
                 self.hold(job, Use(kind="found on the chain", dataset=dataset), missing, {}, 0)
                 db.execute("INSERT INTO holds VALUES (?, ?)", [account, job])
                 self._spend(db, job, missing)
+        return True
 
     def released(self, job: str, number: int, context: str | None = None) -> bytes | None:
         """The bytes that this step already released, if it did and the job is still live."""
@@ -198,6 +205,15 @@ class Ledger:
     def _counted(self, where: str, **values: str) -> Cost:
         with self._db.transaction() as db:
             return _cost(db.execute(_COUNTED + where, {"now": time.time(), **values}).fetchone())
+
+    def _summed(self, what: Literal["held", "spent"], account: str) -> Cost:
+        with self._db.transaction() as db:
+            sums = db.execute(
+                f"SELECT coalesce(sum({what}_mu2), 0), coalesce(sum({what}_delta), 0)"
+                " FROM jobs JOIN holds ON job = id WHERE account = ?",
+                [account],
+            )
+            return _cost(sums.fetchone())
 
     @staticmethod
     def _spend(db: sqlite3.Connection, job: str, spent: Cost) -> None:

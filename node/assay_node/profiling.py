@@ -2,11 +2,61 @@
 
 from __future__ import annotations
 
+import logging
+import math
 from itertools import count
 
+from assay_core import profiles
+from assay_core.disk import write_atomically
+from assay_core.errors import RefusedError
 from assay_core.learning.learner import Asking, Result
+from assay_core.privacy.accounting import cost_of
+from assay_core.privacy.steps import Examples
+from assay_core.profiles import Listing, Profile
 from assay_core.protocol.calls import Released
+from assay_node.datasets import Dataset
 from assay_node.door import Door
+from assay_node.ledger import Use
+from assay_node.site import Site, limits
+
+log = logging.getLogger(__name__)
+
+
+def listing_of(site: Site, dataset: Dataset, version: int) -> Listing:
+    parts = []
+    if profiles.needs_release(dataset.manifest):
+        parts = [part for batch in range(version) if (part := _profile(site, dataset, batch))]
+    return Listing(
+        dataset=dataset.id,
+        version=version,
+        manifest=dataset.manifest,
+        profile=profiles.merge(parts) if parts else None,
+    )
+
+
+def _profile(site: Site, dataset: Dataset, batch: int) -> Profile | None:
+    """One batch's profile, made once. It costs ε = 1, or a tenth of a small budget."""
+    job = f"profile-{dataset.id}-{batch}"
+    path = site.folder / "profiles" / f"{job}.json"
+    if not path.exists():
+        cost = cost_of(1.0)
+        cost -= cost.share(1.0) - dataset.batches[batch].limit.share(0.1)
+        accounts = limits(dataset, 0 if dataset.units_span_batches else batch, batch + 1)
+        use = Use(kind="profile", dataset=dataset.manifest.name)
+        try:
+            site.ledger.hold(job, use, cost, accounts, math.inf)
+        except RefusedError as error:
+            log.warning("No profile is made: %s", error)
+            write_atomically(path, b"")
+            return None
+        columns = profiles.profile_columns(dataset.manifest)
+        snapshot = site.datasets.snapshot(dataset.id, batch, batch + 1, columns)
+        door = Door(site.ledger, job, Examples(snapshot.rows), snapshot.units, held_out=0)
+        made = answer_alone(profiles.profile(dataset.manifest, cost), door)
+        write_atomically(path, made.model_dump_json().encode())
+        site.ledger.end(job)
+    content = path.read_bytes()
+    return Profile.model_validate_json(content) if content else None
 
 
 def answer_alone(asking: Asking[Result], door: Door) -> Result:

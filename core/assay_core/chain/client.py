@@ -31,12 +31,14 @@ from assay_core.chain.records import (
 from assay_core.chain.rpc import Call, Rpc, result_of
 from assay_core.chain.sender import Sender
 from assay_core.chain.signing import Key, struct_hash
+from assay_core.chain.transactions import true_sender
 from assay_core.errors import InputError, ProtocolError, UnavailableError
 from assay_core.frozen import Address, Hash, Hex
 from assay_core.privacy.accounting import Cost
 
 LOG_RANGE = 1000
 """The most chain blocks in one `eth_getLogs`."""
+_BATCH = 50
 _STATES: tuple[JobState, ...] = get_args(JobState)
 
 
@@ -193,6 +195,22 @@ class Chain:
             found += filter(None, map(abi.decode_event, logs))
             start = end + 1
         return found, start
+
+    def events_of(self, *transactions: str) -> list[Event]:
+        """The contract's events in these transactions, without reading the rest of history."""
+        receipts = self._ask(*(("eth_getTransactionReceipt", [sent]) for sent in transactions))
+        logs = (log for receipt in receipts if receipt for log in receipt["logs"])
+        own = (log for log in logs if log["address"].lower() == self.deployment.contract)
+        return list(filter(None, map(abi.decode_event, own)))
+
+    def senders(self, transactions: Sequence[str]) -> dict[str, Address | None]:
+        """Who signed each transaction, or None where its signature does not hold."""
+        found: list[Any] = []
+        for start in range(0, len(transactions), _BATCH):
+            part = transactions[start : start + _BATCH]
+            found += self._ask(*(("eth_getTransactionByHash", [sent]) for sent in part))
+        signed = (true_sender(transaction, self.deployment.chain_id) for transaction in found)
+        return dict(zip(transactions, signed, strict=True))
 
     def history(self) -> History:
         """The state as of now. What it returns never changes, so any thread may read it."""

@@ -13,9 +13,6 @@ from assay_core.privacy.accounting import Cost
 from assay_core.privacy.steps import Examples, Outer, Sum
 from assay_core.protocol.calls import Released
 
-SCORE_UNIT = 10**6
-"""A block holds MAE^u in millionths."""
-
 
 def scoring(name: str, models: Sequence[Model], cost: Cost) -> Sum:
     """Each model's error on a member's rows. Centring errors on ½ halves the sensitivity."""

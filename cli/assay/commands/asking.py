@@ -1,0 +1,157 @@
+"""`assay search` and `assay ask`."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from typer import Option
+
+from assay.options import HOME, Home, Json
+from assay.output import emit, progress, say, table
+
+_SHOWN_PREDICTIONS = 10
+
+
+def search(
+    text: Annotated[str, typer.Argument(help="A phrase. Without one, all data sets.")] = "",
+    like: Annotated[Path | None, Option(help="Find data sets that resemble this file.")] = None,
+    limit: Annotated[int, Option(min=1, max=1_000)] = 10,
+    home: Home = HOME,
+    as_json: Json = False,
+) -> None:
+    """Find data sets, and say why each matches."""
+    from assay_requester.client import Client
+
+    found = Client.from_home(home).search(text, like, limit)
+    rows = [(d["name"], d["provider"], d["score"], "; ".join(d["why"])) for d in found]
+    emit(
+        {"datasets": found},
+        as_json,
+        lambda _: (
+            table(["data set", "provider", "score", "why"], rows) if rows else say("No match.")
+        ),
+    )
+
+
+def ask(
+    target: Annotated[str, Option(metavar="COLUMN", help="The column to predict.")],
+    about: Annotated[str | None, Option(help="What kind of data is wanted.")] = None,
+    purpose: Annotated[str | None, Option(help="Why. It stands on the chain.")] = None,
+    epsilon: Annotated[float, Option(help="The privacy cost to each data set.")] = 1.0,
+    model: Literal["auto", "linear", "graph", "mlp", "cnn"] = "auto",
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say what would happen. Free.")] = False,
+    feature: Annotated[list[str] | None, Option(help="An input. Repeat for each.")] = None,
+    exclude: Annotated[list[str] | None, Option(help="A column to leave out.")] = None,
+    label: Annotated[list[str] | None, Option(help="A class. Repeat for each.")] = None,
+    rounds: Annotated[int | None, Option(help="By default, the model's own choice.")] = None,
+    queries: Annotated[Path | None, Option(help="Rows to answer. They stay here.")] = None,
+    validation: Annotated[
+        Path | None, Option(help="Labelled rows for the defence. The providers see them.")
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="MODEL", help="Save the model here.")] = None,
+    target_quality: Annotated[
+        float | None, Option(help="Stop at this MAE, or for classes this accuracy.")
+    ] = None,
+    mechanism: Literal["gaussian", "laplace"] = "gaussian",
+    max_providers: Annotated[int | None, Option(help="The most providers to train with.")] = None,
+    pick: Annotated[Literal["relevance", "random"], Option(help="Which ones.")] = "relevance",
+    timeout: Annotated[int | None, Option(help="Seconds until the request fails.")] = None,
+    home: Home = HOME,
+    as_json: Json = False,
+) -> None:
+    """Have the owners train a model, check it against the chain, and answer the queries."""
+    from assay_core.errors import InputError
+    from assay_requester.client import Client, RequestError
+
+    if out and (out.is_dir() or not os.access(out.absolute().parent, os.W_OK)):
+        raise InputError("file_error", f"The model cannot be saved as {out}. Choose another path.")
+    given = {
+        "about": about,
+        "purpose": purpose,
+        "epsilon": epsilon,
+        "model": model,
+        "features": feature,
+        "exclude": exclude,
+        "labels": label,
+        "rounds": rounds,
+        "queries": queries,
+        "validation": validation,
+        "target_quality": target_quality,
+        "mechanism": mechanism,
+        "max_providers": max_providers,
+        "pick": pick,
+        "timeout": timeout,
+    }
+    options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    client = Client.from_home(home)
+    if dry_run:
+        return emit(
+            client.preview(target, **options).model_dump(mode="json"), as_json, _show_preview
+        )
+    try:
+        answer = client.ask(target, on_progress=progress, **options)
+    except RequestError as error:
+        progress(f"Error ({error.code}): {error}")
+        emit(error.result.model_dump(mode="json"), as_json, lambda _: None)
+        raise typer.Exit(1) from None
+    if out:
+        answer.model.save(out)
+    return emit(answer.document(), as_json, show_result)
+
+
+def show_result(result: dict[str, Any]) -> None:
+    cost = "from the cache, at no cost" if result["cached"] else f"{result['mode']} mode"
+    say(f"{result['target']} at ε = {result['epsilon']:g}, δ = {result['delta']:g} ({cost})")
+    _show_columns(result)
+    table(
+        ["provider", "data set", "MAE^u", "rounds", "credit", ""],
+        [
+            (
+                *(p["name"], p["dataset"], p["mae"], p["rounds"], p["credit"]),
+                "expelled" if p["expelled"] else "leader" * (p["name"] == result["leader"]),
+            )
+            for p in result["providers"]
+        ],
+    )
+    _show_passed_over(result)
+    if result["quality"]:
+        say(result["quality"]["summary"])
+    say(f"Verified: block {result['block']['number']} commits to {result['model']['sha256']}")
+    if predictions := result["predictions"]:
+        first = (
+            f"{p:.6g}" if isinstance(p, float) else p for p in predictions[:_SHOWN_PREDICTIONS]
+        )
+        more = len(predictions) - _SHOWN_PREDICTIONS
+        say(
+            f"Predictions: {' | '.join(first)}"
+            + f" and {more:,} more (--json has all)" * (more > 0)
+        )
+
+
+def _show_preview(preview: dict[str, Any]) -> None:
+    names = ", ".join(f"{c['name']} ({c['provider']})" for c in preview["joining"])
+    say(f"Would join: {names or 'nobody'}")
+    _show_passed_over(preview)
+    say(f"Target: {preview['target']}")
+    _show_columns(preview)
+    if preview["cached"]:
+        say("Cost: nothing. The cache holds the answer.")
+    else:
+        say(f"Cost: ε = {preview['epsilon']:g} on each data set, in {preview['mode']} mode.")
+
+
+def _show_columns(document: dict[str, Any]) -> None:
+    say(f"Features: {', '.join(document['features'])}")
+    for name, reason in document["unused"].items():
+        say(f"Not used: {name}: {reason}")
+
+
+def _show_passed_over(document: dict[str, Any]) -> None:
+    for other in document["passed_over"]:
+        say(f"Passed over: {other['name']} ({other['provider']}): {other['why_not']['detail']}")
+
+
+COMMANDS = (search, ask)

@@ -1,0 +1,94 @@
+"""`assay up`, `down`, `status` and `demo`."""
+
+from __future__ import annotations
+
+import signal
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from typer import Option
+
+from assay.options import HOME, Home, Json
+from assay.output import emit, progress, say, table
+
+
+def up(
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(help="A provider for each. Without any, this home's network starts again."),
+    ] = None,
+    detach: Annotated[bool, Option("--detach", help="Return once the network is ready.")] = False,
+    port: Annotated[
+        int, Option(min=0, max=65_535, help="The first supernode's; 0 for any.")
+    ] = 8000,
+    supernodes: Annotated[int, Option(min=1, max=16)] = 2,
+    budget: Annotated[
+        float, Option(min=0.01, max=1_000, help="Each new data set's lifetime ε.")
+    ] = 8.0,
+    trust: Annotated[
+        Literal["nobody", "majority"], Option(help="`majority` lets new providers go sealed.")
+    ] = "nobody",
+    home: Home = HOME,
+    as_json: Json = False,
+) -> None:
+    """Start a testbed on this machine: a chain, supernodes, and a provider for each file."""
+    from assay.testbed import control, provisioning
+    from assay.testbed.layout import Layout
+
+    if files:
+        layout = provisioning.lay_out(home, port, supernodes)
+        layout = provisioning.add_providers(home, layout, files, budget, trust)
+    else:
+        layout = Layout.load(home)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    progress(f"Starting {len(layout.places)} processes")
+    emit(control.up(home, layout), as_json, _show_network)
+    if not detach:
+        progress("Press Ctrl-C to stop the network. Its history is kept.")
+        try:
+            signal.pause()
+        except KeyboardInterrupt:
+            control.down(home)
+
+
+def down(home: Home = HOME, as_json: Json = False) -> None:
+    """Stop this home's testbed. Its history is kept."""
+    from assay.testbed import control
+
+    control.down(home)
+    emit({"processes": control.status(home)}, as_json, lambda _: say("The network is down."))
+
+
+def status(home: Home = HOME, as_json: Json = False) -> None:
+    """List the testbed's processes."""
+    from assay.testbed import control
+
+    found = control.status(home)
+    rows = [(p["role"], p["name"], p["pid"], "alive" if p["alive"] else "stopped") for p in found]
+    emit({"processes": found}, as_json, lambda _: table(["role", "name", "pid", ""], rows))
+
+
+def demo(
+    home: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep the network's history here.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Start a network on real data, ask, audit and stop."""
+    from assay.demo import run
+
+    document = run(home, quiet=as_json)
+    emit(document, as_json, lambda _: None)
+    if not document["ok"]:
+        raise typer.Exit(1)
+
+
+def _show_network(network: dict[str, Any]) -> None:
+    say(f"Providers: {', '.join(network['providers'])}")
+    say(f"Console:   {network['url']}")
+    say(f"Chain:     {network['rpc']}")
+    say(f"Token:     {network['token']}")
+
+
+COMMANDS = (demo, up, down, status)

@@ -1,0 +1,80 @@
+"""`assay demo`: the life of a request, on real data and with real processes."""
+
+from __future__ import annotations
+
+import signal
+import sys
+import tempfile
+from contextlib import ExitStack, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from assay import demo_data
+from assay.commands.asking import show_result
+from assay.commands.auditing import budgets, show_budgets
+from assay.output import say, table
+from assay.testbed import control, provisioning
+from assay_requester.client import Client
+
+_ABOUT = "electrical output of a power plant"
+
+
+def run(home: Path | None, quiet: bool) -> dict[str, Any]:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with ExitStack() as stack:
+        if quiet:
+            stack.enter_context(redirect_stdout(sys.stderr))
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="assay-demo-")))
+        home = home or scratch / "home"
+        files, held_out = demo_data.write_files(scratch / "files")
+        say(f"1. Starting a chain, two supernodes and {len(files)} providers\n{demo_data.CREDIT}")
+        layout = provisioning.lay_out(home, port=0, supernodes=2)
+        control.up(home, provisioning.add_providers(home, layout, files, 8.0, "nobody"))
+        stack.callback(control.down, home)
+        return _tour(home, pd.read_csv(held_out))
+
+
+def _tour(home: Path, held_out: pd.DataFrame) -> dict[str, Any]:
+    client, truth = Client.from_home(home), held_out.pop(demo_data.TARGET)
+    say(f"\n2. Searching for {_ABOUT!r}")
+    hits = client.search(_ABOUT)
+    table(
+        ["data set", "score", "why"], [(d["name"], d["score"], "; ".join(d["why"])) for d in hits]
+    )
+
+    say(f"\n3. Asking for the power output of {len(held_out):,} hours that no provider holds")
+    question: dict[str, Any] = {
+        "about": _ABOUT,
+        "purpose": "dispatch planning",
+        "queries": held_out,
+    }
+    answer = client.ask(demo_data.TARGET, on_progress=lambda line: say(f"   {line}"), **question)
+    show_result(answer.document())
+    error = float((truth - pd.Series(answer.predictions)).abs().mean())
+    constant = float((truth - truth.median()).abs().mean())
+    say(f"MAE on those hours: {error:.2f} MW. The best constant: {constant:.2f} MW.")
+
+    say("\n4. The budgets")
+    show_budgets(before := budgets(home))
+
+    say("\n5. Asking again")
+    again = client.ask(demo_data.TARGET, on_progress=lambda line: say(f"   {line}"), **question)
+    free = again.cached and budgets(home) == before
+    say("A cache hit: the budgets have not moved." if free else "It was not a free cache hit.")
+
+    say("\n6. Auditing the chain, and replaying the transcript")
+    audit = client.audit(replay=True)
+    for problem in audit.problems:
+        say(f"Problem ({problem.code}): {problem.detail}")
+    if not audit.problems:
+        say("The audit is clean: every signature, budget, election and model checks out.")
+    return {
+        "ok": free and not audit.problems,
+        "result": answer.result.model_dump(mode="json"),
+        "mae": error,
+        "cache_hit": free,
+        "budgets": before["datasets"],
+        "problems": [problem.model_dump() for problem in audit.problems],
+    }

@@ -1,0 +1,64 @@
+"""Starts members of one role: it imports their code once, and then forks a process for each.
+
+Ten providers thus start as quickly as one. No key or data is read before the fork.
+"""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+
+from assay.output import log_to_stderr, progress
+from assay.testbed import processes
+from assay.testbed.layout import HOST, Place
+from assay_core.errors import AssayError
+from assay_core.home import Home
+
+_PRELOADED = ("assay_core.learning.gradients", "eth_keyfile", "dp_accounting", "scipy.sparse")
+
+
+def launch(home: Path, places: list[Place]) -> None:
+    serve = _server(home, places[0])
+    gc.freeze()
+    for place in places:
+        folder = place.folder(home)
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        log = os.open(folder / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        if (pid := os.fork()) == 0:
+            os.setsid()
+            os.dup2(log, 1)
+            os.dup2(log, 2)
+            log_to_stderr()
+            try:
+                return serve(place)
+            except AssayError as error:
+                progress(f"Error ({error.code}): {error}")
+                sys.exit(1)
+        os.close(log)
+        processes.record(folder, pid)
+    os._exit(0)  # Unloading torch would take longer than all of the above.
+
+
+def _server(home: Path, first: Place) -> Callable[[Place], None]:
+    if first.role == "chain":
+        from assay.chain.server import serve as serve_chain
+
+        return lambda p: serve_chain(p.folder(home), Home(home / "admin").key.address, HOST, p.port)
+    if first.role == "supernode":
+        from assay_supernode.server import serve
+
+        import_module("dp_accounting")
+        return lambda p: serve(Home(p.folder(home)), HOST, p.port, p.url)
+    from assay_node.worker import run
+
+    for module in _PRELOADED:
+        import_module(module)
+    return lambda p: run(Home(p.folder(home)))
+
+
+if __name__ == "__main__":
+    launch(Path(sys.argv[1]), [Place.model_validate_json(text) for text in sys.argv[2:]])

@@ -1,0 +1,137 @@
+"""Setting a testbed up: its members' folders, keys and data, and their admission on the chain."""
+
+from __future__ import annotations
+
+import shutil
+import socket
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Literal
+
+from assay.output import progress
+from assay.testbed.layout import HOST, Layout, Place, layout_file
+from assay_core.chain.client import deploy
+from assay_core.chain.records import MAX_TEXT, Role
+from assay_core.data.manifest import Manifest
+from assay_core.disk import write_atomically
+from assay_core.errors import AssayError, InputError, UnavailableError
+from assay_core.home import Home, Network
+from assay_core.privacy.accounting import budget_of, cost_of
+from assay_core.protocol.grants import grant_in, issue
+from assay_node.policy import ANY, Policy
+from assay_node.site import Site
+
+REQUESTER = "requester"
+_NO_LIMIT = 1_000.0
+_TOKEN_SECONDS = 365 * 24 * 3600
+
+Trust = Literal["nobody", "majority"]
+
+
+def lay_out(home: Path, port: int, supernodes: int) -> Layout:
+    """This home's layout, or a new one without providers."""
+    if layout_file(home).exists():
+        return Layout.load(home)
+    if Home(home).key_file.exists():
+        raise InputError("home_in_use", f"{home} is a member's home. Name another with --home.")
+    with ExitStack() as sockets:
+        ports = [_free(sockets, port + n if port else 0) for n in range(supernodes)]
+        chain = Place(role="chain", name="chain", port=_free(sockets, 0))
+    places = (
+        Place(role="supernode", name=f"supernode-{n}", port=p) for n, p in enumerate(ports, 1)
+    )
+    return Layout(places=(chain, *places))
+
+
+def add_providers(
+    home: Path, layout: Layout, files: Sequence[Path], budget: float, trust: Trust
+) -> Layout:
+    """A provider for each file. If any file is refused, no provider is added."""
+    places = [
+        Place(role="node", name=path.resolve().name if path.is_dir() else path.stem)
+        for path in files
+    ]
+    taken = {REQUESTER, *(place.name for place in layout.places if place.role != "node")}
+    for place, path in zip(places, files, strict=True):
+        if place.name in taken or len(place.name.encode()) > MAX_TEXT:
+            raise InputError(
+                "name_taken",
+                f"A provider is named after its file, and {place.name!r} is taken or too long. "
+                f"Rename {path}.",
+            )
+        taken.add(place.name)
+    new = [place for place in places if place not in layout.places]
+    try:
+        for place, path in zip(places, files, strict=True):
+            stock(place.folder(home), path, budget, trust)
+    except BaseException:
+        for place in new:  # They never ran, so they never released anything.
+            shutil.rmtree(place.folder(home), ignore_errors=True)
+        raise
+    return Layout(places=(*layout.places, *new))
+
+
+def stock(folder: Path, file: Path, budget: float, trust: Trust) -> None:
+    """Store a provider's file, with the manifest `FILE.toml` if it is there, and an open policy."""
+    from assay_core.data.manifest_file import load_manifest
+
+    site, beside = Site(folder), file.with_name(f"{file.name}.toml")
+    manifest: Manifest | None = load_manifest(beside) if beside.is_file() else None
+    _, report = site.datasets.add(file, budget_of(budget), manifest)
+    for finding in report.findings:
+        progress(f"{file}, {report.place} {', '.join(map(str, finding.lines))}: {finding.problem}")
+    if not site.policy_file.exists():
+        Policy(
+            requesters=(REQUESTER,),
+            purposes=(ANY,),
+            targets=(ANY,),
+            max_epsilon=_NO_LIMIT,
+            requester_quota=_NO_LIMIT,
+            trust=trust,
+        ).save(site.policy_file)
+
+
+def admit_all(home: Path, layout: Layout) -> Network:
+    """Deploy the contract once, and admit and connect whoever is new."""
+    admin, (gate,) = Home(home / "admin"), layout.of("chain")
+    if not admin.network_file.exists():
+        urls = tuple(place.url for place in layout.of("supernode"))
+        admin.join(Network(rpc=gate.url, deployment=deploy(gate.url, admin.key), supernodes=urls))
+    members: list[tuple[str, Path, tuple[Role, ...]]] = [
+        (REQUESTER, home, ("requester", "auditor"))
+    ]
+    members += [(p.name, p.folder(home), ("supernode",)) for p in layout.of("supernode")]
+    members += [(p.name, p.folder(home), ("provider",)) for p in layout.of("node")]
+    chain = admin.chain()
+    admitted = {member.name for member in chain.members()}
+    for name, folder, roles in members:
+        member = Home(folder)
+        if not member.network_file.exists():
+            member.join(admin.network)
+        if name not in admitted:
+            chain.admit(member.ensure_key().address, name, roles, organisation=name)
+    return admin.network
+
+
+def requester_token(home: Path) -> str:
+    """The requester's token. One that has ended, or is about to, is replaced."""
+    requester = Home(home)
+    requester.announce(chain := requester.chain())
+    with suppress(FileNotFoundError, AssayError):
+        grant = grant_in(token := requester.token_file.read_text().strip())
+        if grant.holder(chain) and grant.expiry > time.time() + _TOKEN_SECONDS / 12:
+            return token
+    token = issue(requester.key, chain.deployment, _TOKEN_SECONDS, cost_of(_NO_LIMIT))
+    write_atomically(requester.token_file, token.encode())
+    return token
+
+
+def _free(sockets: ExitStack, port: int) -> int:
+    try:
+        return int(sockets.enter_context(socket.create_server((HOST, port))).getsockname()[1])
+    except (OSError, OverflowError):
+        raise UnavailableError(
+            "port_in_use", f"Port {port} is not free. Choose another with --port, or 0 for any."
+        ) from None

@@ -1,0 +1,82 @@
+"""The part of a share record that only its parties and the auditors can read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+from assay_core.chain.signing import Key
+from assay_core.errors import ProtocolError
+from assay_core.frozen import Frozen
+
+_FORMAT = b"\x01"
+_ONCE = bytes(12)
+"""Every key here encrypts one message, so the nonce can be fixed."""
+_WRAPPED = 48
+
+
+class Details(Frozen):
+    target: str
+    features: tuple[str, ...]
+    model: str
+    epsilon: float
+
+
+def derive(secret: bytes, use: bytes) -> bytes:
+    return HKDF(SHA256(), length=32, salt=None, info=b"assay " + use).derive(secret)
+
+
+def exchange_key(key: Key) -> X25519PrivateKey:
+    """A member's X25519 key follows from its own, so there is one secret to keep."""
+    return X25519PrivateKey.from_private_bytes(derive(key.secret, b"exchange key"))
+
+
+def public_hex(private: X25519PrivateKey) -> str:
+    return private.public_key().public_bytes_raw().hex()
+
+
+def shared_secret(private: X25519PrivateKey, public: str) -> bytes:
+    try:
+        return private.exchange(X25519PublicKey.from_public_bytes(bytes.fromhex(public)))
+    except ValueError:
+        raise ProtocolError("bad_exchange_key", f"{public!r} is no X25519 key.") from None
+
+
+def encrypt(details: Details, seed: bytes, readers: Sequence[str]) -> str:
+    """Encrypt to each reader's exchange key.
+
+    The result depends only on the arguments, so every provider can check what it signs. `seed` is
+    secret, and is never used for other details.
+    """
+    sender = X25519PrivateKey.from_private_bytes(derive(seed, b"details sender"))
+    key = derive(seed, b"details key")
+    wrapped = b"".join(_wrapper(sender, reader).encrypt(_ONCE, key, None) for reader in readers)
+    body = ChaCha20Poly1305(key).encrypt(_ONCE, details.model_dump_json().encode(), None)
+    head = _FORMAT + sender.public_key().public_bytes_raw() + len(readers).to_bytes(2)
+    return (head + wrapped + body).hex()
+
+
+def decrypt(ciphertext: str, reader: Key) -> Details | None:
+    """The details, or None if they were not encrypted to `reader`."""
+    content = bytes.fromhex(ciphertext)
+    body = 35 + _WRAPPED * int.from_bytes(content[33:35])
+    if content[:1] != _FORMAT or body > len(content):
+        return None
+    wrapper = _wrapper(exchange_key(reader), content[1:33].hex())
+    for start in range(35, body, _WRAPPED):
+        try:
+            key = wrapper.decrypt(_ONCE, content[start : start + _WRAPPED], None)
+            plain = ChaCha20Poly1305(key).decrypt(_ONCE, content[body:], None)
+            return Details.model_validate_json(plain)
+        except (InvalidTag, ValueError):
+            continue
+    return None
+
+
+def _wrapper(private: X25519PrivateKey, public: str) -> ChaCha20Poly1305:
+    return ChaCha20Poly1305(derive(shared_secret(private, public), b"details wrapper"))

@@ -1,0 +1,98 @@
+"""A job: a task, who trains it, and at what cost. Its hash is its id on the chain."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from functools import cached_property
+
+from pydantic import Field
+
+from assay_core.chain.records import Member, Seat, Terms
+from assay_core.errors import ProtocolError, RefusedError
+from assay_core.frozen import NO_HASH, Frozen, Hash, Hex, canonical, sha256
+from assay_core.privacy.accounting import Cost
+from assay_core.protocol.details import Details, encrypt
+from assay_core.protocol.grants import Grant
+from assay_core.protocol.task import Task
+
+MAX_PROVIDERS = 128
+MAX_SKEW = 60
+"""Seconds by which two members' clocks may differ."""
+
+
+class Participant(Frozen):
+    seat: Seat
+    name: str
+    """The provider's."""
+
+
+class Job(Frozen):
+    nonce: Hash
+    """Random, so that nobody can guess the task from the id."""
+    task: Task
+    grant: Grant
+    purpose: str
+    participants: tuple[Participant, ...] = Field(min_length=1, max_length=MAX_PROVIDERS)
+    """The best matches first. The first 16 are the committee."""
+    salts: tuple[Hash, ...]
+    """One from each data set that fits, with a seat or not. They key the fingerprint."""
+    readers: tuple[Hex, ...]
+    """The exchange keys that the share record's details are encrypted to."""
+    sealed: bool = False
+    cost: Cost
+    source: Hash = NO_HASH
+    """For a cache hit, the job that made the model."""
+    expiry: int
+    """Until when the owners' consents hold."""
+    deadline: int
+
+    @cached_property
+    def id(self) -> str:
+        return self.digest()
+
+    def place_of(self, provider: str) -> int:
+        """A provider's seat number."""
+        for place, participant in enumerate(self.participants):
+            if participant.seat.provider == provider:
+                return place
+        raise ProtocolError("no_seat", f"{provider} has no seat in this job.")
+
+    @cached_property
+    def terms(self) -> Terms:
+        """What the chain is told, and what each owner signs as its consent."""
+        details = Details(
+            target=self.task.target.name,
+            features=tuple(column.name for column in self.task.features),
+            model=self.task.model,
+            epsilon=self.task.epsilon,
+        )
+        return Terms(
+            job=self.id,
+            requester=self.grant.requester,
+            purpose=self.purpose,
+            fingerprint=fingerprint(self.task, self.sealed, self.salts),
+            source=self.source,
+            cost=self.cost,
+            seats=tuple(participant.seat for participant in self.participants),
+            sealed=self.sealed,
+            deadline=self.deadline,
+            expiry=self.expiry,
+            details=encrypt(details, bytes.fromhex(self.nonce + self.id), self.readers),
+        )
+
+
+def fingerprint(task: Task, sealed: bool, salts: Iterable[str]) -> str:
+    """The cache's key. Each salt is an owner's keyed hash of the task and its data set's version."""
+    return sha256(canonical([task.digest(), sealed, sorted(salts)]))
+
+
+def readers(members: Iterable[Member], parties: Collection[str]) -> tuple[str, ...]:
+    """The exchange keys of a share record's parties and of all auditors."""
+    entitled = (m for m in members if m.active and (m.address in parties or "auditor" in m.roles))
+    return tuple(sorted({member.exchange_key for member in entitled if member.exchange_key}))
+
+
+def too_few(fewest: int, found: int) -> RefusedError:
+    return RefusedError(
+        "too_few_providers", f"The owner trains only among {fewest} providers, and {found} join."
+    )

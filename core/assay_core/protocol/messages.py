@@ -1,0 +1,165 @@
+"""What a supernode and a provider say to each other, over the link that the provider dialled.
+
+No message names a statistic, a noise level or a step: the provider works those out itself.
+"""
+
+from __future__ import annotations
+
+import time
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from assay_core.chain.records import Block, Seat, SignedSettlement, Statement
+from assay_core.errors import AssayError
+from assay_core.frozen import NO_HASH, Frozen, Hash, Hex, canonical, sha256
+from assay_core.profiles import Listing
+from assay_core.protocol.grants import Grant
+from assay_core.protocol.job import MAX_SKEW, Job
+from assay_core.protocol.task import Task
+from assay_core.protocol.transcript import Entry, Release
+
+LINK_PATH = "/v1/link"
+
+
+class Greeting(Frozen):
+    """Each side sends one with a nonce, then one with its signature over both nonces."""
+
+    nonce: Hash
+    expiry: int = Field(default_factory=lambda: int(time.time()) + MAX_SKEW, ge=0, lt=2**63)
+    signature: Hex = ""
+
+
+def link_statement(role: str, supernode: str, *greetings: Greeting) -> Statement:
+    """It names the supernode, so that one supernode cannot pass a provider's proof to another."""
+    content = sha256(canonical([supernode, *(greeting.nonce for greeting in greetings)]))
+    return Statement(kind=f"link {role}", job=NO_HASH, content=content, expiry=greetings[0].expiry)
+
+
+# A supernode's calls, each followed by the provider's reply.
+
+
+class Enquiry(Frozen):
+    """Would this data set take part? It commits to nothing and costs nothing."""
+
+    kind: Literal["enquiry"] = "enquiry"
+    dataset: Hash
+    task: Task
+    grant: Grant
+    purpose: str
+    preview: bool = False
+    """A preview does not trouble an owner who approves by hand."""
+
+
+class Offer(Frozen):
+    kind: Literal["offer"] = "offer"
+    seat: Seat
+    salt: Hash
+    sealed: bool
+    """Whether the owner accepts sealed mode."""
+    fewest: int
+    """The fewest providers that the owner trains with."""
+    shortfall: Refusal | None = None
+    """Why it cannot pay for a new job. It can still consent to a cache hit."""
+
+
+class Proposal(Frozen):
+    kind: Literal["proposal"] = "proposal"
+    job: Job
+
+
+class Consent(Frozen):
+    kind: Literal["consent"] = "consent"
+    signature: Hex
+
+
+class Advance(Frozen):
+    """The transcript from `start` on. The provider answers the step that follows from it."""
+
+    kind: Literal["advance"] = "advance"
+    id: Hash
+    start: int = Field(ge=0)
+    entries: tuple[Entry, ...]
+    job: Job | None = None
+    validation: bytes = b""
+    block: Block | None = None
+    """Once the transcript is complete: the block to vote on."""
+
+
+class Behind(Frozen):
+    """The provider has only this many entries, as after a restart."""
+
+    kind: Literal["behind"] = "behind"
+    entries: int = Field(ge=0)
+
+
+class Contribution(Frozen):
+    kind: Literal["contribution"] = "contribution"
+    release: Release
+
+
+class Vote(Frozen):
+    kind: Literal["vote"] = "vote"
+    signature: Hex
+
+
+class Settle(Frozen):
+    """End the job, and say what it spent."""
+
+    kind: Literal["settle"] = "settle"
+    id: Hash
+    dataset: Hash
+
+
+class Settled(Frozen):
+    kind: Literal["settled"] = "settled"
+    settlement: SignedSettlement
+
+
+class Lead(Frozen):
+    """You won the election: send the block."""
+
+    kind: Literal["lead"] = "lead"
+    job: Job
+    block: Block
+    votes: tuple[Hex, ...]
+    settlements: tuple[SignedSettlement, ...]
+
+
+class Led(Frozen):
+    kind: Literal["led"] = "led"
+
+
+class Refusal(Frozen):
+    kind: Literal["refusal"] = "refusal"
+    code: str = Field(pattern=r"^[a-z0-9_]{1,60}$")
+    message: str = Field(max_length=2_000)
+    passing: bool = False
+    """Whether asking again may help."""
+
+    @classmethod
+    def of(cls, error: AssayError) -> Refusal:
+        return cls(code=error.code, message=error.message[:2_000], passing=error.status == 503)
+
+
+class Presence(Frozen):
+    """What a provider offers. It sends this unasked, on connecting and after any change."""
+
+    kind: Literal["presence"] = "presence"
+    listings: tuple[Listing, ...]
+    encoder: Hash | None = None
+
+
+Question = Enquiry | Proposal | Advance | Settle | Lead
+Answer = Offer | Consent | Behind | Contribution | Vote | Settled | Led | Refusal | Presence
+
+
+class Down(Frozen):
+    number: int
+    body: Annotated[Question, Field(discriminator="kind")]
+
+
+class Up(Frozen):
+    number: int
+    """The call that this answers."""
+    body: Annotated[Answer, Field(discriminator="kind")]

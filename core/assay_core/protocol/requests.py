@@ -1,0 +1,148 @@
+"""The REST API's documents: a request, its preview and its result."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from assay_core.data.manifest import MAX_CLASSES, MAX_COLUMNS, Column, Name
+from assay_core.frozen import Address, Frozen, Hash
+from assay_core.privacy.accounting import DELTA
+from assay_core.protocol.task import Options
+
+MAX_QUERIES = 100_000
+MAX_VALIDATION_ROWS = 20_000
+MAX_PURPOSE_BYTES = 200
+
+State = Literal["queued", "running", "done", "failed", "cancelled"]
+Mode = Literal["open", "sealed"]
+Stage = Literal["retrieval", "cache", "opening", "training", "election", "block"]
+Records = list[dict[str, Any]]
+
+
+class Ask(Options):
+    """A request. Only `target` is required."""
+
+    target: Name = Field(description="The column to predict.")
+    about: str = Field("", max_length=2_000, description="What kind of data is wanted.")
+    purpose: str = Field("", description="Why. Owners see it, and it stands on the chain.")
+    features: tuple[Name, ...] = Field((), max_length=MAX_COLUMNS)
+    exclude: tuple[Name, ...] = Field((), max_length=MAX_COLUMNS)
+    labels: tuple[Name, ...] = Field(
+        (), max_length=MAX_CLASSES, description="Naming labels makes it a classification."
+    )
+    queries: Records | None = Field(None, max_length=MAX_QUERIES, description="Rows to answer.")
+    query_columns: tuple[Name, ...] = Field(
+        (), max_length=MAX_COLUMNS, description="The columns of queries that stay with the client."
+    )
+    validation: Records | None = Field(
+        None, max_length=MAX_VALIDATION_ROWS, description="Labelled rows. The committee sees them."
+    )
+    max_providers: int | None = Field(None, ge=1)
+    pick: Literal["relevance", "random"] = "relevance"
+    timeout: int = Field(3_600, ge=5, le=80_000, description="Seconds until the request fails.")
+
+    @field_validator("labels", mode="before")
+    @classmethod
+    def _numbers_are_labels(cls, labels: Any) -> Any:
+        if isinstance(labels, list | tuple):
+            return [str(label) if isinstance(label, int | float) else label for label in labels]
+        return labels
+
+    @field_validator("purpose")
+    @classmethod
+    def _fits_the_chain(cls, purpose: str) -> str:
+        if len(purpose.encode()) > MAX_PURPOSE_BYTES:
+            raise ValueError(f"it may take at most {MAX_PURPOSE_BYTES} bytes")
+        return purpose
+
+
+class Problem(Frozen):
+    code: str
+    detail: str
+
+
+class Candidate(Frozen):
+    name: str
+    provider: str
+    why_not: Problem | None = None
+
+
+class Preview(Frozen):
+    """What a request would do. Making one costs nothing."""
+
+    joining: tuple[Candidate, ...]
+    passed_over: tuple[Candidate, ...]
+    target: str
+    features: tuple[str, ...]
+    columns: tuple[Column, ...]
+    """The target and then the features, with their types and units."""
+    unused: dict[str, str]
+    """Each column that is no feature, and why."""
+    mode: Mode
+    cached: bool
+    epsilon: float
+    """What each joining data set would spend: nothing, if the cache holds the answer."""
+    delta: float = DELTA
+
+
+class Progress(Frozen):
+    time: float
+    stage: Stage
+    message: str
+    round: int = 0
+    rounds: int = 0
+
+
+class ProviderResult(Frozen):
+    name: str
+    address: Address
+    dataset: str
+    mae: float | None
+    """The election's MAE^u. Members of the committee have one, unless there is only one."""
+    rounds: int
+    credit: int
+    expelled: bool
+
+
+class ModelReference(Frozen):
+    sha256: Hash
+
+
+class BlockReference(Frozen):
+    number: int
+    transaction: str
+    opening: str
+    """The transaction that opened the block's job."""
+    share: str
+    """The transaction that wrote this request's share records: the opening, or the cache hit."""
+
+
+class Result(Frozen):
+    id: str
+    state: State
+    error: Problem | None = None
+    waiting_for: tuple[str, ...] = ()
+    progress: tuple[Progress, ...] = ()
+    job: Hash | None = None
+    cached: bool = False
+    mode: Mode | None = None
+    epsilon: float
+    """The model's guarantee. A cache hit spends none of it again."""
+    delta: float = DELTA
+    providers: tuple[ProviderResult, ...] = ()
+    passed_over: tuple[Candidate, ...] = ()
+    leader: str | None = None
+    target: str
+    features: tuple[str, ...] = ()
+    unused: dict[str, str] = Field(default_factory=dict)
+    quality: dict[str, Any] | None = None
+    model: ModelReference | None = None
+    block: BlockReference | None = None
+    predictions: list[Any] | None = None
+    probabilities: list[dict[str, float]] | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self.state not in ("queued", "running")

@@ -1,0 +1,174 @@
+"""Whether this provider takes part. It checks all of it itself, and believes no supernode."""
+
+from __future__ import annotations
+
+import hmac
+import time
+from dataclasses import dataclass
+
+from assay_core.chain.client import Chain
+from assay_core.chain.records import Seat
+from assay_core.chain.signing import Key
+from assay_core.data.matching import counterpart
+from assay_core.errors import ProtocolError, RefusedError, UnavailableError
+from assay_core.frozen import NO_HASH, canonical
+from assay_core.privacy.accounting import FREE, Cost, cost_of, epsilon_of
+from assay_core.protocol.grants import Grant
+from assay_core.protocol.job import MAX_SKEW, Job, readers, too_few
+from assay_core.protocol.messages import Consent, Enquiry, Offer, Refusal
+from assay_core.protocol.task import Task
+from assay_node.datasets import Dataset
+from assay_node.ledger import Use, exhausted
+from assay_node.policy import Policy
+from assay_node.site import Site, limits
+
+_LONGEST_JOB = 24 * 3600
+
+
+@dataclass(frozen=True)
+class _Case:
+    """A request that the policy allows."""
+
+    dataset: Dataset
+    policy: Policy
+    grant: Grant
+    use: Use
+    summary: dict[str, object]
+    chain_spent: tuple[Cost, ...]
+    """For each batch that the chain knows of."""
+
+
+class Consents:
+    def __init__(self, site: Site, chain: Chain, key: Key) -> None:
+        self._site, self._chain, self._key = site, chain, key
+
+    def offer(self, enquiry: Enquiry) -> Offer:
+        case = self._allowed(enquiry.dataset, enquiry.task, enquiry.grant, enquiry.purpose)
+        if case.policy.approve_by_hand:
+            self._site.approvals.require(case.summary, file=not enquiry.preview)
+        version = len(case.chain_spent)
+        # Older batches run out first. The job then uses the newer ones, unless they share units.
+        for first in range(1 if case.dataset.units_span_batches else version):
+            try:
+                self._check_room(case, first, version, enquiry.task.cost)
+            except RefusedError as error:
+                shortfall: Refusal | None = Refusal.of(error)
+            else:
+                shortfall = None
+                break
+        return Offer(
+            seat=Seat(
+                provider=self._key.address,
+                dataset=case.dataset.id,
+                first_batch=first,
+                version=version,
+            ),
+            salt=self._salt(enquiry.task, case.dataset.id, version),
+            sealed=case.policy.trust == "majority",
+            fewest=case.policy.min_providers,
+            shortfall=shortfall,
+        )
+
+    def consent(self, job: Job) -> Consent:
+        """Hold the job's cost on disk, and only then sign its terms."""
+        seat, ledger = job.participants[job.place_of(self._key.address)].seat, self._site.ledger
+        case = self._allowed(seat.dataset, job.task, job.grant, job.purpose)
+        self._check_terms(job, seat, case)
+        use = (
+            case.use if job.source == NO_HASH else case.use.model_copy(update={"kind": "cache hit"})
+        )
+        with ledger.transaction():
+            if not ledger.knows(job.id):
+                if job.source == NO_HASH:
+                    self._check_room(case, seat.first_batch, seat.version, job.cost)
+                if case.policy.approve_by_hand:
+                    self._site.approvals.require(case.summary, use=True)
+                accounts = limits(case.dataset, seat.first_batch, seat.version)
+                ledger.hold(
+                    job.id, use, job.cost, accounts if job.cost != FREE else {}, job.deadline
+                )
+        return Consent(signature=self._key.sign(self._chain.deployment, job.terms))
+
+    def _allowed(self, dataset_id: str, task: Task, grant: Grant, purpose: str) -> _Case:
+        requester, policy = grant.holder(self._chain), self._site.policy
+        if "requester" not in requester.roles:
+            raise RefusedError("not_a_requester", f"{requester.name} is no requester.")
+        dataset, state = self._site.datasets.get(dataset_id), self._chain.dataset(dataset_id)
+        if dataset.withdrawn:
+            raise RefusedError("withdrawn", f"{dataset.manifest.name} is withdrawn.")
+        if state is None:
+            raise UnavailableError("not_registered", f"{dataset.manifest.name} is not registered.")
+        target, *features = (
+            counterpart(dataset.manifest.columns, column).name
+            for column in (task.target, *task.features)
+        )
+        policy.check(requester.name, purpose, target, task.epsilon)
+        use = Use(
+            kind="job",
+            dataset=dataset.manifest.name,
+            requester=requester.name,
+            token=grant.id,
+            purpose=purpose,
+            target=target,
+        )
+        summary = use.model_dump(exclude={"kind", "token"}) | {
+            "features": features,
+            "epsilon": task.epsilon,
+        }
+        spent = tuple(budget.spent for budget in state.budgets[: dataset.version])
+        return _Case(dataset, policy, grant, use, summary, spent)
+
+    def _check_terms(self, job: Job, seat: Seat, case: _Case) -> None:
+        due = job.task.cost if job.source == NO_HASH else FREE
+        # The conversion from ε may differ in its last digit between machines.
+        if abs(job.cost.mu2 - due.mu2) > 1 + due.mu2 // 10**9 or job.cost.delta != due.delta:
+            raise ProtocolError(
+                "wrong_cost",
+                f"The job's noise is set for ε = {epsilon_of(job.cost):g}, "
+                f"but its task calls for {epsilon_of(due):g}.",
+            )
+        if not 0 <= seat.first_batch < seat.version <= len(case.chain_spent) or (
+            seat.first_batch and case.dataset.units_span_batches
+        ):
+            raise ProtocolError("wrong_batches", "The job names batches that were not offered.")
+        if self._salt(job.task, seat.dataset, seat.version) not in job.salts:
+            raise ProtocolError("wrong_fingerprint", "The fingerprint does not cover this task.")
+        if not -MAX_SKEW < job.expiry - time.time() <= job.deadline - time.time() < _LONGEST_JOB:
+            raise RefusedError(
+                "clock_skew", "The job's times do not fit this provider's clock. Check both clocks."
+            )
+        if self._chain.job_state(job.id) != "unknown":
+            raise RefusedError("consent_used", "A consent opens one job, once.")
+        if job.sealed and case.policy.trust != "majority":
+            raise RefusedError("sealed_refused", "The owner does not accept sealed mode.")
+        if len(job.participants) < case.policy.min_providers:
+            raise too_few(case.policy.min_providers, len(job.participants))
+        parties = {job.grant.requester, *(p.seat.provider for p in job.participants)}
+        if job.readers != readers(self._chain.members(), parties):
+            raise UnavailableError(
+                "wrong_readers", "The details are not encrypted to the parties and the auditors."
+            )
+
+    def _check_room(self, case: _Case, first: int, version: int, cost: Cost) -> None:
+        """The higher of the disk's figure and the chain's counts."""
+        ledger, name = self._site.ledger, case.dataset.manifest.name
+        for index in range(first, version):
+            batch, spent = case.dataset.batches[index], case.chain_spent[index]
+            for account in batch.accounts:
+                spent |= ledger.spent(account)
+            if not (spent + cost).within(batch.limit):
+                raise exhausted(name, spent, batch.limit)
+        quota, requester = case.policy.requester_quota, case.use.requester
+        if (ledger.spent_by(requester, name) + cost).mu2 > cost_of(quota).mu2:
+            raise RefusedError(
+                "quota_exhausted", f"{requester} would pass its quota of ε = {quota:g} on {name}."
+            )
+        if (ledger.spent_under(case.grant.id) + cost).mu2 > case.grant.limit.mu2:
+            raise RefusedError(
+                "token_limit",
+                f"The token would pass its limit of ε = {epsilon_of(case.grant.limit):g}.",
+            )
+
+    def _salt(self, task: Task, dataset: str, version: int) -> str:
+        message = canonical(["salt", task.digest(), dataset, version])
+        return hmac.digest(self._site.ledger.secret, message, "sha256").hex()

@@ -1,0 +1,59 @@
+"""Bringing the chain and the provider's disk into step: data sets, profiles and spending."""
+
+from __future__ import annotations
+
+import logging
+
+from assay_core.chain.client import Chain
+from assay_core.privacy.accounting import FREE, Cost
+from assay_core.profiles import Listing
+from assay_node.datasets import Batch, Dataset
+from assay_node.profiling import listing_of
+from assay_node.site import Site
+
+log = logging.getLogger(__name__)
+
+
+def register(site: Site, chain: Chain, dataset: Dataset) -> Listing | None:
+    """Publish what the chain lacks of a data set. Returns its listing, unless it is withdrawn."""
+    # The disk is read first: a job that opens in between must not look like unrecorded spending.
+    used = [_used(site, batch) for batch in dataset.batches]
+    state = chain.dataset(dataset.id)
+    budgets = state.budgets if state else ()
+    if dataset.withdrawn:
+        if state and not state.withdrawn:
+            chain.withdraw(dataset.id)
+        return None
+    if len(budgets) > dataset.version:
+        log.warning(
+            "The chain has version %d of %s, and this disk only %d: is it an old backup? "
+            "The data set stays offline until the missing batches are appended again.",
+            *(len(budgets), dataset.manifest.name, dataset.version),
+        )
+        return None
+    for version, batch in enumerate(dataset.batches[len(budgets) :], len(budgets) + 1):
+        digest = listing_of(site, dataset, version).digest()
+        if version == 1:
+            chain.register(
+                dataset.id, dataset.manifest.name, digest, batch.limit, _used(site, batch)
+            )
+        else:
+            chain.append(dataset.id, digest, batch.limit, _used(site, batch))
+    for index, (batch, budget) in enumerate(zip(dataset.batches, budgets, strict=False)):
+        if (behind := used[index] - budget.spent) != FREE:
+            chain.charge(dataset.id, index, behind)
+        if site.ledger.raise_to(batch.accounts, dataset.manifest.name, budget.spent):
+            log.warning(
+                "The chain shows more spending on %s than this disk: is it an old backup? "
+                "The chain's figure now counts.",
+                dataset.manifest.name,
+            )
+    return listing_of(site, dataset, dataset.version)
+
+
+def _used(site: Site, batch: Batch) -> Cost:
+    """What has left, without what live jobs hold, and never past the limit that the chain takes."""
+    used = FREE
+    for account in batch.accounts:
+        used |= site.ledger.used(account)
+    return used - (used - batch.limit)

@@ -1,0 +1,96 @@
+"""One job at one provider: follow the transcript, release what follows from it, and vote."""
+
+from __future__ import annotations
+
+import threading
+import time
+from functools import cached_property
+
+from assay_core.chain.client import Chain
+from assay_core.chain.records import COMMITTEE, Block
+from assay_core.chain.signing import Key
+from assay_core.errors import ProtocolError, RefusedError, UnavailableError
+from assay_core.frozen import sha256
+from assay_core.privacy.steps import Examples
+from assay_core.protocol.job import MAX_SKEW, Job
+from assay_core.protocol.messages import Advance, Behind, Contribution, Vote
+from assay_core.protocol.replay import Replay
+from assay_core.protocol.transcript import Release, release_statement
+from assay_node.door import Door
+from assay_node.site import Site
+
+
+class Session:
+    def __init__(self, site: Site, chain: Chain, key: Key, job: Job, validation: bytes) -> None:
+        if not site.ledger.knows(job.id):
+            raise RefusedError("no_consent", "This provider never consented to this job.")
+        if not chain.is_open(job.terms):
+            raise UnavailableError("job_not_open", "The provider's chain shows no such open job.")
+        self.job, self.seat = job, job.place_of(key.address)
+        self.replay = Replay(chain.deployment, job, validation)
+        self._site, self._key, self._deployment = site, key, chain.deployment
+        self._lock = threading.Lock()
+
+    def advance(self, message: Advance) -> Behind | Contribution | Vote:
+        with self._lock:
+            known = self.replay.entries
+            if message.start > len(known):
+                return Behind(entries=len(known))
+            for number, entry in enumerate(message.entries, message.start):
+                if number == len(known):
+                    self.replay.append(entry)
+                elif entry != known[number]:
+                    raise ProtocolError(
+                        "forked_transcript", f"Step {number} is not what this provider was shown."
+                    )
+            if (asked := message.start + len(message.entries)) < len(known):
+                return self._again(asked)
+            return self._contribute() if message.block is None else self._vote(message.block)
+
+    @cached_property
+    def door(self) -> Door:
+        task, seat = self.job.task, self.job.participants[self.seat].seat
+        snapshot = self._site.datasets.snapshot(
+            seat.dataset, seat.first_batch, seat.version, (task.target, *task.features)
+        )
+        examples = Examples(snapshot.rows, self._site.cache)
+        return Door(self._site.ledger, self.job.id, examples, snapshot.units, task.mechanism)
+
+    def _contribute(self) -> Contribution:
+        call, head = self.replay.call, self.replay.head
+        if call is None or self.seat not in call.seats:
+            raise ProtocolError("not_called", "The transcript calls for no release of this seat.")
+        payload = self.door.release(call.step, len(self.replay.entries), head)
+        statement = release_statement(self.job, head, sha256(payload))
+        signature = self._key.sign(self._deployment, statement)
+        return Contribution(release=Release(seat=self.seat, payload=payload, signature=signature))
+
+    def _again(self, number: int) -> Contribution:
+        """A step that is over gets the bytes that it got before, or nothing."""
+        for release in self.replay.entries[number].releases:
+            if release.seat == self.seat:
+                return Contribution(release=release)
+        raise ProtocolError("step_over", f"Step {number} went on without this provider.")
+
+    def _vote(self, block: Block) -> Vote:
+        if self.seat >= COMMITTEE:
+            raise ProtocolError("not_called", "This provider is not on the committee.")
+        self.replay.check_block(block)
+        recorded = {
+            number: release.sha256
+            for number, entry in enumerate(self.replay.entries)
+            for release in entry.releases
+            if release.seat == self.seat
+        }
+        if dropped := self._site.ledger.releases(self.job.id).items() - recorded.items():
+            raise ProtocolError(
+                "dropped_release",
+                f"The transcript lacks this provider's release for step {min(dropped)[0]}.",
+            )
+        if abs(block.time - time.time()) > MAX_SKEW:
+            raise RefusedError(
+                "clock_skew",
+                f"The block's time is {block.time - time.time():+.0f} s from this provider's clock.",
+            )
+        self._site.ledger.endorse(self.job.id, block.root)
+        return Vote(signature=self._key.sign(self._deployment, block))

@@ -1,0 +1,33 @@
+"""What a provider keeps in its home folder."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from assay_core.privacy.accounting import Cost
+from assay_node.datasets import Dataset, Datasets
+from assay_node.ledger import Ledger
+from assay_node.policy import Approvals, Policy
+
+
+class Site:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.datasets = Datasets(folder / "datasets")
+        self.ledger = Ledger(folder / "ledger.sqlite")
+        self.approvals = Approvals(folder / "approvals")
+        self.policy_file = folder / "policy.toml"
+        self.cache = folder / "cache"
+
+    @property
+    def policy(self) -> Policy:
+        return Policy.load(self.policy_file)
+
+
+def limits(dataset: Dataset, first_batch: int, version: int) -> dict[str, Cost]:
+    """The ledger's accounts for these batches, each with the lowest limit that names it."""
+    found: dict[str, Cost] = {}
+    for batch in dataset.batches[first_batch:version]:
+        for account in batch.accounts:
+            found[account] = min(found.get(account, batch.limit), batch.limit, key=lambda c: c.mu2)
+    return found

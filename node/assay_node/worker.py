@@ -1,0 +1,92 @@
+"""`assay node run`: keep the data sets registered, and stay linked to every supernode."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from assay_core.chain.client import Chain
+from assay_core.chain.signing import Key
+from assay_core.disk import sole_process
+from assay_core.errors import AssayError
+from assay_core.home import Home
+from assay_core.learning import encoder
+from assay_core.profiles import needs_release
+from assay_core.protocol.messages import Presence
+from assay_node.datasets import Dataset
+from assay_node.link import Link
+from assay_node.provider import Provider
+from assay_node.registration import register
+from assay_node.site import Site
+
+log = logging.getLogger(__name__)
+
+_CALLS_AT_ONCE = 64
+_CHAIN_SECONDS = 5.0
+"""How often the chain is asked for new supernodes and for the budgets."""
+
+
+class Worker:
+    def __init__(self, home: Home, provider: Provider) -> None:
+        self._home, self._provider = home, provider
+        self._workers = ThreadPoolExecutor(_CALLS_AT_ONCE)
+        self._links: dict[tuple[str, str], Link] = {}
+        self._datasets: list[Dataset] | None = None
+        self._presence = Presence(listings=())
+
+    def run(self, stopped: threading.Event) -> None:
+        due, last = 0.0, ""
+        while not stopped.is_set():
+            try:
+                datasets = self._provider.site.datasets.all()
+                if datasets != self._datasets or time.monotonic() > due:
+                    self._publish(datasets)
+                    self._link()
+                    self._provider.forget_overdue()
+                    due, last = time.monotonic() + (_CHAIN_SECONDS if self._links else 0), ""
+            except AssayError as error:
+                if str(error) != last:
+                    log.warning("%s: %s", error.code, error)
+                last = str(error)
+            stopped.wait(1)
+        for link in self._links.values():
+            link.stop()
+
+    def _publish(self, datasets: list[Dataset]) -> None:
+        site, chain = self._provider.site, self._provider.chain
+        self._home.announce(chain)
+        listings = tuple(filter(None, (register(site, chain, dataset) for dataset in datasets)))
+        if datasets != self._datasets or listings != self._presence.listings:
+            has_text = any(needs_release(listing.manifest) for listing in listings)
+            held = encoder.available() if has_text else None
+            self._datasets, self._presence = datasets, Presence(listings=listings, encoder=held)
+            for link in self._links.values():
+                link.announce()
+
+    def _link(self) -> None:
+        supernodes = {
+            (member.address, member.url): member
+            for member in self._provider.chain.members()
+            if member.active and "supernode" in member.roles and member.url
+        }
+        for gone in self._links.keys() - supernodes.keys():
+            self._links.pop(gone).stop()
+        for new in supernodes.keys() - self._links.keys():
+            self._links[new] = Link(
+                self._provider,
+                self._home.network,
+                supernodes[new],
+                lambda: self._presence,
+                self._workers,
+            )
+            self._links[new].start()
+
+
+def run(home: Home, kind: Callable[[Site, Chain, Key], Provider] = Provider) -> None:
+    """Serve until the process is ended. Every write is durable, so any moment is a safe one."""
+    with sole_process(home.folder):
+        provider = kind(Site(home.folder), home.chain(), home.key)
+        Worker(home, provider).run(threading.Event())

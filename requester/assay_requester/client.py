@@ -1,0 +1,184 @@
+"""The Python client. It predicts on the user's machine, so queries never leave it."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import quote
+
+from pydantic import ValidationError
+
+from assay_core.chain.client import Chain
+from assay_core.errors import AssayError, InputError, NotFoundError, ProtocolError, describe
+from assay_core.home import Home, Network
+from assay_core.protocol.grants import grant_in
+from assay_core.protocol.requests import Ask, Preview, Progress, Result
+from assay_requester.rest import Rest
+
+if TYPE_CHECKING:
+    from assay_core.data.table import Table
+    from assay_core.learning.model import Model
+    from assay_requester.audit import Audit
+
+OnProgress = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A verified model and its predictions. Every field of the REST result is an attribute too."""
+
+    result: Result
+    model: Model
+    predictions: list[Any] | None = None
+    probabilities: list[dict[str, float]] | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in Result.model_fields:
+            raise AttributeError(name)
+        return getattr(self.result, name)
+
+    def document(self) -> dict[str, Any]:
+        """As the REST API would give it."""
+        answers = {"predictions": self.predictions, "probabilities": self.probabilities}
+        return self.result.model_dump(mode="json") | answers
+
+
+class RequestError(AssayError):
+    """A request failed or was cancelled."""
+
+    def __init__(self, result: Result) -> None:
+        cause = result.error
+        super().__init__(*((cause.code, cause.detail) if cause else ("cancelled", "Cancelled.")))
+        self.result = result
+
+
+class Client:
+    def __init__(self, network: Network, token: str) -> None:
+        self.network, self._token = network, token
+        self._rest = Rest(network, token)
+
+    @classmethod
+    def from_home(cls, home: str | Path | None = None) -> Self:
+        """The token is ASSAY_TOKEN, or else the one that the home folder holds."""
+        found = Home(Path(home or os.environ.get("ASSAY_HOME") or ".assay"))
+        network, token = found.network, os.environ.get("ASSAY_TOKEN")
+        if not token and not found.token_file.exists():
+            raise NotFoundError("no_token", f"{found.folder} holds no token. Run `assay token`.")
+        return cls(network, (token or found.token_file.read_text()).strip())
+
+    @cached_property
+    def chain(self) -> Chain:
+        return self.network.chain()
+
+    def ask(
+        self,
+        target: str,
+        *,
+        queries: Any = None,
+        validation: Any = None,
+        on_progress: OnProgress = lambda _: None,
+        **options: Any,
+    ) -> Answer:
+        """Ask, wait, and check the model against the chain.
+
+        `queries` and `validation` are files, data frames or lists of records. The `options` are the
+        fields of a REST request, such as `epsilon`, `about` and `purpose`.
+        """
+        body, table = self._request(target, queries, validation, options)
+        if table is not None:
+            self._preview(body, table)
+        request = Result.model_validate_json(self._rest.call("POST", "/v1/requests", body)).id
+        try:
+            result = self._follow(request, on_progress)
+        except KeyboardInterrupt:
+            with suppress(AssayError):
+                self._rest.call("DELETE", f"/v1/requests/{request}")
+            raise
+        model = self._verified_model(result)
+        return Answer(result, model, **({} if table is None else vars(model.predict(table))))
+
+    def preview(
+        self, target: str, *, queries: Any = None, validation: Any = None, **options: Any
+    ) -> Preview:
+        """What `ask` would do with the same arguments. It costs nothing."""
+        return self._preview(*self._request(target, queries, validation, options))
+
+    def search(self, text: str = "", like: Any = None, limit: int = 10) -> list[dict[str, Any]]:
+        """Data sets that match a phrase, or that resemble a file, best first."""
+        body: dict[str, Any] = {"q": text, "limit": limit}
+        if like is not None:
+            from assay_core.data.reading import read_table
+            from assay_core.profiles import sketch
+
+            body["like"] = sketch(read_table(like)).model_dump(mode="json")
+        return list(json.loads(self._rest.call("POST", "/v1/datasets/search", body))["datasets"])
+
+    def audit(self, replay: bool = False) -> Audit:
+        from assay_requester.audit import audit
+
+        return audit(self.chain, self.fetch if replay else None)
+
+    def fetch(self, path: str) -> bytes:
+        """Any GET route of the REST API."""
+        return self._rest.call("GET", path)
+
+    def close(self) -> None:
+        self._rest.close()
+
+    def _request(
+        self, target: str, queries: Any, validation: Any, options: dict[str, Any]
+    ) -> tuple[dict[str, Any], Table | None]:
+        from assay_core.data.reading import read_table
+
+        table = None if queries is None else read_table(queries)
+        if table is not None:
+            options["query_columns"] = table.names
+        try:
+            body = Ask(target=target, **options).model_dump(mode="json", exclude_defaults=True)
+        except ValidationError as error:
+            raise InputError("malformed_request", describe(error)) from None
+        if validation is not None:
+            from assay_requester.validation import validation_records
+
+            body["validation"] = validation_records(self._preview(body, None), validation)
+        return body, table
+
+    def _preview(self, body: dict[str, Any], table: Table | None) -> Preview:
+        """Queries that the model could not answer are refused here, before anything is spent."""
+        from assay_core.data.conforming import conform
+
+        preview = Preview.model_validate_json(self._rest.call("POST", "/v1/previews", body))
+        if table is not None:
+            conform(table, preview.columns[1:])
+        return preview
+
+    def _follow(self, request: str, on_progress: OnProgress) -> Result:
+        told = 0.0
+        for name, data in self._rest.events(f"/v1/requests/{quote(request)}/events"):
+            if name == "result":
+                break
+            if name == "waiting" and (names := json.loads(data)):
+                on_progress(f"Waiting for {', '.join(names)}")
+            elif name == "progress" and (line := Progress.model_validate_json(data)).time > told:
+                told = line.time
+                on_progress(line.message)
+        result = Result.model_validate_json(data)
+        if result.state != "done":
+            raise RequestError(result)
+        return result
+
+    def _verified_model(self, result: Result) -> Model:
+        from assay_core.learning.model import Model
+        from assay_requester.verification import verify_answer
+
+        if result.model is None or result.block is None:
+            raise ProtocolError("no_block", "The supernode's answer names no model or no block.")
+        content = self.fetch(f"/v1/models/{result.model.sha256}")
+        verify_answer(self.chain, result.block, grant_in(self._token), content)
+        return Model.from_bytes(content)

@@ -1,0 +1,54 @@
+"""Whether a block, with a quorum's own signatures, commits to a model file."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from assay_core.chain import events
+from assay_core.chain.client import Chain
+from assay_core.errors import NotFoundError, ProtocolError
+from assay_core.frozen import sha256
+from assay_core.protocol.grants import Grant
+from assay_core.protocol.requests import BlockReference
+from assay_core.reports import block_report
+from assay_requester.auditor import Auditor, missing_votes
+
+
+def verify_answer(chain: Chain, reference: BlockReference, grant: Grant, content: bytes) -> None:
+    """Check a supernode's answer against the three transactions that it names."""
+    found = chain.events_of(reference.transaction, reference.opening, reference.share)
+    commit = next((e for e in found if isinstance(e, events.BlockCommitted)), None)
+    terms = [e.terms for e in found if isinstance(e, events.JobOpened | events.JobReused)]
+    if commit is None or len(terms) != 2 or commit.number != reference.number:
+        raise ProtocolError("no_block", f"The chain does not hold block {reference.number}.")
+    origin, own = terms
+    if commit.job != origin.job or origin.job not in (own.job, own.source):
+        raise ProtocolError("no_block", f"Block {commit.number} belongs to another job.")
+    if own.requester != grant.requester:
+        raise ProtocolError("no_block", f"Block {commit.number} answers another requester.")
+    if cause := missing_votes(chain.deployment, origin, commit):
+        raise ProtocolError("no_quorum", cause)
+    if sha256(content) != commit.block.model:
+        raise ProtocolError(
+            "forged_model",
+            f"Block {commit.number} names the model {commit.block.model}, "
+            f"but the supernode sent {sha256(content)}.",
+        )
+
+
+def verify_model(chain: Chain, content: bytes) -> dict[str, Any]:
+    """The block that commits to this file, once that block's job has passed the audit."""
+    digest, (found, _) = sha256(content), chain.events()
+    commit = next(
+        (e for e in found if isinstance(e, events.BlockCommitted) and e.block.model == digest), None
+    )
+    if commit is None:
+        raise NotFoundError("no_block", f"No block commits to this file, whose hash is {digest}.")
+    auditor = Auditor(chain.deployment, chain.senders([commit.transaction]))
+    for event in found:
+        if getattr(event, "job", None) == commit.job:
+            auditor.check(event)
+        auditor.history.apply(event)
+    if auditor.problems:
+        raise ProtocolError(auditor.problems[0].code, auditor.problems[0].detail)
+    return block_report(auditor.history, auditor.history.blocks[commit.number - 1])

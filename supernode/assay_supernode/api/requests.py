@@ -1,0 +1,107 @@
+"""Routes for asking: requests, their progress, and their models."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import AsyncIterator
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Path, Query, Response
+from fastapi.responses import StreamingResponse
+from pydantic import Field
+
+from assay_core.errors import RefusedError
+from assay_core.frozen import Frozen
+from assay_core.learning.model import Model, Prediction
+from assay_core.protocol.requests import MAX_QUERIES, Ask, Preview, Records, Result
+from assay_supernode.answers import entitled_job, model_of
+from assay_supernode.api.guards import Authorised, Caller
+from assay_supernode.planning import make_plan, shape_task
+
+router = APIRouter(prefix="/v1")
+
+Wait = Annotated[float, Query(ge=0, le=3_600, description="Seconds to wait for the end.")]
+Digest = Annotated[str, Path(pattern=r"^[0-9a-f]{64}$")]
+BYTES: dict[int | str, dict[str, Any]] = {200: {"content": {"application/octet-stream": {}}}}
+
+
+class Queries(Frozen):
+    queries: Records = Field(min_length=1, max_length=MAX_QUERIES)
+
+
+@router.post("/requests", status_code=202, responses={200: {"model": Result}})
+async def submit(ask: Ask, caller: Authorised, response: Response, wait: Wait = 0) -> Result:
+    """Ask a question. A fault that shows before any owner is asked is answered with a 4xx."""
+    name = _requester(caller)
+    await shape_task(caller.services, ask)
+    result = await caller.desk.submit(name, caller.grant, ask)
+    response.headers["Location"] = f"/v1/requests/{result.id}"
+    if wait and (result := await caller.desk.wait(name, result.id, wait)).ended:
+        response.status_code = 200
+    return result
+
+
+@router.post("/previews")
+async def preview(ask: Ask, caller: Authorised) -> Preview:
+    """Say who would join, with which features and at what cost. It is free."""
+    _requester(caller)
+    return (await make_plan(caller.services, ask, caller.grant, preview=True)).preview()
+
+
+@router.get("/requests/{id}")
+async def result(id: str, caller: Authorised, wait: Wait = 0) -> Result:
+    return await caller.desk.wait(caller.member.name, id, wait)
+
+
+@router.delete("/requests/{id}")
+async def cancel(id: str, caller: Authorised) -> Result:
+    """What the job has released so far stays spent. A request that has ended stays as it is."""
+    return await caller.desk.cancel(caller.member.name, id)
+
+
+@router.get(
+    "/requests/{id}/events",
+    response_class=StreamingResponse,
+    responses={200: {"content": {"text/event-stream": {}}}},
+)
+async def events(id: str, caller: Authorised) -> StreamingResponse:
+    """Server-sent events: `progress`, `waiting`, and at the end the `result`."""
+    await caller.desk.result(caller.member.name, id)
+
+    async def stream() -> AsyncIterator[str]:
+        told, waiting = 0.0, "[]"
+        async for result in caller.desk.watch(caller.member.name, id):
+            for line in result.progress:
+                if line.time > told:
+                    told = line.time
+                    yield f"event: progress\ndata: {line.model_dump_json()}\n\n"
+            if result.ended:
+                yield f"event: result\ndata: {result.model_dump_json()}\n\n"
+            elif waiting != (waiting := json.dumps(result.waiting_for)):
+                yield f"event: waiting\ndata: {waiting}\n\n"
+
+    return StreamingResponse(stream(), media_type="text/event-stream")
+
+
+@router.get("/models/{sha256}", response_class=Response, responses=BYTES)
+async def model(sha256: Digest, caller: Authorised) -> Response:
+    """The model file, for the requesters that a share record names, and for auditors."""
+    return Response(await _model(caller, sha256), media_type="application/octet-stream")
+
+
+@router.post("/models/{sha256}/predict")
+async def predict(sha256: Digest, body: Queries, caller: Authorised) -> Prediction:
+    content = await _model(caller, sha256)
+    return await asyncio.to_thread(lambda: Model.from_bytes(content).predict(body.queries))
+
+
+async def _model(caller: Caller, digest: str) -> bytes:
+    job = entitled_job(await caller.services.history(), caller.member, digest)
+    return await model_of(caller.services, job)
+
+
+def _requester(caller: Caller) -> str:
+    if "requester" not in caller.member.roles:
+        raise RefusedError("not_a_requester", f"{caller.member.name} is no requester.")
+    return caller.member.name

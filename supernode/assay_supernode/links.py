@@ -1,0 +1,166 @@
+"""The providers that have dialled this supernode, and calls to them."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from itertools import count
+from typing import TypeVar
+
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from assay_core.chain.client import Chain
+from assay_core.chain.signing import Key, signer
+from assay_core.errors import AssayError, ProtocolError, UnauthorisedError, UnavailableError
+from assay_core.protocol.messages import (
+    Answer,
+    Down,
+    Greeting,
+    Presence,
+    Question,
+    Refusal,
+    Up,
+    link_statement,
+)
+from assay_core.protocol.wire import pack, unpack
+
+log = logging.getLogger(__name__)
+
+RETURN_SECONDS = 15.0
+"""How long a provider whose link dropped is waited for, as it may only be restarting."""
+
+Expected = TypeVar("Expected", bound=Answer)
+_GONE = (WebSocketDisconnect, RuntimeError, OSError)
+
+
+def expect(kind: type[Expected], answer: Answer) -> Expected:
+    """The answer, or the provider's refusal as an error."""
+    if isinstance(answer, Refusal):
+        raise (UnavailableError if answer.passing else ProtocolError)(answer.code, answer.message)
+    if not isinstance(answer, kind):
+        raise ProtocolError("malformed_message", f"The provider answered with a {answer.kind}.")
+    return answer
+
+
+class Link:
+    def __init__(self, socket: WebSocket) -> None:
+        self.socket = socket
+        self.encoder: str | None = None
+        self.pending: dict[int, asyncio.Future[Answer]] = {}
+        self._numbers = count(1)
+
+    async def call(self, question: Question) -> Answer:
+        number = next(self._numbers)
+        self.pending[number] = asyncio.get_running_loop().create_future()
+        try:
+            await self.socket.send_bytes(pack(Down(number=number, body=question)))
+            return await self.pending[number]
+        except _GONE as error:
+            raise ConnectionError from error
+        finally:
+            del self.pending[number]
+
+
+class Links:
+    """A provider that is slow still answers pings. One that is dead or cut off loses its link."""
+
+    def __init__(
+        self, chain: Chain, key: Key, on_presence: Callable[[str, Presence], Awaitable[None]]
+    ) -> None:
+        self._chain, self._key, self._on_presence = chain, key, on_presence
+        self._links: dict[str, Link] = {}
+        self._linked: dict[str, asyncio.Event] = defaultdict(asyncio.Event)
+        self._started = time.monotonic()
+        self._dropped: dict[str, float] = {}
+
+    @property
+    def count(self) -> int:
+        return len(self._links)
+
+    def online(self, provider: str) -> bool:
+        return provider in self._links
+
+    def away_for(self, provider: str) -> float:
+        if self.online(provider):
+            return 0.0
+        return time.monotonic() - self._dropped.get(provider, self._started)
+
+    async def call(self, provider: str, question: Question, patience: float) -> Answer:
+        """Ask until there is an answer, or the provider has been away for `patience` seconds.
+
+        Asking twice is safe: a provider answers a repeated call as it did before.
+        """
+        while link := await self.await_return(provider, patience):
+            try:
+                return await link.call(question)
+            except ConnectionError:
+                self._drop(provider, link)
+        return Refusal(code="offline", message="The provider is not connected.")
+
+    async def await_return(self, provider: str, patience: float = RETURN_SECONDS) -> Link | None:
+        while not self.online(provider) and (left := patience - self.away_for(provider)) > 0:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._linked[provider].wait(), left)
+        return self._links.get(provider)
+
+    async def ask(
+        self, provider: str, question: Question, seconds: float, patience: float = RETURN_SECONDS
+    ) -> Answer:
+        """A call that takes the provider no real work, and so has a fixed limit."""
+        try:
+            return await asyncio.wait_for(self.call(provider, question, patience), seconds)
+        except TimeoutError:
+            return Refusal(code="no_answer", message=f"No answer came in {seconds:g} s.")
+
+    async def serve(self, socket: WebSocket) -> None:
+        await socket.accept()
+        link, provider = Link(socket), ""
+        try:
+            provider = await asyncio.wait_for(self._greet(socket), 30)
+            async for frame in socket.iter_bytes():
+                message = unpack(Up, frame)
+                if isinstance(message.body, Presence):
+                    await self._on_presence(provider, message.body)
+                    link.encoder = message.body.encoder
+                    if (old := self._links.get(provider)) not in (None, link):
+                        self._drop(provider, old)
+                    self._links[provider] = link
+                    self._linked[provider].set()
+                elif (waiting := link.pending.get(message.number)) and not waiting.done():
+                    waiting.set_result(message.body)
+        except AssayError as error:
+            log.warning("Closed the link of %s: %s", provider or "a stranger", error)
+            with suppress(*_GONE):
+                await socket.close(1008, error.code)
+        except (*_GONE, KeyError):
+            pass
+        finally:
+            self._drop(provider, link)
+
+    async def _greet(self, socket: WebSocket) -> str:
+        ours, deployment = Greeting(nonce=secrets.token_hex(32)), self._chain.deployment
+        await socket.send_bytes(pack(ours))
+        theirs = unpack(Greeting, await socket.receive_bytes())
+        statement = link_statement("provider", self._key.address, ours, theirs)
+        address = signer(deployment, statement, theirs.signature)
+        member = await asyncio.to_thread(self._chain.member, address)
+        if not (member and member.active and "provider" in member.roles):
+            raise UnauthorisedError("not_admitted", f"{address} is no admitted provider.")
+        statement = link_statement("supernode", self._key.address, theirs, ours)
+        proof = ours.model_copy(update={"signature": self._key.sign(deployment, statement)})
+        await socket.send_bytes(pack(proof))
+        return address
+
+    def _drop(self, provider: str, link: Link) -> None:
+        if self._links.get(provider) is link:
+            del self._links[provider]
+            self._linked[provider].clear()
+            self._dropped[provider] = time.monotonic()
+        for waiting in link.pending.values():
+            if not waiting.done():
+                waiting.set_exception(ConnectionError())

@@ -1,0 +1,267 @@
+"""Retrieval for a request: which data sets fit, what the task is, and whose owners agree."""
+
+from __future__ import annotations
+
+import asyncio
+import secrets
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from assay_core.chain.history import History, JobRecord
+from assay_core.data.conforming import conform
+from assay_core.data.reading import read_table
+from assay_core.data.selection import Selection, select
+from assay_core.errors import InputError, RefusedError
+from assay_core.frozen import NO_HASH, canonical, sha256
+from assay_core.learning.planning import check
+from assay_core.privacy.accounting import FREE
+from assay_core.protocol.grants import Grant
+from assay_core.protocol.job import MAX_PROVIDERS, Job, Participant, fingerprint, readers, too_few
+from assay_core.protocol.messages import Enquiry, Offer, Refusal
+from assay_core.protocol.requests import Ask, Candidate, Preview, Problem
+from assay_core.protocol.task import Options, Task
+from assay_core.protocol.validation import pack_rows
+from assay_supernode.retrieval.catalogue import Catalogue, Entry
+from assay_supernode.services import Services
+
+ANSWER_SECONDS = 30.0
+_CONSENT_SECONDS = 300
+
+
+class Shaped(NamedTuple):
+    history: History
+    entries: dict[str, Entry]
+    selection: Selection
+    task: Task
+    validation: bytes
+
+
+@dataclass
+class Plan:
+    ask: Ask
+    grant: Grant
+    history: History
+    task: Task
+    validation: bytes
+    unused: dict[str, str]
+    willing: list[tuple[Entry, Offer]] = field(default_factory=list)
+    """Best first, one for each provider. Some may lack the budget for a new job."""
+    refused: list[tuple[Entry, Refusal]] = field(default_factory=list)
+
+    @property
+    def joining(self) -> list[tuple[Entry, Offer]]:
+        """Who would train a new job."""
+        able = [pair for pair in self.willing if pair[1].shortfall is None]
+        most = min(self.ask.max_providers or MAX_PROVIDERS, MAX_PROVIDERS)
+        while any(offer.fewest > len(able[:most]) for _, offer in able):
+            able = [pair for pair in able if pair[1].fewest <= len(able[:most])]
+        return able[:most]
+
+    @property
+    def sealed(self) -> bool:
+        return False
+
+    @property
+    def salts(self) -> tuple[str, ...]:
+        """They cover every willing data set, so a model stays cached when budgets run out."""
+        salts = [offer.salt for _, offer in self.willing]
+        if (cap := self.ask.max_providers) and cap < len(salts):
+            salts.append(sha256(canonical([cap, self.ask.pick])))
+        return tuple(sorted(salts))
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.task, self.sealed, self.salts)
+
+    @property
+    def source(self) -> JobRecord | None:
+        """The cached job that answers this request, unless more providers would train now."""
+        job = self.history.jobs.get(self.history.cached.get(self.fingerprint, NO_HASH))
+        if job is None or len(job.terms.seats) < len(self.joining):
+            return None
+        content = {o.seat.dataset for _, o in self.willing if o.fewest <= len(job.terms.seats)}
+        return job if all(seat.dataset in content for seat in job.terms.seats) else None
+
+    @property
+    def seated(self) -> list[tuple[Entry, Offer]]:
+        """Whose consent the answer needs."""
+        if (source := self.source) is None:
+            return self.joining
+        offers = {offer.seat.dataset: (entry, offer) for entry, offer in self.willing}
+        return [offers[seat.dataset] for seat in source.terms.seats]
+
+    @property
+    def passed_over(self) -> tuple[Candidate, ...]:
+        joining = self.joining
+        seated = {offer.seat.dataset for _, offer in self.seated}
+        reasons = list(self.refused)
+        for entry, offer in self.willing:
+            if offer.seat.dataset not in seated:
+                reason = Refusal(code="not_picked", message="The job has all of its providers.")
+                if offer.fewest > len(joining):
+                    reason = Refusal.of(too_few(offer.fewest, len(joining)))
+                reasons.append((entry, offer.shortfall or reason))
+        return tuple(_candidate(entry, reason) for entry, reason in reasons)
+
+    def refuse(self, refusals: Mapping[str, Refusal]) -> None:
+        """Go on without the data sets whose owners made an offer and then did not consent."""
+        self.refused += [
+            (e, refusals[o.seat.dataset]) for e, o in self.willing if o.seat.dataset in refusals
+        ]
+        self.willing = [pair for pair in self.willing if pair[1].seat.dataset not in refusals]
+
+    def preview(self) -> Preview:
+        return Preview(
+            joining=tuple(_candidate(entry) for entry, _ in self.seated),
+            passed_over=self.passed_over,
+            target=self.task.target.name,
+            features=tuple(column.name for column in self.task.features),
+            columns=(self.task.target, *self.task.features),
+            unused=self.unused,
+            mode="sealed" if self.sealed else "open",
+            cached=self.source is not None,
+            epsilon=0.0 if self.source else self.task.epsilon,
+        )
+
+    def job(self, deadline: int) -> Job:
+        """A new job, or a cache hit. Raises with the owners' causes if nobody takes part."""
+        source, seated = self.source, self.seated
+        if not seated:
+            raise self._nobody()
+        participants = [
+            Participant(seat=offer.seat, name=entry.provider) for entry, offer in seated
+        ]
+        if source:
+            participants = [
+                Participant(seat=seat.model_copy(update={"provider": p.seat.provider}), name=p.name)
+                for p, seat in zip(participants, source.terms.seats, strict=True)
+            ]
+        parties = {self.grant.requester, *(p.seat.provider for p in participants)}
+        return Job(
+            nonce=secrets.token_hex(32),
+            task=self.task,
+            grant=self.grant,
+            purpose=self.ask.purpose,
+            participants=tuple(participants),
+            salts=self.salts,
+            readers=readers(self.history.members.values(), parties),
+            sealed=self.sealed,
+            cost=FREE if source else self.task.cost,
+            source=source.terms.job if source else NO_HASH,
+            expiry=min(int(time.time()) + _CONSENT_SECONDS, deadline),
+            deadline=deadline,
+        )
+
+    def _nobody(self) -> RefusedError:
+        causes = [(c.provider, c.why_not) for c in self.passed_over if c.why_not]
+        codes = {cause.code for _, cause in causes} - {"unfit"}
+        return RefusedError(
+            codes.pop() if len(codes) == 1 else "no_providers",
+            "No provider takes part. "
+            + " ".join(f"{provider}: {cause.detail}" for provider, cause in causes[:8]),
+        )
+
+
+async def shape_task(services: Services, ask: Ask) -> Shaped:
+    """The task, from public facts. It costs nothing, so a request's faults are found for free."""
+    history = await services.history()
+    entries, selection = await asyncio.to_thread(_retrieve, services.catalogue, history, ask)
+    task, validation = await asyncio.to_thread(_task, ask, selection)
+    return Shaped(history, entries, selection, task, validation)
+
+
+async def make_plan(services: Services, ask: Ask, grant: Grant, preview: bool = False) -> Plan:
+    history, entries, selection, task, validation = await shape_task(services, ask)
+    fitting = [entries[dataset] for dataset in selection.fitting]
+    owners = [history.members[entry.provider].address for entry in fitting]
+    links = await asyncio.gather(*map(services.links.await_return, owners))
+    encoders = {link.encoder for link in links if link}
+    if len(encoders) == 1 and ask.model == "auto" and any(c.type == "text" for c in task.features):
+        task = task.model_copy(update={"encoder": encoders.pop()})
+    plan = Plan(ask, grant, history, task, validation, dict(selection.unused))
+    enquiries = (
+        Enquiry(dataset=dataset, task=task, grant=grant, purpose=ask.purpose, preview=preview)
+        for dataset in selection.fitting
+    )
+    answers = await asyncio.gather(
+        *(
+            services.links.ask(owner, enquiry, ANSWER_SECONDS)
+            for owner, enquiry in zip(owners, enquiries, strict=True)
+        )
+    )
+    for entry, owner, answer in zip(fitting, owners, answers, strict=True):
+        if not isinstance(answer, Offer | Refusal) or (
+            isinstance(answer, Offer)
+            and (answer.seat.provider, answer.seat.dataset) != (owner, entry.listing.dataset)
+        ):
+            answer = Refusal(code="malformed_message", message="Its answer is no offer for this.")
+        if isinstance(answer, Refusal):
+            plan.refused.append((entry, answer))
+        else:
+            _seat(plan, entry, answer)
+    for dataset, reason in selection.unfit.items():
+        plan.refused.append((entries[dataset], Refusal(code="unfit", message=reason[:2_000])))
+    return plan
+
+
+def _seat(plan: Plan, entry: Entry, offer: Offer) -> None:
+    """A provider has one seat, for its best match that can still pay."""
+    for place, (other, held) in enumerate(plan.willing):
+        if other.provider == entry.provider:
+            if held.shortfall and not offer.shortfall:
+                plan.willing[place], entry = (entry, offer), other
+            one = Refusal(code="not_picked", message="Its provider joins with another data set.")
+            plan.refused.append((entry, one))
+            return
+    plan.willing.append((entry, offer))
+
+
+def _retrieve(
+    catalogue: Catalogue, history: History, ask: Ask
+) -> tuple[dict[str, Entry], Selection]:
+    # Where nothing holds the target, all the manifests serve to suggest a near name.
+    found = catalogue.holding(ask.target) or catalogue.entries()
+    entries = {e.listing.dataset: e for e in found if e.listing.dataset in history.datasets}
+    relevance = catalogue.relevance(f"{ask.about} {ask.target}", entries)
+    order = sorted(entries, key=lambda dataset: -relevance[dataset])
+    selection = select(
+        {dataset: entries[dataset].listing.manifest for dataset in order},
+        ask.target,
+        features=ask.features,
+        exclude=ask.exclude,
+        labels=ask.labels,
+        query_columns=read_table(ask.queries).names if ask.queries else ask.query_columns,
+    )
+    if ask.pick == "random":
+        selection = replace(selection, fitting=_shuffled(selection.fitting))
+    return entries, selection
+
+
+def _shuffled(datasets: Sequence[str]) -> tuple[str, ...]:
+    return tuple(secrets.SystemRandom().sample(datasets, len(datasets)))
+
+
+def _task(ask: Ask, selection: Selection) -> tuple[Task, bytes]:
+    if ask.queries:
+        conform(read_table(ask.queries), selection.features)
+    validation, columns = b"", (selection.target, *selection.features)
+    if ask.validation is not None:
+        if not ask.validation:
+            raise InputError("empty_validation", "The validation file has no rows.")
+        validation = pack_rows(conform(read_table(ask.validation), columns), columns)
+    task = Task(
+        **{name: getattr(ask, name) for name in Options.model_fields},
+        target=selection.target,
+        features=selection.features,
+        validation=sha256(validation) if validation else None,
+    )
+    check(task)
+    _ = task.cost  # The first conversion from ε is slow, and is best made in this thread.
+    return task, validation
+
+
+def _candidate(entry: Entry, refusal: Refusal | None = None) -> Candidate:
+    why_not = refusal and Problem(code=refusal.code, detail=refusal.message)
+    return Candidate(name=entry.listing.manifest.name, provider=entry.provider, why_not=why_not)

@@ -1,0 +1,64 @@
+"""The parts of one supernode, put together."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+
+from assay_core.chain.history import History
+from assay_core.home import Home
+from assay_core.profiles import Listing
+from assay_core.protocol.messages import Presence
+from assay_supernode.links import Links
+from assay_supernode.retrieval.catalogue import Catalogue
+from assay_supernode.store import Store
+
+log = logging.getLogger(__name__)
+
+
+class Services:
+    def __init__(self, home: Home) -> None:
+        self.home, self.key = home, home.key
+        self.chain = home.chain()
+        self.store = Store(home.folder)
+        self.catalogue = Catalogue()
+        self.links = Links(self.chain, self.key, self._list)
+
+    async def history(self) -> History:
+        """The chain's state as of now."""
+        return await asyncio.to_thread(self.chain.history)
+
+    def restock(self, history: History) -> None:
+        """Make the catalogue hold the stored listings that the chain still stands by."""
+        for entry in self.catalogue.entries():
+            if not _offered(history, entry.listing.dataset):
+                self.catalogue.remove(entry.listing.dataset)
+        for listing in self.store.listings(
+            [d for d in history.datasets if _offered(history, d) and not self.catalogue.get(d)]
+        ):
+            self.catalogue.put(listing, history.datasets[listing.dataset].provider)
+
+    async def _list(self, provider: str, presence: Presence) -> None:
+        history = await self.history()
+        for listing in presence.listings:
+            await asyncio.to_thread(self._accept, history, provider, listing)
+
+    def _accept(self, history: History, provider: str, listing: Listing) -> None:
+        record, owner = history.datasets.get(listing.dataset), history.member_at(provider)
+        if not (
+            record
+            and owner
+            and (record.provider, record.name) == (owner.name, listing.manifest.name)
+            and record.listing == listing.digest()
+        ):
+            log.warning("%s sent a listing that is not the one on the chain", provider)
+        elif _offered(history, record.id):
+            known = self.catalogue.get(record.id)
+            if known is None or known.listing != listing:
+                self.store.put_listing(listing)
+                self.catalogue.put(listing, owner.name)
+
+
+def _offered(history: History, dataset: str) -> bool:
+    record = history.datasets.get(dataset)
+    return record is None or (not record.withdrawn and history.members[record.provider].active)
