@@ -2,7 +2,7 @@
 
     python benchmarks/retrieval.py --data DIR
 
-Profiles come from the providers' files, and every probe from unseen documents of the test files.
+Profiles come from the providers' files, and every probe from documents that no profile saw.
 With `--tune`, the first provider's file stands in for the test file.
 """
 
@@ -92,16 +92,33 @@ def halves(news: Corpus, rng: np.random.Generator) -> list[tuple[str, Texts]]:
     ]
 
 
-def precision(news: Corpus, rng: np.random.Generator) -> Iterator[Line]:
-    runs = []
-    for _ in range(5):
+def held_back(news: Corpus, rng: np.random.Generator) -> Corpus:
+    """Unseen documents from the providers' own period: some of each topic are not profiled."""
+    shuffled = {topic: rng.permutation(texts) for topic, texts in news.known.items()}
+    return Corpus(
+        news.providers,
+        {topic: texts[PROBE_DOCUMENTS:] for topic, texts in shuffled.items()},
+        {topic: texts[:PROBE_DOCUMENTS] for topic, texts in shuffled.items()},
+    )
+
+
+def precision(runs: list[Corpus], probes_a_topic: int, rng: np.random.Generator) -> str:
+    """Each run cuts the topics in two anew, and has new noise."""
+    shares = []
+    for news in runs:
         catalogue, right = catalogue_of(halves(news, rng)), []
-        for topic, texts in [*news.unseen.items()] * 5:
+        for topic, texts in [*news.unseen.items()] * probes_a_topic:
             like = probe_of(rng.choice(texts, PROBE_DOCUMENTS, replace=False))
             right.append(sum(h.provider == topic for h in catalogue.search(like=like, limit=2)) / 2)
-        runs.append(np.mean(right))
-    measured = f"{np.mean(runs):.3f} (worst of 5 runs: {min(runs):.3f})"
-    yield "Precision at 2, 40 blank-named `newsgroups` data sets", measured, "≥ 0.95"
+        shares.append(np.mean(right))
+    return f"{np.mean(shares):.3f} ({len(runs)} runs: {min(shares):.3f} to {max(shares):.3f})"
+
+
+def precisions(news: Corpus, rng: np.random.Generator) -> Iterator[Line]:
+    what = "Precision at 2 on 40 `newsgroups` data sets"
+    yield f"{what}, later documents (the test file)", precision([news] * 8, 5, rng), "≥ 0.95"
+    runs = [held_back(news, rng) for _ in range(12)]
+    yield f"{what}, held-back documents of the same period", precision(runs, 1, rng), "≥ 0.95"
 
 
 def phrase(corpora: dict[str, Corpus], rng: np.random.Generator) -> Iterator[Line]:
@@ -203,7 +220,7 @@ def main() -> None:
     }
     tables = [c for name in ("turbine", "failures") for c in load(options.data, name).features]
 
-    lines = [*precision(corpora["newsgroups"], rng), *phrase(corpora, rng)]
+    lines = [*precisions(corpora["newsgroups"], rng), *phrase(corpora, rng)]
     atlas = Atlas(list(network(corpora, tables, 10_000, rng)))
     lines += walk_against_scan(atlas, list(probes(corpora, rng)))
     print("| measure | result | target |\n|---|---|---|")

@@ -23,6 +23,8 @@ SMALL = 64
 WALK_FROM = 1_000
 """Below this many profiles, a scan is quicker than a walk."""
 
+_NARROWEST = 10
+"""A walk looks for at least this many, or one lucky entry could end it early."""
 _RELATED = 0.25
 """A score below this share of the best is left out."""
 _FAINTEST = 0.02
@@ -85,8 +87,9 @@ class Atlas:
 
     def walk(self, query: Query, limit: int) -> Found:
         assert query.sketch is not None
-        hints = _top(query.by_name, limit)
-        return self._rank(*self.routing.walk(query.sketch, query.scores, limit, hints), limit)
+        wanted = max(limit, _NARROWEST)
+        hints = _top(query.by_name, wanted)
+        return self._rank(*self.routing.walk(query.sketch, query.scores, wanted, hints), limit)
 
     def _rank(self, slots: Slots, scores: Scores, limit: int) -> Found:
         """Equal scores go by name, so the order never depends on how the entries came in."""

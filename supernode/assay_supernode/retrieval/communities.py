@@ -18,6 +18,7 @@ _DECLARED = 512
 _DECLARED_BESIDE_TEXT = 0.4
 _ALIKE = 0.6
 """An entry with a lower cosine to every seed becomes a seed itself. So the data chooses k."""
+_STRAY = 0.6
 _SAMPLE = 3_000
 _ROUNDS = 5
 
@@ -34,12 +35,17 @@ class Communities:
         self.places = np.zeros((len(index.alive), len(self.centres)), np.float32)
         """Each entry's features within the span of the centroids, which drops most of the noise."""
         self.labels = np.zeros(len(index.alive), np.intp)
+        self.strays = np.zeros(len(index.alive), bool)
+        """The entries whose texts are like no community's, so that their places say little."""
         for first in range(0, count, 512):
             self.add(np.arange(first, min(first + 512, count)))
 
     def add(self, slots: Slots) -> None:
         """Put entries into their nearest communities. The centroids stay where they are."""
-        self.places[slots] = places = self._features(slots) @ self._axes
+        texts, declared = np.split(self._features(slots), [BUCKETS], axis=1)
+        places = texts @ self._axes[:BUCKETS]
+        self.strays[slots] = np.linalg.norm(places, axis=1) < _STRAY * self._index.sureness[slots]
+        self.places[slots] = places = places + declared @ self._axes[BUCKETS:]
         self.labels[slots] = np.argmax(places @ self.centres.T, axis=1)
 
     def place_of(self, sketch: Vectors) -> Vectors:

@@ -41,7 +41,7 @@ def column_key(name: str) -> str:
 
 
 def column_keys(name: str) -> set[str]:
-    """The keys under which `assay_core.data.matching` may find a name: with and without its unit."""
+    """The keys by which `assay_core.data.matching` finds a name: with and without its unit."""
     return {name_key(name), column_key(name)}
 
 
@@ -53,7 +53,7 @@ def words_of(names: Iterable[str]) -> list[str]:
 
 
 def strength(weight: NDArray[np.floating]) -> NDArray[np.floating]:
-    """How well a term's weight in a profile answers a search for it: 0.45 if one row in ten."""
+    """How well a term's weight in a profile answers a search for it: half as well as it can at 0.02."""
     return 0.9 * weight / (weight + 0.02)
 
 

@@ -6,8 +6,7 @@ An entry keeps its slot for the life of an index. Scores run from 0, for unrelat
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 from assay_core.sketches import BUCKETS, estimates, keywords
 from assay_core.terms import cut
 from assay_supernode.retrieval.descriptions import Description, column_key, strength, words_of
+from assay_supernode.retrieval.postings import Postings
 
 Scores = NDArray[np.float64]
 Slots = NDArray[np.intp]
@@ -31,7 +31,10 @@ _SIGNIFICANT = 3.5
 """Standard deviations."""
 _BY_CHANCE = 0.0066 * BUCKETS
 """The sum of the squares of those standard normal draws, one a bucket, that seem significant."""
-_HIDDEN = 0.7
+_DOUBT = math.sqrt(2 * BUCKETS)
+"""The standard deviation of the sum of all those squares."""
+_CAUTION = 0.055
+"""Sets how much length is taken to hide below a profile's noise, so that doubt lowers a score."""
 _FAINTEST_TERM = 0.002
 _FAINTEST_LIKENESS = 0.1
 _SAMPLE = 512
@@ -44,11 +47,12 @@ class Matches:
     words: list[str]
     declared: Scores
     written: Scores
+    entries: int
 
     def scores(self) -> Scores:
         """The share of the phrase that each entry answers. A rare word counts for more."""
         best = np.maximum(self.declared, self.written)
-        rarity = np.log1p(len(best) / np.maximum(np.count_nonzero(best, axis=0), 1))
+        rarity = np.log1p(max(self.entries, 1) / np.maximum(np.count_nonzero(best, axis=0), 1))
         return np.asarray((best * (rarity / rarity.sum())).sum(axis=1))
 
 
@@ -60,9 +64,7 @@ class Index:
         self.alive = np.zeros(slots, bool)
         self.sites = np.full((slots, 3), np.nan, np.float32)
         self._widths = np.zeros(slots)
-        self._declared: dict[str, dict[int, float]] = defaultdict(dict)
-        self._named: dict[str, dict[int, float]] = defaultdict(dict)
-        self._columns: dict[str, dict[int, float]] = defaultdict(dict)
+        self._declared, self._named, self._columns = (Postings(slots) for _ in range(3))
 
         # Only entries with a profile have a row of sketches. Row 0 is empty, and serves the rest.
         self.rows = np.zeros(slots, np.intp)
@@ -70,10 +72,14 @@ class Index:
         self._sketches = np.zeros((slots + 1, BUCKETS), np.float32)
         self._spread, self._noise, self._along = np.zeros((3, slots + 1))
         self._length, self._centred_length = np.ones((2, slots + 1))
+        self.sureness = np.zeros(slots)
+        """The part of each entry's direction, by length, that is plainly not noise."""
 
         texts = [sketch for d in _sample(descriptions) if (sketch := d.sketch()) is not None]
         self._centre = _direction_of(texts)
         self._centring = _CENTRING * len(texts) / (len(texts) + 4)
+        # The more profiles there are, the luckier the luckiest of the noisy ones.
+        self._caution = _CAUTION * math.log(len(descriptions) + 8) ** 2
         self._removed = 1 - (1 - self._centring) ** 2
         for description in descriptions:
             self.add(description)
@@ -84,41 +90,36 @@ class Index:
         self.alive[slot], self._widths[slot] = True, description.width
         if site := description.listing.manifest.site:
             self.sites[slot] = on_globe(site)
-        for term, (weight, _) in description.declared.items():
-            self._declared[term][slot] = weight
-        for term, weight in description.named.items():
-            self._named[term][slot] = weight
-        for key in description.columns:
-            self._columns[key][slot] = 1.0
+        self._declared.add(slot, ((t, weight) for t, (weight, _) in description.declared.items()))
+        self._named.add(slot, description.named.items())
+        self._columns.add(slot, ((key, 1.0) for key in description.columns))
         if (sketch := description.sketch()) is not None:
             self.rows[slot] = row = self._filled
             self._filled += 1
             self._sketches[row] = sketch
             self._spread[row], self._noise[row] = description.spread, description.noise
             self._along[row] = sketch @ self._centre
-            self._length[row] = _without_noise(sketch, description.noise)
-            self._centred_length[row] = _without_noise(self.centred(sketch), description.noise)
+            hidden = self._caution * _DOUBT * description.noise**2
+            plain = _plain_square(self.centred(sketch), description.noise)
+            self._length[row] = math.sqrt(_plain_square(sketch, description.noise) + hidden)
+            self._centred_length[row] = math.sqrt(plain + hidden) or 1.0
+            self.sureness[slot] = math.sqrt(plain) / self._centred_length[row]
         return slot
 
     def matches(self, phrase: str) -> Matches:
         """Look each word up, in the singular and the plural. That reads a few numbers an entry."""
         words = _words(phrase)
-        declared, written = np.zeros((2, len(self.alive), len(words)))
-        for place, word in enumerate(words):
-            forms = inflections(word)
-            declared[:, place] = self._best(self._declared, forms)
-            written[:, place] = np.maximum(self._best(self._named, forms), self._sketched(word))
+        declared, written = np.zeros((len(self.alive), len(words))), self._sketched(words)
+        for place, forms in enumerate(map(inflections, words)):
+            declared[:, place] = self._declared.best(forms)
+            written[:, place] = np.maximum(written[:, place], self._named.best(forms))
         alive = self.alive[:, None]
-        return Matches(words, declared * alive, written * alive)
+        return Matches(words, declared * alive, written * alive, int(alive.sum()))
 
     def column_scores(self, names: Sequence[str]) -> Scores:
         """The share of the columns that each entry has. Words in common count for a part."""
-        keys, words = set(map(column_key, names)), set(words_of(names))
-        same, alike = np.zeros((2, len(self.alive)))
-        for key in sorted(keys):
-            same += self._best(self._columns, [key]) / len(keys)
-        for word in sorted(words):
-            alike += self._best(self._declared, [word]) / len(words)
+        keys = set(map(column_key, names))
+        same, alike = self._columns.mean(keys), self._declared.mean(set(words_of(names)))
         wider = np.maximum(self._widths / max(len(keys), 1), 1)
         return np.asarray(np.maximum(same / np.sqrt(wider), alike / 2) * self.alive)
 
@@ -126,6 +127,7 @@ class Index:
         """The cosine between a sketch and the given entries' (or all), about the network's centre.
 
         It is 0 unless the two also agree without centring, and by more than the noise explains.
+        The estimate can pass 1, so it is bent to stay below.
         """
         sketch = _unit(sketch)
         if slots is None:
@@ -140,7 +142,7 @@ class Index:
         floor = np.maximum(
             _FAINTEST_LIKENESS * self._length[rows], _SIGNIFICANT * self._noise[rows]
         )
-        return np.where(products > floor, np.clip(cosine, 0, 1), 0.0)
+        return np.where(products > floor, np.tanh(np.maximum(cosine, 0)), 0.0)
 
     def centred(self, sketch: Vectors) -> Vectors:
         """Sketches, less most of what all texts share."""
@@ -159,21 +161,18 @@ class Index:
             products[at : at + 16] = self._sketches[rows[at : at + 16]] @ sketch
         return products
 
-    def _best(self, postings: dict[str, dict[int, float]], keys: Iterable[str]) -> Scores:
-        best = np.zeros(len(self.alive))
-        for held in filter(None, map(postings.get, keys)):
-            slots = np.fromiter(held, np.intp, len(held))
-            best[slots] = np.maximum(best[slots], np.fromiter(held.values(), float, len(held)))
-        return best
+    def _sketched(self, words: list[str]) -> Scores:
+        """A word counts where both of its buckets show it, and well above the other buckets.
 
-    def _sketched(self, word: str) -> Scores:
-        """A term counts where both of its buckets show it, and well above the other buckets."""
-        readings = estimates(self._sketches[: self._filled], cut([word])).astype(np.float64)
+        Half as much is enough where the words of the phrase are significant together.
+        """
+        readings = estimates(self._sketches[: self._filled], cut(words)).astype(np.float64)
         weights = np.minimum(readings.sum(axis=-1), 3 * readings.min(axis=-1)) / math.sqrt(2)
-        weight = weights.max(axis=-1, initial=0)
-        floor = np.maximum(_SIGNIFICANT * self._spread[: self._filled], _FAINTEST_TERM)
-        sure = np.where(weight > floor, weight - floor / 2, 0)
-        return np.asarray(strength(sure))[self.rows]
+        floor = np.maximum(_SIGNIFICANT * self._spread[: self._filled, None], _FAINTEST_TERM)
+        together = np.clip(weights / floor, 0, 1).sum(axis=1, keepdims=True)
+        enough = together > max(math.sqrt(len(words)), len(words) / 2)
+        found = weights > np.where(enough, floor / 2, floor)
+        return np.asarray(strength(np.where(found, weights - floor / 2, 0)))[self.rows]
 
 
 def inflections(word: str) -> list[str]:
@@ -220,14 +219,12 @@ def _unit(vector: Vectors) -> Vectors:
     return vector / np.float32(np.linalg.norm(vector) or 1)
 
 
-def _without_noise(sketch: Vectors, noise: float) -> float:
-    """The length of what is not noise.
+def _plain_square(sketch: Vectors, noise: float) -> float:
+    """The squared length of what is plainly not noise.
 
     Most of a text's weight lies in a few terms, and the buckets that stand out measure it far more
-    surely than the sum of all. What may hide below the noise is added, so doubt lowers a score.
+    surely than the sum of all.
     """
     squares, variance = np.square(sketch, dtype=float), noise**2
-    doubt = math.sqrt(2 * BUCKETS) * variance
     standing_out = squares[squares > _SIGNIFICANT**2 * variance].sum() - _BY_CHANCE * variance
-    at_least = squares.sum() - BUCKETS * variance - 3 * doubt
-    return math.sqrt(max(standing_out, at_least, 0) + _HIDDEN * doubt) or 1.0
+    return float(max(standing_out, squares.sum() - (BUCKETS + 3 * _DOUBT) * variance, 0))

@@ -21,16 +21,17 @@ BUCKET = 8
 """Entries in each bucket of a table."""
 VERTICES = 32
 """The k representative vertices of the network's merged graph."""
-RADIUS = 0.75
+RADIUS = 0.82
 """The walk follows a link that promises at least this share of the last score that it must return.
 A link promises its holder's score times the nearness of its two ends."""
 
 _GRAPH_SHARE, _SITE_SHARE = 0.1, 0.05
 _HALF_WAY_KM = 500
 _EARTH_KM = 6371
-_STRIDE = 64
-_STRAY = 0.45
-"""An entry with a shorter place is like no community. No link leads to it, so walks start there."""
+_STRIDE = 96
+"""Entries scored at once."""
+_STARTS = 8
+"""A walk also starts from the most typical entry of this many communities."""
 _SAMPLE = 256
 
 
@@ -54,9 +55,9 @@ class Routing:
         self._vertices = representatives(merged(d.graph() for d in sample), VERTICES)
         self._graphs = np.zeros((room, serialised_size(len(self._vertices))), np.float32)
         self._places = np.zeros_like(communities.places)
-        self._strays = np.zeros(room, bool)
         for slot in range(count):
             self._describe(slot)
+        self._heads = np.argmax(self._places[:count] @ communities.centres.T, axis=0)
 
         self.bits = (count // (2 * BUCKET)).bit_length()
         self.ids = np.full(room, -1)
@@ -92,9 +93,13 @@ class Routing:
         """Visit entries outward from the sketch's own id, and return them with their scores.
 
         It takes the most promising links first, and ends when none is left within the radius.
+        No link leads to a stray, so it visits them all.
         """
-        own = self.ids == self.id_of(self._communities.place_of(sketch))
-        batch = np.union1d(np.flatnonzero(own | self._strays), hints)
+        place = self._communities.place_of(sketch)
+        starts = (self.ids == self.id_of(place)) | self._communities.strays
+        starts[self._heads[np.argsort(self._communities.centres @ place)[-_STARTS:]]] = True
+        starts[hints] = True
+        batch = np.flatnonzero(starts)
         unseen, promise = np.ones(len(self.ids), bool), np.zeros(len(self.ids), np.float32)
         slots, scores = batch[:0], np.zeros(0)
         while len(batch):
@@ -111,9 +116,7 @@ class Routing:
         return slots, scores
 
     def _describe(self, slot: int) -> None:
-        place = self._communities.places[slot]
-        self._places[slot] = normalised(place)
-        self._strays[slot] = self._index.rows[slot] and np.linalg.norm(place) < _STRAY
+        self._places[slot] = normalised(self._communities.places[slot])
         graph = self._index.descriptions[slot].graph(among=self._vertices)
         self._graphs[slot] = serialise(graph, self._vertices)
 
