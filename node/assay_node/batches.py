@@ -7,6 +7,7 @@ import math
 import os
 import re
 from collections.abc import Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from pydantic import ValidationError
 from assay_core.data.arrow import as_mask
 from assay_core.data.conforming import Mask, bad_value, coded_labels, locate, spellings, values_of
 from assay_core.data.drafting import draft
-from assay_core.data.grids import DATE
+from assay_core.data.headers import DATE
 from assay_core.data.manifest import Column, Manifest
 from assay_core.data.names import label_key
 from assay_core.data.table import Cells, Table
@@ -73,12 +74,16 @@ def take_in(table: Table, manifest: Manifest) -> tuple[Table, Report]:
     report("The cells do not line up with the header. The row was left out.", table.shifted)
     keep = np.ones(len(table), bool)
     sources = locate(table, manifest.columns)
-    for column, source in zip(manifest.columns, sources, strict=True):
+    stored = [
+        (source, column, is_unit)
+        for source, column in zip(sources, manifest.columns, strict=True)
+        if (is_unit := column.name == manifest.privacy_unit) or column.role != "private"
+    ]
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        typed = list(pool.map(lambda each: _typed(table, *each), stored))
+    for (source, column, is_unit), (cells, absent, bad) in zip(stored, typed, strict=True):
         name = column.name
-        is_unit = name == manifest.privacy_unit
-        if column.role == "private" and not is_unit:
-            continue
-        columns[name], absent, bad = _typed(table, source, column, is_unit)
+        columns[name] = cells
         if bad.any():
             if bad.sum() > max(1, (~absent).sum()):
                 raise bad_value(table, source.name, column, int(bad.argmax()))
@@ -142,7 +147,8 @@ def _typed(table: Table, source: Column, column: Column, is_unit: bool) -> tuple
     values, bad = values_of(table, source, column)
     if column.type == "text":
         return pa.chunked_array([pa.array(values, pa.large_string())]), ~values.astype(bool), bad
-    return values, np.isnan(values).all(axis=tuple(range(1, values.ndim))) | (bad & flat), bad
+    absent = np.isnan(values)
+    return values, absent if flat else absent.all(axis=tuple(range(1, values.ndim))), bad
 
 
 def _check_dates(table: Table, name: str, values: list[str]) -> None:

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from assay_core.data.conforming import spellings
 from assay_core.data.giveaways import giveaways
-from assay_core.data.grids import DATE
+from assay_core.data.headers import DATE
 from assay_core.data.manifest import MAX_CLASSES, Column, ColumnType, Manifest, Role
 from assay_core.data.manifest_file import load_manifest, manifest_text, save_manifest
 from assay_core.data.names import fold, is_common_unit, label_key, role_by_name, split_unit, words

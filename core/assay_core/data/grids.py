@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import dropwhile, islice, pairwise
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -18,33 +17,19 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from assay_core.data.arrow import as_arrow, as_mask, as_numpy
-from assay_core.data.names import fold, is_common_unit, split_unit
+from assay_core.data.headers import MAX_ROW_BYTES, TOP, Header, find_header, top_rows
+from assay_core.data.names import fold
 from assay_core.data.numbers import is_number, parse
 from assay_core.data.table import Cells, Table, check_width, clean_names, spell
 from assay_core.errors import InputError
 
-MAX_ROW_BYTES = 4 * 2**20
-DATE = re.compile(
-    r"\d{4}([-/.])\d\d?\1\d\d?(?:[t ].{4,30})?|\d\d?([-/.])\d\d?\2\d{2,4}(?:,? .{4,30})?"
-    r"|\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?"
-    r"|(?:\d\d?\.?[ -])?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?[ -]"
-    r"(?:\d\d?,? )?\d{2,4}(?:,? .{4,30})?"
-)
-_TOP = 200
 _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "合计", "总计"}
-
-
-@dataclass(frozen=True)
-class _Header:
-    cells: list[str]
-    end: int
-    """The index of the first row below it."""
 
 
 def read_delimited(source: str, content: bytes) -> Table:
     """`content` is UTF-8."""
-    separator, top, lines = _top_rows(content)
-    header = _find_header(source, top)
+    separator, top, lines = top_rows(content)
+    header = find_header(source, top)
     widths = Counter(len(row) for row in top[header.end :] if len(row) >= len(header.cells))
     width = max(widths, key=widths.__getitem__, default=len(header.cells))
     check_width(source, width - 1)
@@ -57,7 +42,7 @@ def read_delimited(source: str, content: bytes) -> Table:
 
 def read_sheet(source: str, rows: Sequence[Sequence[object]], above: int) -> Table:
     check_width(source, len(rows[0]))
-    header = _find_header(source, [[spell(cell) or "" for cell in row] for row in rows[:_TOP]])
+    header = find_header(source, [[spell(cell) or "" for cell in row] for row in rows[:TOP]])
     body = rows[header.end :]
     columns = [
         pa.chunked_array([pa.array([spell(row[at]) for row in body], pa.large_string())])
@@ -67,144 +52,14 @@ def read_sheet(source: str, rows: Sequence[Sequence[object]], above: int) -> Tab
     return replace(_assemble(source, header, columns, starts, []), place="row")
 
 
-def _top_rows(content: bytes) -> tuple[str, list[list[str]], list[int]]:
-    """The separator that cuts the most rows alike, those rows, and the line each ends on."""
-    text = content[:MAX_ROW_BYTES].decode(errors="ignore")
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
-
-    def cut(separator: str) -> tuple[str, list[list[str]], list[int]]:
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
-        read = [(row, reader.line_num) for row in islice(reader, _TOP)]
-        return separator, [row for row, _ in read], [line for _, line in read]
-
-    # Decimal commas cut rows alike too, so the comma comes last and loses a tie.
-    cuts = [cut(separator) for separator in "\t;|," if separator in text]
-    best = max(cuts, key=lambda each: _evenness(each[1]), default=None)
-    # In a file of one column, commas belong to the values.
-    return best if best and _evenness(best[1]) else cut("\x1f")
-
-
-def _evenness(top: list[list[str]]) -> float:
-    """How much these rows look like a table of several columns, from 0 to 1."""
-    rows = [row for row in top if any(map(str.strip, row))]
-    widths = Counter(map(len, rows))
-    width = max(widths, key=lambda each: (widths[each], each), default=1)
-    if width == 1:
-        return 0.0
-    share = widths[width] / len(rows)
-    figures = [_has_values(row) for row in rows[:30] if len(row) > 1]
-    below = [len(row) for row in dropwhile(lambda row: len(row) == 1, rows)]
-    prose = not any(figures) and widths[width] < 0.9 * len(below)
-    # One name above cut-up numbers or ragged sentences is a header, and not a title.
-    if len(rows[0]) == 1 and (all(figures) or prose):
-        return 0.0
-    return share / 2 if all(figures) else share
-
-
-def _has_values(row: Sequence[str]) -> bool:
-    return any(is_number(cell) or DATE.fullmatch(fold(cell[:80])) for cell in row)
-
-
-def _find_header(source: str, top: list[list[str]]) -> _Header:
-    """The first row that is as full as the rows below it. It holds no number and no date."""
-    filled = [sum(bool(cell.strip()) for cell in row) for row in top]
-    counts = Counter(filter(None, filled))
-    if not counts:
-        raise InputError("empty_file", f"{source} is empty.")
-    usual = max(counts, key=lambda count: (counts[count], count))
-    check_width(source, usual)
-
-    def is_full(at: int) -> bool:
-        # pandas leaves the name of its index blank.
-        blank_index = filled[at] > 0 and not top[at][0].strip() and not _has_values(top[at])
-        return filled[at] + blank_index >= usual and not top[at][0].startswith(("# ", "sep="))
-
-    full = [at for at in range(len(top)) if is_full(at)] or [filled.index(usual)]
-    start = full[0]
-    # A block of notes can be as wide as a narrow table. An empty row then sets it apart.
-    for at, below in pairwise(full[1:9]):
-        apart = not filled[at - 1] and not _has_values(top[at]) and top[at] != top[start]
-        if apart and all(_has_values(top[row]) for row in full if row >= below):
-            start = at
-            break
-    if _has_values(top[start]):
-        raise InputError(
-            "no_header",
-            f"{source} has no header: its first full row holds numbers or dates. Add a row of "
-            "column names above it, each with a letter in it.",
-        )
-    cells = [cell.strip().strip('"') for cell in top[start]]
-    while not cells[-1]:
-        cells.pop()
-    return _with_units(source, _Header(cells, start + 1), top)
-
-
-def _with_units(source: str, header: _Header, top: list[list[str]]) -> _Header:
-    """Take in a row of units below the names."""
-    second, *rest = top[header.end : header.end + 20] or [[]]
-    over_numbers = [
-        at
-        for at, cell in enumerate(second[: len(header.cells)])
-        if parse(cell) is None
-        and 2 * sum(is_number(row[at]) for row in rest if at < len(row)) > len(rest)
-    ]
-    if not over_numbers or _has_values(second) or fold(second[0]) == fold(header.cells[0]):
-        return header
-    units = {at: second[at].strip().strip("[]()") for at in over_numbers}
-    if not any(is_common_unit(unit) or unit != second[at].strip() for at, unit in units.items()):
-        if len(over_numbers) == 1:
-            return header
-        raise InputError(
-            "two_headers",
-            f"{source} has two rows of names, and the second does not hold units. Keep one.",
-        )
-    cells = [
-        f"{cell} [{units[at]}]" if units.get(at) and not split_unit(cell)[1] else cell
-        for at, cell in enumerate(header.cells)
-    ]
-    return _Header(cells, header.end + 1)
-
-
 def _parse_body(
     source: str, content: bytes, skipped: int, separator: str, width: int
 ) -> tuple[list[Cells], NDArray[np.int64], list[int]]:
     """The cells, the line on which each row starts, and the lines with another number of cells."""
     if skipped >= len(content):
         return [pa.chunked_array([], pa.string())] * width, np.zeros(0, np.int64), []
-    uneven: list[tuple[int, str]] = []
-
-    def set_aside(row: Any) -> str:
-        uneven.append((row.number - 1, row.text))
-        return "skip"
-
-    names = [str(at) for at in range(width)]
     quoted = b'"' in content
-    try:
-        columns = pyarrow.csv.read_csv(
-            pa.BufferReader(pa.py_buffer(content)[skipped:]),
-            # Only a single thread knows the number of a row that it sets aside.
-            pyarrow.csv.ReadOptions(
-                column_names=names, use_threads=False, block_size=MAX_ROW_BYTES
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator,
-                newlines_in_values=quoted,
-                ignore_empty_lines=False,
-                invalid_row_handler=set_aside,
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-                check_utf8=False,
-            ),
-        ).columns
-    except pa.ArrowInvalid:
-        raise InputError(
-            "unreadable_file",
-            f"{source} has a row of more than {MAX_ROW_BYTES // 2**20} MiB. Look for a quotation "
-            "mark that is never closed.",
-        ) from None
+    columns, uneven = _cut_body(source, pa.py_buffer(content)[skipped:], separator, width, quoted)
     even = np.ones(len(columns[0]) + len(uneven), bool)
     even[[at for at, _ in uneven]] = False
     heights = np.ones(len(even), np.int64)
@@ -223,8 +78,49 @@ def _parse_body(
     return columns, starts[even], shifted
 
 
+def _cut_body(
+    source: str, body: Any, separator: str, width: int, quoted: bool
+) -> tuple[list[Cells], list[tuple[int, str]]]:
+    """The columns, and the index and text of each row that does not have `width` cells."""
+    uneven: list[tuple[int, str]] = []
+
+    def set_aside(row: Any) -> str:
+        uneven.append((row.number - 1, row.text))
+        return "skip"
+
+    names = [str(at) for at in range(width)]
+    # Threads are quicker, but only a single one knows the number of a row that it sets aside.
+    for handler in (None, set_aside):
+        with suppress(pa.ArrowInvalid):
+            return pyarrow.csv.read_csv(
+                pa.BufferReader(body),
+                pyarrow.csv.ReadOptions(
+                    column_names=names,
+                    use_threads=not handler and len(body) > MAX_ROW_BYTES,
+                    block_size=MAX_ROW_BYTES,
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=separator,
+                    newlines_in_values=quoted,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=handler,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    check_utf8=False,
+                ),
+            ).columns, uneven
+    raise InputError(
+        "unreadable_file",
+        f"{source} has a row of more than {MAX_ROW_BYTES // 2**20} MiB. Look for a quotation mark "
+        "that is never closed.",
+    )
+
+
 def _assemble(
-    source: str, header: _Header, columns: list[Cells], starts: NDArray[Any], shifted: list[int]
+    source: str, header: Header, columns: list[Cells], starts: NDArray[Any], shifted: list[int]
 ) -> Table:
     """Name the columns, and leave out what is no row: blanks, the header again, a total."""
     titles = header.cells + [""] * (len(columns) - len(header.cells))

@@ -78,7 +78,8 @@ def read_numbers(table: Table, name: str) -> tuple[NDArray[np.float64], NDArray[
             _read_chunk(chunk, decimal, values[part], bad[part])
             start = part.stop
     bad |= np.isinf(values)
-    values[bad] = np.nan
+    if bad.any():
+        values[bad] = np.nan
     return values, bad
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import threading
 from functools import cache, lru_cache
 from typing import Any
 
@@ -19,6 +20,8 @@ _TORQUES = {"Nm": "N*m", "NM": "N*m", "kNm": "kN*m", "mNm": "mN*m", "Ncm": "N*cm
 # Pint evaluates arithmetic, so it is given only names, and powers of one digit.
 _FACTOR = r"(?:[^\W\d]|[°%])+(?:\^-?\d)?"
 _PRODUCT = re.compile(rf"(?:{_FACTOR}|1(?=/))(?:[*/· ]{_FACTOR}){{0,5}}")
+_LOCK = threading.Lock()
+"""Pint's registry is not safe for threads."""
 
 
 @lru_cache(maxsize=1024)
@@ -26,6 +29,11 @@ def conversion(source: str, wanted: str) -> tuple[float, float] | None:
     """The scale and offset that turn `source` into `wanted`, or None where there are none."""
     if source == wanted:
         return 1.0, 0.0
+    with _LOCK:
+        return _measured(source, wanted)
+
+
+def _measured(source: str, wanted: str) -> tuple[float, float] | None:
     start, end = _parse(source), _parse(wanted)
     if start is None or end is None or start.dimensionality != end.dimensionality:
         # `mW` and `MW` differ, but a header in lower case turns `Nm` into `nm`.
