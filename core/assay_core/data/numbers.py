@@ -110,12 +110,11 @@ def _decimal_mark(table: Table, name: str) -> str:
         strings = (cells for cells in table.columns.values() if not isinstance(cells, np.ndarray))
         table.memo["decimal"] = _evident_mark(t for cells in strings for t in sample(cells, 100))
     mark = table.memo["decimal"]
-    doubtful = [text for text in map(str.strip, texts) if _EITHER_WAY.fullmatch(text)]
-    if table.separator is None and doubtful and not any("," in text for text in doubtful):
-        return "."  # These were numbers in a workbook or in JSON, not text.
-    for text in doubtful:
+    for text in filter(_EITHER_WAY.fullmatch, map(str.strip, texts)):
         unproven = mark is None and ("," in text or table.separator == ";")
-        if unproven or (mark == table.separator == "," and "." in text):
+        # A workbook, JSON or a comma-separated file has decimal points of its own.
+        mixed = mark == "," and "." in text and table.separator in (",", None)
+        if unproven or mixed:
             raise InputError(
                 "ambiguous_number",
                 f"{table.source}, column {name!r}: {text!r} may have three decimals or a "

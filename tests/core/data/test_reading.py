@@ -176,6 +176,12 @@ def test_a_workbook_with_several_sheets_needs_one_named(tmp_path):
     assert listed(read_table(path, sheet="data")) == EXPECTED
 
 
+def test_a_point_beside_decimal_commas_in_a_workbook_is_not_guessed():
+    table = read_bytes(workbook(Data=[["speed", "torque"], ["1.408", "46,3"]]), "a.xlsx")
+    with pytest.raises(InputError, match="three decimals or a thousands separator"):
+        conform(table, [Column(name="speed", type="number")])
+
+
 def test_pickles_are_never_loaded(tmp_path):
     np.savez(tmp_path / "a.npz", x=np.array([{}], object))
     with pytest.raises(InputError, match="Python objects"):
