@@ -15,7 +15,8 @@ from fastapi import FastAPI
 from assay_core.disk import sole_process
 from assay_core.home import Home
 from assay_core.protocol.messages import LINK_PATH
-from assay_supernode.api import records, requests
+from assay_supernode import console, metrics
+from assay_supernode.api import network, records, requests, uploads
 from assay_supernode.api.guards import MAX_BODY, PROBLEMS, guard
 from assay_supernode.desk import Desk
 from assay_supernode.janitor import Janitor
@@ -42,12 +43,15 @@ def create_app(services: Services) -> FastAPI:
         version=version("assay"),
         lifespan=lifespan,
         responses=PROBLEMS,
+        docs_url=None,
         redoc_url=None,
     )
     app.state.services, app.state.desk = services, desk
     guard(app)
-    app.include_router(requests.router)
-    app.include_router(records.router)
+    for routes in (requests, uploads, network, records):
+        app.include_router(routes.router)
+    console.mount(app)
+    metrics.mount(app)
     app.router.add_websocket_route(LINK_PATH, services.links.serve)
 
     @app.get("/healthz")

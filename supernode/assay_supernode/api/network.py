@@ -1,0 +1,115 @@
+"""Routes for finding one's way: who is signed in, who takes part, and earlier requests."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query
+
+from assay_core.chain.records import Role
+from assay_core.frozen import Frozen
+from assay_core.protocol.requests import State
+from assay_supernode.api.guards import Authorised
+from assay_supernode.retrieval.catalogue import Community
+
+router = APIRouter(prefix="/v1")
+
+
+class Session(Frozen):
+    name: str
+    roles: tuple[Role, ...]
+    expiry: int
+    supernode: str
+
+
+class MemberReport(Frozen):
+    name: str
+    address: str
+    roles: tuple[Role, ...]
+    organisation: str
+    active: bool
+    online: bool | None
+    """As this supernode sees it. It knows only of itself and of the providers."""
+    credits: int
+    jobs: int
+    expulsions: int
+
+
+class Listed(Frozen):
+    dataset: str
+    name: str
+    provider: str
+
+
+class NetworkReport(Frozen):
+    members: list[MemberReport]
+    datasets: list[Listed]
+    communities: list[Community]
+    blocks: int
+    cache_hits: int
+
+
+class RequestSummary(Frozen):
+    id: str
+    state: State
+    received: float
+    target: str
+    purpose: str
+    epsilon: float
+    cached: bool
+
+
+class Requests(Frozen):
+    requests: list[RequestSummary]
+
+
+@router.get("/session")
+async def session(caller: Authorised) -> Session:
+    """Whose token this is, and which supernode answers."""
+    history = await caller.services.history()
+    return Session(
+        name=caller.member.name,
+        roles=caller.member.roles,
+        expiry=caller.grant.expiry,
+        supernode=history.name_at(caller.services.key.address),
+    )
+
+
+@router.get("/network")
+async def network(caller: Authorised) -> NetworkReport:
+    """The members, who is online, and the communities of similar data sets."""
+    services, history = caller.services, await caller.services.history()
+    online = {
+        member.address: services.links.online(member.address)
+        for member in history.members.values()
+        if "provider" in member.roles
+    } | {services.key.address: True}
+    return NetworkReport(
+        members=[
+            MemberReport(
+                **m.model_dump(exclude={"exchange_key", "url"}), online=online.get(m.address)
+            )
+            for m in history.members.values()
+        ],
+        datasets=[
+            Listed(dataset=e.listing.dataset, name=e.listing.manifest.name, provider=e.provider)
+            for e in await asyncio.to_thread(services.catalogue.entries)
+        ],
+        communities=await asyncio.to_thread(services.catalogue.communities),
+        blocks=len(history.blocks),
+        cache_hits=sum(job.state == "reused" for job in history.jobs.values()),
+    )
+
+
+@router.get("/requests")
+async def requests(caller: Authorised, limit: Annotated[int, Query(ge=1, le=200)] = 30) -> Requests:
+    """The caller's latest requests at this supernode, newest first."""
+    services, history = caller.services, await caller.services.history()
+    summaries = []
+    for record in await asyncio.to_thread(services.store.requests_of, caller.member.name, limit):
+        job = history.jobs.get(record.result.job or "")
+        own: dict[str, Any] = record.result.model_dump(include=set(RequestSummary.model_fields))
+        own |= {"received": record.received, "purpose": job.terms.purpose if job else ""}
+        summaries.append(RequestSummary(**own))
+    return Requests(requests=summaries)

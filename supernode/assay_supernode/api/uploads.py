@@ -1,0 +1,101 @@
+"""Routes for queries that come as a file. The supernode reads the file, and does not keep it."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Any
+
+from fastapi import APIRouter
+from pydantic import Base64Bytes, Field
+
+from assay_core.data.conforming import conform
+from assay_core.data.manifest import MAX_COLUMNS, Column
+from assay_core.data.reading import Table, read_bytes
+from assay_core.errors import LimitError
+from assay_core.frozen import Frozen
+from assay_core.learning.model import Model
+from assay_core.protocol.requests import MAX_QUERIES
+from assay_core.spreadsheet import csv_text
+from assay_supernode.answers import entitled_job, model_of
+from assay_supernode.api.guards import Authorised
+from assay_supernode.api.requests import Digest
+
+router = APIRouter(prefix="/v1")
+
+_FIRST_ROWS = 10
+_MAX_CELLS = 5_000_000
+"""In a sheet of predictions, which has a column for each label."""
+
+
+class Upload(Frozen):
+    name: str = Field(max_length=255, description="Its ending gives the format.")
+    content: Base64Bytes = Field(description="The file, in Base64.")
+
+    def table(self) -> Table:
+        table = read_bytes(self.content, self.name)
+        if len(table) > MAX_QUERIES:
+            raise _too_many(table, MAX_QUERIES)
+        return table
+
+
+class Trial(Upload):
+    features: tuple[Column, ...] = Field(
+        (), max_length=MAX_COLUMNS, description="A preview's features, which the rows must fit."
+    )
+
+
+class Outline(Frozen):
+    columns: tuple[str, ...]
+    rows: int
+
+
+class Sheet(Frozen):
+    header: list[str]
+    first_rows: list[list[Any]]
+    rows: int
+    csv: str
+    """All rows. No cell runs as a formula in a spreadsheet."""
+
+
+@router.post("/tables")
+async def outline(upload: Trial, caller: Authorised) -> Outline:
+    """Name a file's columns, and refuse rows that a model could not answer. It is free."""
+
+    def read() -> Outline:
+        table = upload.table()
+        if upload.features:
+            conform(table, upload.features)
+        return Outline(columns=table.names, rows=len(table))
+
+    return await asyncio.to_thread(read)
+
+
+@router.post("/models/{sha256}/sheet")
+async def sheet(sha256: Digest, upload: Upload, caller: Authorised) -> Sheet:
+    """Predict for each row of a file, as CSV."""
+    job = entitled_job(await caller.services.history(), caller.member, sha256)
+    content = await model_of(caller.services, job)
+    return await asyncio.to_thread(lambda: _sheet(Model.from_bytes(content), upload.table()))
+
+
+def _sheet(model: Model, table: Table) -> Sheet:
+    header = ["row", model.target.name, *(f"p({label})" for label in model.labels)]
+    if len(table) * len(header) > _MAX_CELLS:
+        raise _too_many(table, _MAX_CELLS // len(header))
+    found = model.predict(table)
+    odds = found.probabilities or [{}] * len(found.predictions)
+    rows = [
+        [number, value, *by_label.values()]
+        for number, (value, by_label) in enumerate(zip(found.predictions, odds, strict=True), 1)
+    ]
+    return Sheet(
+        header=header, first_rows=rows[:_FIRST_ROWS], rows=len(rows), csv=csv_text(header, rows)
+    )
+
+
+def _too_many(table: Table, limit: int) -> LimitError:
+    return LimitError(
+        "too_many_rows",
+        f"{table.source} has {len(table):,} rows, and a supernode answers {limit:,}. "
+        "Download the model and run `assay predict`.",
+    )
