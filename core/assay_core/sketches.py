@@ -69,7 +69,7 @@ def estimates(weights: NDArray[np.floating], part: Cut) -> NDArray[np.floating]:
 
 
 def pack(weights: NDArray[np.floating]) -> str:
-    return np.rint(np.clip(weights, -1, 1) * _FULL).astype("<i2").tobytes().hex()
+    return bytes(np.rint(np.clip(weights, -1, 1) * _FULL).astype("<i2")).hex()
 
 
 def unpack(packed: str) -> NDArray[np.float32]:

@@ -145,4 +145,4 @@ def _powers(base: int, size: int) -> NDArray[np.uint64]:
 
 @lru_cache(maxsize=16)
 def _power_table(base: int, size: int) -> NDArray[np.uint64]:
-    return np.cumprod(np.full(size, base, np.uint64))
+    return np.cumprod(np.full(size, base, np.uint64), dtype=np.uint64)

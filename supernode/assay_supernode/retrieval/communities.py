@@ -73,7 +73,8 @@ def _hash_into(row: Vectors, description: Description) -> None:
 
 def _k_means(points: Vectors) -> Vectors:
     """Spherical k-means. It draws nothing by lot, so the same entries give the same communities."""
-    seeds, nearest = [], np.full(len(points), -np.inf)
+    seeds: list[int] = []
+    nearest = np.full(len(points), -np.inf)
     while len(seeds) < MAX_COMMUNITIES and len(lonely := np.flatnonzero(nearest < _ALIKE)):
         seeds.append(lonely[0])
         nearest = np.maximum(nearest, points @ points[lonely[0]])

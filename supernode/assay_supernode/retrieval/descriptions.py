@@ -53,7 +53,7 @@ def words_of(names: Iterable[str]) -> list[str]:
 
 
 def strength(weight: NDArray[np.floating]) -> NDArray[np.floating]:
-    """How well a term's weight in a profile answers a search for it: half as well as it can at 0.02."""
+    """How well a term answers a search for it, from its weight in a profile."""
     return 0.9 * weight / (weight + 0.02)
 
 

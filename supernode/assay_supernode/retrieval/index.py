@@ -146,7 +146,8 @@ class Index:
 
     def centred(self, sketch: Vectors) -> Vectors:
         """Sketches, less most of what all texts share."""
-        return sketch - self._centring * (sketch @ self._centre)[..., None] * self._centre
+        shared = (sketch @ self._centre)[..., None] * self._centre
+        return np.asarray(sketch - self._centring * shared, np.float32)
 
     def directions(self, slots: Slots) -> Vectors:
         """The centred sketches, scaled so that what is not noise has a length of about 1."""

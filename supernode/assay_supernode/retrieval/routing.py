@@ -44,7 +44,7 @@ def kilometres(one: Vectors, other: Vectors) -> NDArray[np.floating]:
 def remoteness(one: Vectors, other: Vectors) -> NDArray[np.floating]:
     """From 0 for the same site, through 1/2 at 500 km, to 1. An unknown site counts as far."""
     distance = kilometres(one, other)
-    return np.nan_to_num(distance / (distance + _HALF_WAY_KM), nan=1.0)
+    return np.where(np.isnan(distance), 1, distance / (distance + _HALF_WAY_KM))
 
 
 class Routing:
