@@ -9,39 +9,48 @@ import math
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from assay_core.data.manifest import Rows
 from assay_core.learning.learner import Asking, Result
 from assay_core.privacy.accounting import Cost, cost_of
 from assay_core.privacy.steps import Examples
 from assay_core.protocol.calls import Released
+from assay_core.protocol.details import public_hex
+from assay_core.protocol.program import Outcome, Program
 from assay_core.protocol.task import Task
 from assay_node.door import Door
 from assay_node.ledger import Ledger, Use
+from assay_node.masks import Masks
 from assay_node.profiling import answer_alone
 
-if TYPE_CHECKING:
-    from assay_core.protocol.program import Outcome
 
-
-def simulate(task: Task, providers: Sequence[Rows | Examples]) -> Outcome:
+def simulate(task: Task, providers: Sequence[Rows | Examples], sealed: bool = False) -> Outcome:
     """Train on each provider's rows, which are named as in the task."""
-    from assay_core.protocol.program import Program
-
+    names = [f"provider-{seat + 1}" for seat in range(len(providers))]
+    keys = [X25519PrivateKey.generate() for _ in names if sealed]
+    publics = [public_hex(key) for key in keys]
     with tempfile.TemporaryDirectory() as folder:
         ledger = Ledger(Path(folder, "ledger.sqlite"))
         doors = [
-            Door(ledger, _held(ledger, seat, task.cost), _fresh(rows), mechanism=task.mechanism)
+            Door(
+                ledger,
+                _held(ledger, seat, task.cost),
+                _fresh(rows),
+                mechanism=task.mechanism,
+                masks=Masks(keys[seat], seat, publics) if sealed else None,
+            )
             for seat, rows in enumerate(providers)
         ]
-        program = Program(task, task.cost, len(doors)).run()
+        program = Program(task, task.cost, names, names if sealed else ()).run()
         call, number = next(program), 0
         try:
             while True:
                 released = Released(call.step, task.mechanism)
                 for seat in call.seats:
-                    released.add(seat, doors[seat].release(call.step, number, ""))
+                    payload = doors[seat].release(call.step, number, str(number), call.seal)
+                    released.add(seat, payload)
                 call, number = program.send(released), number + 1
         except StopIteration as stop:
             outcome: Outcome = stop.value

@@ -14,7 +14,7 @@ from assay_core.errors import ProtocolError, RefusedError, UnavailableError
 from assay_core.frozen import NO_HASH, canonical
 from assay_core.privacy.accounting import FREE, Cost, cost_of, epsilon_of
 from assay_core.protocol.grants import Grant
-from assay_core.protocol.job import MAX_SKEW, Job, readers, too_few
+from assay_core.protocol.job import MAX_SKEW, Job, Participant, can_seal, readers, too_few
 from assay_core.protocol.messages import Consent, Enquiry, Offer, Refusal
 from assay_core.protocol.task import Task
 from assay_node.datasets import Dataset
@@ -74,6 +74,7 @@ class Consents:
         seat, ledger = job.participants[job.place_of(self._key.address)].seat, self._site.ledger
         case = self._allowed(seat.dataset, job.task, job.grant, job.purpose)
         self._check_terms(job, seat, case)
+        self._check_roster(job, case.policy)
         use = (
             case.use if job.source == NO_HASH else case.use.model_copy(update={"kind": "cache hit"})
         )
@@ -139,12 +140,20 @@ class Consents:
             )
         if self._chain.job_state(job.id) != "unknown":
             raise RefusedError("consent_used", "A consent opens one job, once.")
-        if job.sealed and case.policy.trust != "majority":
-            raise RefusedError("sealed_refused", "The owner does not accept sealed mode.")
-        if len(job.participants) < case.policy.min_providers:
-            raise too_few(case.policy.min_providers, len(job.participants))
+
+    def _check_roster(self, job: Job, policy: Policy) -> None:
+        """The share of the noise follows from the roster, so the chain has to bear it out."""
+        if len(job.participants) < policy.min_providers:
+            raise too_few(policy.min_providers, len(job.participants))
+        if job.sealed and not (policy.trust == "majority" and can_seal(job.task, job.participants)):
+            raise RefusedError("sealed_refused", "The owner does not accept sealed mode here.")
+        members = {member.address: member for member in self._chain.members()}
+        for named in job.participants:
+            member = members.get(named.seat.provider)
+            if member is None or named != Participant.of(named.seat, member):
+                raise UnavailableError("wrong_roster", f"The chain says otherwise of {named.name}.")
         parties = {job.grant.requester, *(p.seat.provider for p in job.participants)}
-        if job.readers != readers(self._chain.members(), parties):
+        if job.readers != readers(members.values(), parties):
             raise UnavailableError(
                 "wrong_readers", "The details are not encrypted to the parties and the auditors."
             )

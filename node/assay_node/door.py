@@ -7,7 +7,8 @@ What it guarantees, whoever calls it:
    system. Nothing can seed it.
 3. The cost and the bytes are on disk before the bytes are returned. A repeated step gets the stored
    bytes, never new noise.
-4. Neither the size of a release nor an error depends on the rows, other than through noisy values.
+4. Only a sealed sum has less than the full noise, and it leaves only under its mask.
+5. Neither the size of a release nor an error depends on the rows, other than through noisy values.
 """
 
 from __future__ import annotations
@@ -26,10 +27,12 @@ from randomgen import ChaCha
 
 from assay_core.errors import AssayError
 from assay_core.privacy.accounting import DELTA_UNIT
-from assay_core.privacy.grid import MAX_KEY_LENGTH, MAX_KEYS, pack_keys, pack_values
+from assay_core.privacy.grid import MAX_KEY_LENGTH, MAX_KEYS, pack_keys, pack_masked, pack_values
 from assay_core.privacy.steps import GRID, HELD_OUT, Examples, Keys, Outer, Step, Sum
+from assay_core.protocol.sealing import SEALED_GRID, Seal
 from assay_core.protocol.task import Mechanism
 from assay_node.ledger import Ledger
+from assay_node.masks import Masks
 
 log = logging.getLogger(__name__)
 
@@ -48,9 +51,10 @@ class Door:
         units: NDArray[np.int64] | None = None,
         mechanism: Mechanism = "gaussian",
         held_out: float = HELD_OUT,
+        masks: Masks | None = None,
     ) -> None:
         self._ledger, self._job, self._examples = ledger, job, examples
-        self._mechanism = mechanism
+        self._mechanism, self._masks = mechanism, masks
         self._units = np.arange(len(examples)) if units is None else units
         # A unit's rows share one row's weight, so a whole unit moves a sum no more than a row does.
         sizes = np.bincount(self._units)
@@ -60,25 +64,41 @@ class Door:
         held = (np.frombuffer(coins, "<u4") < held_out * 2**32)[self._units]
         self._weights = {"training": weight * ~held, "held_out": weight * held}
 
-    def release(self, step: Step, number: int, context: str) -> bytes:
+    def release(self, step: Step, number: int, context: str, seal: Seal | None = None) -> bytes:
         """Release step `number` of the job, where `context` is the transcript so far."""
         stored = self._ledger.released(self._job, number, context)
         if stored is not None:
             return stored
         try:
             with np.errstate(all="ignore"):
-                payload = self._keys(step) if isinstance(step, Keys) else self._sum(step)
+                if isinstance(step, Keys):
+                    payload = self._keys(step)
+                else:
+                    payload = self._sealed(step, seal, context) if seal else self._sum(step)
         except Exception:
             log.exception("The step %r failed on this provider's rows", step.name)
             raise AssayError("provider_error", "The provider's own log has the cause.") from None
         return self._ledger.charge(self._job, number, context, step, payload)
 
     def _sum(self, step: Sum) -> bytes:
+        noisy = self._in_sigmas(step) + noise(step.size, self._mechanism)
+        return pack_values(np.rint(noisy * GRID))
+
+    def _sealed(self, step: Sum, seal: Seal, context: str) -> bytes:
+        if self._masks is None or self._mechanism != "gaussian":
+            raise ValueError("this job was not agreed as a sealed one")
+        # Cutting the sum to a box keeps its sensitivity, and keeps the roster's sum from wrapping.
+        boxed = np.clip(self._in_sigmas(step) * SEALED_GRID, -seal.reach, seal.reach)
+        noisy = boxed + noise(step.size, "gaussian") * (SEALED_GRID / seal.honest**0.5)
+        mask = self._masks.mask(context, seal.roster, step.size)
+        return pack_masked(np.rint(noisy).astype(np.int32) + mask)
+
+    def _in_sigmas(self, step: Sum) -> NDArray[np.float64]:
+        """The clipped sum, in units of the full noise. It has no noise yet."""
         total = clipped_sum(step.measure(self._examples), self._weights[step.part], step.clip)
         if total.shape != (step.size,):
             raise ValueError(f"expected {step.size} entries, got {total.shape}")
-        noisy = total / step.sigma(self._mechanism) + noise(step.size, self._mechanism)
-        return pack_values(np.rint(noisy * GRID))
+        return total / step.sigma(self._mechanism)
 
     def _keys(self, step: Keys) -> bytes:
         """The Gaussian sparse histogram (Gopi et al. 2020, "weighted Gaussian")."""
@@ -87,7 +107,7 @@ class Door:
         for unit, weight, keys in zip(
             self._units.tolist(), weights.tolist(), step.measure(self._examples), strict=True
         ):
-            if weight:
+            if weight and keys:
                 held[unit].update(dict.fromkeys(keys))
         totals: dict[str, float] = defaultdict(float)
         for distinct in held.values():

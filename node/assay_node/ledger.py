@@ -12,7 +12,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from assay_core.disk import Database
 from assay_core.errors import ProtocolError, RefusedError
@@ -135,7 +135,8 @@ class Ledger:
             if (stored := self.released(job, number, context)) is not None:
                 return stored
             held = db.execute(
-                "SELECT held_mu2, held_delta FROM jobs WHERE id = ? AND NOT ended AND deadline >= ?",
+                "SELECT held_mu2, held_delta FROM jobs"
+                " WHERE id = ? AND NOT ended AND deadline >= ?",
                 [job, time.time()],
             ).fetchone()
             if held is None:
@@ -182,12 +183,12 @@ class Ledger:
                 "forked_transcript", f"Already signed root {signed[:12]}, not {root[:12]}."
             )
 
-    def log(self) -> list[dict[str, object]]:
+    def log(self) -> list[dict[str, Any]]:
         """Every use of the rows, oldest first, each with its releases."""
         with self._db.transaction() as db:
             rows = db.cursor()
-            rows.row_factory = sqlite3.Row  # type: ignore[assignment]
-            uses = {
+            rows.row_factory = sqlite3.Row
+            uses: dict[str, dict[str, Any]] = {
                 row["id"]: dict(row) | {"releases": []}
                 for row in rows.execute(
                     "SELECT id, kind, dataset, requester, purpose, target, began,"

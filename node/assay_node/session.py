@@ -12,11 +12,13 @@ from assay_core.chain.signing import Key
 from assay_core.errors import ProtocolError, RefusedError, UnavailableError
 from assay_core.frozen import sha256
 from assay_core.privacy.steps import Examples
+from assay_core.protocol.details import exchange_key
 from assay_core.protocol.job import MAX_SKEW, Job
 from assay_core.protocol.messages import Advance, Behind, Contribution, Vote
 from assay_core.protocol.replay import Replay
 from assay_core.protocol.transcript import Release, release_statement
 from assay_node.door import Door
+from assay_node.masks import Masks
 from assay_node.site import Site
 
 
@@ -54,13 +56,16 @@ class Session:
             seat.dataset, seat.first_batch, seat.version, (task.target, *task.features)
         )
         examples = Examples(snapshot.rows, self._site.cache)
-        return Door(self._site.ledger, self.job.id, examples, snapshot.units, task.mechanism)
+        keys = [participant.exchange_key for participant in self.job.participants]
+        masks = Masks(exchange_key(self._key), self.seat, keys) if self.job.sealed else None
+        ledger = self._site.ledger
+        return Door(ledger, self.job.id, examples, snapshot.units, task.mechanism, masks=masks)
 
     def _contribute(self) -> Contribution:
         call, head = self.replay.call, self.replay.head
         if call is None or self.seat not in call.seats:
             raise ProtocolError("not_called", "The transcript calls for no release of this seat.")
-        payload = self.door.release(call.step, len(self.replay.entries), head)
+        payload = self.door.release(call.step, len(self.replay.entries), head, call.seal)
         statement = release_statement(self.job, head, sha256(payload))
         signature = self._key.sign(self._deployment, statement)
         return Contribution(release=Release(seat=self.seat, payload=payload, signature=signature))
@@ -90,7 +95,7 @@ class Session:
         if abs(block.time - time.time()) > MAX_SKEW:
             raise RefusedError(
                 "clock_skew",
-                f"The block's time is {block.time - time.time():+.0f} s from this provider's clock.",
+                f"The block's time is {block.time - time.time():+.0f} s off this provider's.",
             )
         self._site.ledger.endorse(self.job.id, block.root)
         return Vote(signature=self._key.sign(self._deployment, block))

@@ -13,6 +13,7 @@ from assay_core.frozen import NO_HASH, sha256
 from assay_core.learning.model import Model
 from assay_core.protocol.replay import Replay
 from assay_core.protocol.requests import BlockReference, ModelReference, ProviderResult
+from assay_core.protocol.sealing import privacy_note
 from assay_core.protocol.transcript import Transcript
 from assay_core.reports import block_report
 from assay_supernode.services import Services
@@ -41,6 +42,8 @@ async def describe_answer(services: Services, ticket: Ticket) -> dict[str, Any]:
         "target": model.target.name,
         "features": tuple(column.name for column in model.features),
         "quality": model.about.get("quality"),
+        "defence": model.about.get("defence"),
+        "privacy": _privacy(history, job, model),
         "model": ModelReference(sha256=record.block.model),
         "block": BlockReference(
             number=record.number,
@@ -54,6 +57,14 @@ async def describe_answer(services: Services, ticket: Ticket) -> dict[str, Any]:
     elif ticket.ask.queries is not None:
         answer["predictions"] = []
     return answer
+
+
+def _privacy(history: History, job: JobRecord, model: Model) -> dict[str, Any] | None:
+    if not job.terms.sealed:
+        return None
+    members = (history.members[history.name_at(seat.provider)] for seat in job.terms.seats)
+    organisations = len({member.organisation for member in members})
+    return privacy_note(job.terms.cost, organisations) | dict(model.about["sealing"])
 
 
 async def transcript_of(services: Services, job: str) -> Transcript:

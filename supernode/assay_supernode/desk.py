@@ -107,7 +107,8 @@ class Desk:
     async def _see_through(self, ticket: Ticket) -> None:
         try:
             async with asyncio.timeout(ticket.record.deadline - time.time()):
-                return await self._coordinator.answer(ticket)
+                await self._coordinator.answer(ticket)
+            return
         except AssayError as error:
             problem = Problem(code=error.code, detail=error.message)
         except TimeoutError:

@@ -1,4 +1,4 @@
-"""Work that belongs to no request: jobs that nobody runs, and reservations that were never freed."""
+"""Work that belongs to no request: jobs that nobody runs, and reservations never freed."""
 
 from __future__ import annotations
 

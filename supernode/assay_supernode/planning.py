@@ -18,7 +18,15 @@ from assay_core.frozen import NO_HASH, canonical, sha256
 from assay_core.learning.planning import check
 from assay_core.privacy.accounting import FREE
 from assay_core.protocol.grants import Grant
-from assay_core.protocol.job import MAX_PROVIDERS, Job, Participant, fingerprint, readers, too_few
+from assay_core.protocol.job import (
+    MAX_PROVIDERS,
+    Job,
+    Participant,
+    can_seal,
+    fingerprint,
+    readers,
+    too_few,
+)
 from assay_core.protocol.messages import Enquiry, Offer, Refusal
 from assay_core.protocol.requests import Ask, Candidate, Preview, Problem
 from assay_core.protocol.task import Options, Task
@@ -61,7 +69,13 @@ class Plan:
 
     @property
     def sealed(self) -> bool:
-        return False
+        return source.terms.sealed if (source := self.source) else self._would_seal
+
+    @property
+    def _would_seal(self) -> bool:
+        """Sealed mode is picked whenever all the owners allow it."""
+        members = [self.history.members[entry.provider] for entry, _ in self.joining]
+        return all(offer.sealed for _, offer in self.joining) and can_seal(self.task, members)
 
     @property
     def salts(self) -> tuple[str, ...]:
@@ -78,11 +92,19 @@ class Plan:
     @property
     def source(self) -> JobRecord | None:
         """The cached job that answers this request, unless more providers would train now."""
-        job = self.history.jobs.get(self.history.cached.get(self.fingerprint, NO_HASH))
-        if job is None or len(job.terms.seats) < len(self.joining):
-            return None
-        content = {o.seat.dataset for _, o in self.willing if o.fewest <= len(job.terms.seats)}
-        return job if all(seat.dataset in content for seat in job.terms.seats) else None
+        joining = self.joining
+        # Owners whose budget has run out since may have made the mode another one.
+        for sealed in (self._would_seal,) if len(joining) == len(self.willing) else (True, False):
+            cached = self.history.cached.get(fingerprint(self.task, sealed, self.salts), NO_HASH)
+            seats = job.terms.seats if (job := self.history.jobs.get(cached)) else ()
+            content = {
+                offer.seat.dataset
+                for _, offer in self.willing
+                if offer.fewest <= len(seats) and (offer.sealed or not sealed)
+            }
+            if len(seats) >= max(len(joining), 1) and {seat.dataset for seat in seats} <= content:
+                return job
+        return None
 
     @property
     def seated(self) -> list[tuple[Entry, Offer]]:
@@ -130,14 +152,11 @@ class Plan:
         source, seated = self.source, self.seated
         if not seated:
             raise self._nobody()
+        seats = source.terms.seats if source else [offer.seat for _, offer in seated]
         participants = [
-            Participant(seat=offer.seat, name=entry.provider) for entry, offer in seated
+            Participant.of(seat, self.history.members[entry.provider])
+            for seat, (entry, _) in zip(seats, seated, strict=True)
         ]
-        if source:
-            participants = [
-                Participant(seat=seat.model_copy(update={"provider": p.seat.provider}), name=p.name)
-                for p, seat in zip(participants, source.terms.seats, strict=True)
-            ]
         parties = {self.grant.requester, *(p.seat.provider for p in participants)}
         return Job(
             nonce=secrets.token_hex(32),

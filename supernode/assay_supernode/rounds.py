@@ -40,7 +40,9 @@ class Rounds:
 
     async def train(self) -> None:
         while call := self.replay.call:
-            self._ticket.report(*_describe(call), call.round, call.rounds)
+            stage, message = _describe(call)
+            for line in (*call.notes, message):
+                self._ticket.report(stage, line, call.round, call.rounds, call.suspects)
             entry = await self._collect(call)
             await asyncio.to_thread(self._record, entry)
 
@@ -156,4 +158,6 @@ def _describe(call: Call) -> tuple[Stage, str]:
         return "election", "The committee scores each member's model"
     if call.round and call.step.part == "training":
         return "training", f"Round {call.round} of {call.rounds}"
-    return "training", f"Releasing the {call.step.name}"
+    if call.round:
+        return "training", "Measuring the model on held-out rows"
+    return "training", "Releasing noisy statistics to choose the features"

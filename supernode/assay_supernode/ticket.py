@@ -25,11 +25,25 @@ class Ticket:
     def result(self) -> Result:
         return self.record.result
 
-    def report(self, stage: Stage, message: str, round: int = 0, rounds: int = 0) -> None:
+    def report(
+        self,
+        stage: Stage,
+        message: str,
+        round: int = 0,
+        rounds: int = 0,
+        suspects: tuple[str, ...] = (),
+    ) -> None:
         if self.result.progress and self.result.progress[-1].message == message:
             return
         log.info("request %s: %s: %s", self.result.id, stage, message)
-        line = Progress(time=time.time(), stage=stage, message=message, round=round, rounds=rounds)
+        line = Progress(
+            time=time.time(),
+            stage=stage,
+            message=message,
+            round=round,
+            rounds=rounds,
+            suspects=suspects,
+        )
         self._show(self._with(progress=(*self.result.progress[-999:], line)))
 
     def waiting_for(self, names: Iterable[str]) -> None:

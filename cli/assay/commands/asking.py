@@ -56,6 +56,7 @@ def ask(
         float | None, Option(help="Stop at this MAE, or for classes this accuracy.")
     ] = None,
     mechanism: Literal["gaussian", "laplace"] = "gaussian",
+    proximal: Annotated[float | None, Option(help="FedProx's μ, for mlp and cnn.")] = None,
     max_providers: Annotated[int | None, Option(help="The most providers to train with.")] = None,
     pick: Annotated[Literal["relevance", "random"], Option(help="Which ones.")] = "relevance",
     timeout: Annotated[int | None, Option(help="Seconds until the request fails.")] = None,
@@ -82,6 +83,7 @@ def ask(
         "target_quality": target_quality,
         "mechanism": mechanism,
         "max_providers": max_providers,
+        "proximal": proximal,
         "pick": pick,
         "timeout": timeout,
     }
@@ -105,6 +107,13 @@ def ask(
 def show_result(result: dict[str, Any]) -> None:
     cost = "from the cache, at no cost" if result["cached"] else f"{result['mode']} mode"
     say(f"{result['target']} at ε = {result['epsilon']:g}, δ = {result['delta']:g} ({cost})")
+    if privacy := result["privacy"]:
+        say(f"This ε assumes: {privacy['assumption']}")
+        say(f"If all the others collude, ε = {privacy['epsilon_if_all_collude']:g}.")
+        if privacy["fell_back"]:
+            say(
+                f"After {privacy['rounds']} sealed rounds it went on openly: {privacy['fell_back']}"
+            )
     _show_columns(result)
     table(
         ["provider", "data set", "MAE^u", "rounds", "credit", ""],

@@ -28,7 +28,9 @@ _BINS = len(_ODDS) + 1
 Figure = dict[str, Any]
 
 
-def headline_step(model: Model, cost: Cost, name: str = "quality") -> Sum:
+def headline_step(
+    model: Model, cost: Cost, name: str = "quality", reach: float | None = None
+) -> Sum:
     """For each labelled row: ½, the model's loss − ½, and the baseline's loss − ½."""
 
     def measure(examples: Examples) -> list[Outer]:
@@ -38,16 +40,29 @@ def headline_step(model: Model, cost: Cost, name: str = "quality") -> Sum:
             guesses = (outputs.argmax(axis=1), model.baseline.argmax())
             losses = [np.where(truth == -1, np.nan, guess != truth) for guess in guesses]
         else:
-            truth, reach = examples.rows[model.target.name], _ERROR_REACH * model.error_scale
+            truth, far = examples.rows[model.target.name], reach or _ERROR_REACH * model.error_scale
             losses = [
-                np.minimum(abs(guess - truth) / reach, 1) for guess in (outputs, model.baseline)
+                np.minimum(abs(guess - truth) / far, 1) for guess in (outputs, model.baseline)
             ]
         return [Outer(np.column_stack([np.ones(len(truth)), *losses]) - 0.5)]
 
     return Sum(name, measure, size=3, clip=math.sqrt(3) / 2, cost=cost, part="held_out")
 
 
-def class_step(model: Model, cost: Cost) -> Sum:
+def second_step(model: Model, headline: Pooled, cost: Cost) -> Sum:
+    """For classes, the figures by label. For numbers, the error again, over a narrower reach."""
+    if model.labels:
+        return _class_step(model, cost)
+    return headline_step(model, cost, "quality, sharpened", _narrowed(model, headline))
+
+
+def _narrowed(model: Model, headline: Pooled) -> float:
+    """Five times the highest MAE that the first look allows: hardly an error is larger."""
+    mean, error = loss(headline.total, headline.sigma, 1)
+    return min(5 * (mean + _Z * error), 1.0) * _ERROR_REACH * model.error_scale
+
+
+def _class_step(model: Model, cost: Cost) -> Sum:
     """Hits and misses for each label, and the two histograms of scores that give the AUC."""
     classes = len(model.labels)
 
@@ -74,37 +89,42 @@ def class_step(model: Model, cost: Cost) -> Sum:
 
 def reached(model: Model, headline: Pooled, goal: float) -> bool:
     """Whether the goal is met with room for the noise."""
-    low, high = _in_units(model, _loss(headline.total, headline.sigma, 1))["interval"]
+    low, high = _in_units(model, loss(headline.total, headline.sigma, 1))["interval"]
     return bool(low >= goal if model.labels else high <= goal)
 
 
 def report(
-    model: Model, headline: Pooled, providers: Sequence[Pooled], by_label: Pooled | None
+    model: Model, headline: Pooled, second: Pooled, providers: Sequence[Pooled]
 ) -> dict[str, Any]:
-    own, trivial = (_loss(headline.total, headline.sigma, at) for at in (1, 2))
-    beats = trivial[0] - own[0] > _Z * math.sqrt(own[1] * own[1] + trivial[1] * trivial[1])
-    figures = [_in_units(model, _loss(p.total, p.sigma, 1))["value"] for p in providers]
+    """`providers` are each one's own release of the step that gives the model's figure."""
+    reach = None if model.labels else _narrowed(model, headline)
+    source = headline if model.labels else second
+    own = _in_units(model, loss(source.total, source.sigma, 1), reach)
+    trivial = _in_units(model, loss(headline.total, headline.sigma, 2))
+    gain = (own["value"] - trivial["value"]) * (1 if model.labels else -1)
+    doubts = [(figure["interval"][1] - figure["interval"][0]) / 2 for figure in (own, trivial)]
+    figures = [_in_units(model, loss(p.total, p.sigma, 1), reach)["value"] for p in providers]
     found = {
         "measure": "accuracy" if model.labels else "mae",
         "unit": model.target.unit,
-        **_in_units(model, own),
-        "baseline": _in_units(model, trivial),
-        "beats_baseline": beats,
+        **own,
+        "baseline": trivial,
+        "beats_baseline": gain > math.sqrt(doubts[0] * doubts[0] + doubts[1] * doubts[1]),
         "provider_spread": [min(figures), max(figures)] if figures else None,
-        "held_out_rows": max(round(2 * float(headline.total[0])), 0),
+        "held_out_rows": max(round(2 * float(source.total[0])), 0),
     }
-    if by_label is not None:
+    if model.labels:
         classes = len(model.labels)
-        hits, misses, *_ = np.split(by_label.total, [classes, 2 * classes])
+        hits, misses, *_ = np.split(second.total, [classes, 2 * classes])
         found["recall"] = {
-            label: _recall(hit, miss, by_label.sigma)
+            label: _recall(hit, miss, second.sigma)
             for label, hit, miss in zip(model.labels, hits.tolist(), misses.tolist(), strict=True)
         }
-        found["auc"] = _auc(*np.split(by_label.total[2 * classes :], 2), sigma=by_label.sigma)
-    return found | {"summary": _summary(found, worse=own[0] >= trivial[0])}
+        found["auc"] = _auc(*np.split(second.total[2 * classes :], 2), sigma=second.sigma)
+    return found | {"summary": _summary(found, worse=gain <= 0)}
 
 
-def _loss(sums: Floats, sigma: float, at: int) -> tuple[float, float]:
+def loss(sums: Floats, sigma: float, at: int) -> tuple[float, float]:
     """A mean loss in [0, 1], and its standard error."""
     rows = max(2 * float(sums[0]), 1.0)
     mean = min(max(0.5 + float(sums[at]) / rows, 0.0), 1.0)
@@ -112,10 +132,10 @@ def _loss(sums: Floats, sigma: float, at: int) -> tuple[float, float]:
     return mean, math.sqrt((noise + mean * (1 - mean)) / rows)
 
 
-def _in_units(model: Model, loss: tuple[float, float]) -> Figure:
+def _in_units(model: Model, mean: tuple[float, float], reach: float | None = None) -> Figure:
     if model.labels:
-        return _figure(1 - loss[0], loss[1])
-    return _figure(*loss, scale=_ERROR_REACH * model.error_scale)
+        return _figure(1 - mean[0], mean[1])
+    return _figure(*mean, scale=reach or _ERROR_REACH * model.error_scale)
 
 
 def _figure(value: float, error: float, scale: float = 1.0) -> Figure:

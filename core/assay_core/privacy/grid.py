@@ -37,6 +37,11 @@ def pack_values(values: NDArray[Any]) -> bytes:
     return save({"values": whole.astype(kind), "at": large.astype(np.int32), "large": whole[large]})
 
 
+def pack_masked(values: NDArray[np.int32]) -> bytes:
+    """Masked numbers use all 32 bits."""
+    return save({"values": values, "at": values[:0], "large": values[:0]})
+
+
 def unpack_values(payload: bytes, size: int) -> Whole:
     try:
         tensors = load(payload)

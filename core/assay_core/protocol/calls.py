@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from assay_core.learning.learner import Pooled
 from assay_core.privacy.grid import Whole, unpack_keys, unpack_values
 from assay_core.privacy.steps import GRID, Keys, Step
+from assay_core.protocol.sealing import Seal
 from assay_core.protocol.task import Mechanism
 
 Result = TypeVar("Result")
@@ -28,6 +29,10 @@ class Call:
     round: int = 0
     rounds: int = 0
     """Where training stands, for whoever watches."""
+    seal: Seal | None = None
+    """Set where the releases are masked, and only the whole roster's sum means anything."""
+    notes: tuple[str, ...] = ()
+    suspects: tuple[str, ...] = ()
 
 
 @dataclass

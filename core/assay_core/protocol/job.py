@@ -13,6 +13,7 @@ from assay_core.frozen import NO_HASH, Frozen, Hash, Hex, canonical, sha256
 from assay_core.privacy.accounting import Cost
 from assay_core.protocol.details import Details, encrypt
 from assay_core.protocol.grants import Grant
+from assay_core.protocol.sealing import FEWEST_ORGANISATIONS
 from assay_core.protocol.task import Task
 
 MAX_PROVIDERS = 128
@@ -23,7 +24,18 @@ MAX_SKEW = 60
 class Participant(Frozen):
     seat: Seat
     name: str
-    """The provider's."""
+    organisation: str
+    exchange_key: Hex
+    """All three are the provider's, as the chain has them. Every owner checks that."""
+
+    @classmethod
+    def of(cls, seat: Seat, member: Member) -> Participant:
+        return cls(
+            seat=seat.model_copy(update={"provider": member.address}),
+            name=member.name,
+            organisation=member.organisation,
+            exchange_key=member.exchange_key,
+        )
 
 
 class Job(Frozen):
@@ -82,8 +94,18 @@ class Job(Frozen):
 
 
 def fingerprint(task: Task, sealed: bool, salts: Iterable[str]) -> str:
-    """The cache's key. Each salt is an owner's keyed hash of the task and its data set's version."""
+    """The cache's key. Each salt is an owner's keyed hash of the task and its version."""
     return sha256(canonical([task.digest(), sealed, sorted(salts)]))
+
+
+def can_seal(task: Task, providers: Collection[Member | Participant]) -> bool:
+    """Neither Laplace noise nor the noise of local steps can be shared out."""
+    return (
+        task.mechanism == "gaussian"
+        and task.model not in ("mlp", "cnn")
+        and all(provider.exchange_key for provider in providers)
+        and len({provider.organisation for provider in providers}) >= FEWEST_ORGANISATIONS
+    )
 
 
 def readers(members: Iterable[Member], parties: Collection[str]) -> tuple[str, ...]:

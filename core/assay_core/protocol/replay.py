@@ -31,7 +31,9 @@ class Replay:
         self.entries: list[Entry] = []
         self.head = job.id
         self._deployment = deployment
-        self._program = Program(job.task, job.cost, len(job.participants)).run()
+        names = [participant.name for participant in job.participants]
+        organisations = [p.organisation for p in job.participants] if job.sealed else ()
+        self._program = Program(job.task, job.cost, names, organisations).run()
         self._next: Call | Outcome | AssayError = next(self._program)
 
     @classmethod

@@ -93,6 +93,7 @@ class Progress(Frozen):
     message: str
     round: int = 0
     rounds: int = 0
+    suspects: tuple[str, ...] = ()
 
 
 class ProviderResult(Frozen):
@@ -138,6 +139,9 @@ class Result(Frozen):
     features: tuple[str, ...] = ()
     unused: dict[str, str] = Field(default_factory=dict)
     quality: dict[str, Any] | None = None
+    defence: dict[str, Any] | None = None
+    privacy: dict[str, Any] | None = None
+    """For sealed mode: what ε assumes, and the ε that holds if all the others collude."""
     model: ModelReference | None = None
     block: BlockReference | None = None
     predictions: list[Any] | None = None

@@ -21,6 +21,8 @@ class Options(Frozen):
     model: ModelKind = "auto"
     rounds: int | None = Field(None, ge=1, le=200)
     mechanism: Mechanism = "gaussian"
+    proximal: float = Field(0.0, ge=0, le=10)
+    """FedProx's μ, for `mlp` and `cnn`. At 0 they use FedAvg."""
     target_quality: float | None = Field(None, ge=0)
     """Stop once the held-out MAE is this low (numbers) or the accuracy this high (classes)."""
 

@@ -1,0 +1,74 @@
+"""Where a job stands: its round, what it has spent, and who has contributed."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from assay_core.chain.records import quorum
+from assay_core.errors import ProtocolError
+from assay_core.learning import quality
+from assay_core.learning.learner import Learner
+from assay_core.privacy.accounting import FREE, Cost
+from assay_core.privacy.steps import Part, Step
+from assay_core.protocol.calls import Call, Calling, Released
+from assay_core.protocol.sealing import Seal
+from assay_core.protocol.task import Task
+
+CHECKPOINTS = 4
+"""How often a job with a target quality looks whether it has reached it."""
+
+
+class Turns:
+    def __init__(self, task: Task, cost: Cost, seats: int) -> None:
+        self.task, self.cost, self.seats = task, cost, tuple(range(seats))
+        self.round = self.rounds = 0
+        self.contributed: Counter[int] = Counter()
+        self.spent: dict[Part, Cost] = {"training": FREE, "held_out": FREE}
+        self.notes: list[str] = []
+        """Sentences for whoever watches. They go out with the next call."""
+        self.suspects: tuple[str, ...] = ()
+
+    @property
+    def left(self) -> Cost:
+        return self.cost - self.spent["training"]
+
+    @property
+    def held_out_room(self) -> Cost:
+        """Held-out rows take no part in training, so they can spend as much again at no cost."""
+        return (self.spent["training"] - self.spent["held_out"]).share(1.0)
+
+    def call(
+        self, step: Step, seats: tuple[int, ...] | None = None, seal: Seal | None = None
+    ) -> Calling[Released]:
+        """By default every seat is called. Calling fewer never lowers a round's quorum."""
+        self.spent[step.part] += step.cost
+        if not self.spent[step.part].within(self.cost):
+            raise ProtocolError("over_cost", "Repeated steps have used up the job's ε.")
+        seats = self.seats if seats is None else seats
+        needed = quorum(len(self.seats if seal else seats))
+        notes, self.notes = tuple(self.notes), []
+        return (
+            yield Call(step, seats, needed, self.round, self.rounds, seal, notes, self.suspects)
+        )
+
+    def next_round(self, step: Step, kept_back: Cost) -> bool:
+        """Begin a round, if one is left and its step can be paid for."""
+        if self.round >= self.rounds or not (step.cost + kept_back).within(self.left):
+            return False
+        self.round += 1
+        return True
+
+    def good_enough(
+        self, learner: Learner[Any], state: Any, rows: Mapping[int, float]
+    ) -> Calling[None]:
+        """End the rounds if the task's target quality is reached."""
+        goal, every = self.task.target_quality, -(-self.rounds // (CHECKPOINTS + 1))
+        if goal is None or self.round % every or self.round == self.rounds:
+            return
+        model = learner.model(state)
+        step = quality.headline_step(model, self.held_out_room.share(0.5), "quality so far")
+        if quality.reached(model, (yield from self.call(step)).pool(rows), goal):
+            self.notes.append("The target quality is reached.")
+            self.rounds = self.round
