@@ -4,10 +4,22 @@ from __future__ import annotations
 
 import json
 import sys
+from collections.abc import Callable, Iterable
 
 import typer
 
-from assay.commands import asking, auditing, datasets, models, testbed
+from assay.commands import (
+    admin,
+    asking,
+    auditing,
+    datasets,
+    membership,
+    models,
+    provider,
+    serving,
+    testbed,
+    tokens,
+)
 from assay.output import progress
 from assay_core.errors import AssayError
 
@@ -17,13 +29,28 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-node = typer.Typer(help="Run a provider, and look after its data sets.", no_args_is_help=True)
 
-for command in (*testbed.COMMANDS, *asking.COMMANDS, *models.COMMANDS, *auditing.COMMANDS):
-    app.command()(command)
-for command in (datasets.inspect, datasets.add, datasets.append, datasets.withdraw):
-    node.command()(command)
-app.add_typer(node, name="node")
+
+def _group(name: str, about: str, commands: Iterable[Callable[..., None]]) -> None:
+    group = typer.Typer(help=about, no_args_is_help=True)
+    for command in commands:
+        group.command()(command)
+    app.add_typer(group, name=name)
+
+
+for module in (testbed, asking, models, auditing, membership, serving):
+    for command in module.COMMANDS:
+        app.command()(command)
+_group(
+    "node",
+    "Run a provider, and look after its data sets.",
+    (datasets.inspect, datasets.add, datasets.append, datasets.withdraw, *provider.COMMANDS),
+)
+_group("admin", "Deploy the contract, and admit and revoke members.", admin.COMMANDS)
+token = typer.Typer(callback=tokens.token, invoke_without_command=True)
+token.command("list")(tokens.list_tokens)
+token.command()(tokens.revoke)
+app.add_typer(token, name="token")
 
 
 def main() -> None:

@@ -6,18 +6,28 @@ import ipaddress
 import json
 import os
 import ssl
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 from urllib.parse import urlsplit
 
+from filelock import FileLock
 from pydantic import ValidationError
 
 from assay_core.chain.records import Deployment, Member
 from assay_core.chain.signing import Key
-from assay_core.disk import write_atomically
-from assay_core.errors import InputError, NotFoundError, RefusedError, StorageError, describe
-from assay_core.frozen import Frozen
+from assay_core.disk import sole_process, write_atomically
+from assay_core.errors import (
+    InputError,
+    NotFoundError,
+    RefusedError,
+    StorageError,
+    UnavailableError,
+    describe,
+)
+from assay_core.frozen import Frozen, sha256
 
 if TYPE_CHECKING:
     from assay_core.chain.client import Chain
@@ -30,7 +40,7 @@ class Network(Frozen):
     rpc: str
     deployment: Deployment
     supernodes: tuple[str, ...] = ()
-    """Where a requester asks. Providers take the supernodes' URLs from the chain."""
+    """Where a requester asks. If there are none, it asks those that the chain names."""
     authority: str | None = None
     """The consortium's own certificate authority, in PEM."""
     plain_http: bool = False
@@ -50,17 +60,23 @@ class Network(Frozen):
         # Plain HTTP has nothing to verify, and need not load any certificates.
         return Chain(rpc, self.deployment, key, verify=self.tls(rpc) or False)
 
+    def supernode_urls(self) -> tuple[str, ...]:
+        if self.supernodes:
+            return self.supernodes
+        chain = self.chain()
+        try:
+            urls = tuple(member.url for member in serving(chain.members()))
+        finally:
+            chain.disconnect()
+        if not urls:
+            raise UnavailableError(
+                "supernode_unreachable", "No supernode has announced itself on the chain yet."
+            )
+        return urls
+
     def tls(self, url: str) -> ssl.SSLContext | None:
         """How to secure a connection to `url`, or None where plain HTTP is allowed."""
-        parts = urlsplit(url)
-        if parts.scheme == "https":
-            return ssl.create_default_context(cadata=self.authority)
-        if self.plain_http or is_loopback(parts.hostname or ""):
-            return None
-        raise RefusedError(
-            "plain_http",
-            f"{url} is neither loopback nor https. Use TLS, or set plain_http in network.json.",
-        )
+        return tls_for(url, self.authority, self.plain_http)
 
 
 class Home:
@@ -69,19 +85,22 @@ class Home:
         self.key_file = folder / "key.json"
         self.network_file = folder / "network.json"
         self.token_file = folder / "token"
+        self._successor_file = folder / "next-key.json"
 
     @cached_property
     def key(self) -> Key:
-        from eth_keyfile.keyfile import decode_keyfile_json
-
         if not self.key_file.exists():
             raise NotFoundError("no_key", f"{self.folder} has no key. Run `assay init`.")
-        try:
-            return Key(decode_keyfile_json(json.loads(self.key_file.read_bytes()), _password()))
-        except (ValueError, KeyError) as error:
-            raise StorageError(
-                "key_locked", f"Cannot open {self.key_file} ({error}). Check ASSAY_KEY_PASSWORD."
-            ) from None
+        if self._successor_file.exists():
+            self._finish_rotation()
+        return load_key(self.key_file)
+
+    @cached_property
+    def keys(self) -> tuple[Key, ...]:
+        """The key and those before it, to which older share records are encrypted."""
+        if not self.key_file.exists():
+            return ()
+        return (self.key, *map(load_key, sorted(self.folder.glob("old-keys/*.json"))))
 
     def ensure_key(self) -> Key:
         """Make a key, unless there is one."""
@@ -108,31 +127,90 @@ class Home:
         """A client that sends with this member's key."""
         return self.network.chain(self.key)
 
-    def announce(self, chain: Chain, url: str = "") -> Member:
-        """Put this member's exchange key and URL on the chain, unless they stand there."""
-        from assay_core.protocol.details import exchange_key, public_hex
-
-        member, public = chain.member(self.key.address), public_hex(exchange_key(self.key))
-        if member is None or not member.active or member.address != self.key.address:
+    def member(self, chain: Chain) -> Member:
+        """The admitted member whose key this is."""
+        member = chain.member(self.key.address)
+        if member is None:
             raise RefusedError(
                 "not_admitted",
                 f"The key {self.key.address} is not admitted. Ask the consortium's admin to run "
                 "`assay admin admit`.",
             )
-        if (member.exchange_key, member.url) != (public, url):
-            chain.announce(public, url)
+        if not member.active:
+            raise RefusedError(
+                "not_admitted", f"The consortium's admin has revoked {member.name}. Ask it why."
+            )
         return member
 
+    def announce(self, chain: Chain, url: str | None = None) -> Member:
+        """Put this member's exchange key, and its URL if given, on the chain, unless they are."""
+        from assay_core.protocol.details import exchange_key, public_hex
 
-def save_key(path: Path, key: Key) -> None:
-    """Write a standard Ethereum keystore. Stretching an empty password would protect nothing."""
-    from eth_keyfile.keyfile import create_keyfile_json
+        member = self.member(chain)
+        wanted = public_hex(exchange_key(self.key)), member.url if url is None else url
+        if (member.exchange_key, member.url) != wanted:
+            chain.announce(*wanted)
+        return member
 
-    password = _password()
-    keystore = create_keyfile_json(
-        key.secret, password, kdf="scrypt", iterations=2**18 if password else 2
+    def rotate(self) -> Member:
+        """Move the membership to a new key, which is on disk before the chain hears of it."""
+        with sole_process(self.folder):
+            chain = self.chain()
+            self.member(chain)
+            if chain.admin() == self.key.address:
+                raise RefusedError(
+                    "admin_key",
+                    "This is the admin's key. Hand its role over first, with `assay admin offer`.",
+                )
+            if not self._successor_file.exists():
+                save_key(self._successor_file, Key.generate())
+            chain.rotate(load_key(self._successor_file))
+            del self.key
+            return self.announce(self.chain())
+
+    def _finish_rotation(self) -> None:
+        """Take the successor if the chain has. Whoever next needs the key does this."""
+        with FileLock(self.folder / "key.lock"):
+            if not self._successor_file.exists():
+                return
+            if self.network.chain().member(load_key(self._successor_file).address):
+                old = self.key_file.read_bytes()
+                write_atomically(self.folder / "old-keys" / f"{sha256(old)[:16]}.json", old)
+                self.token_file.unlink(missing_ok=True)  # The old key signed it.
+                self._successor_file.replace(self.key_file)
+
+
+def serving(members: Iterable[Member]) -> list[Member]:
+    """The admitted supernodes that have announced a URL."""
+    return [m for m in members if m.active and "supernode" in m.roles and m.url]
+
+
+def tls_for(url: str, authority: str | None, plain_http: bool) -> ssl.SSLContext | None:
+    host = host_of(url)
+    if urlsplit(url).scheme == "https":
+        try:
+            return ssl.create_default_context(cadata=authority)
+        except (ssl.SSLError, TypeError, ValueError):
+            raise InputError(
+                "bad_certificate", "The certificate authority is not a certificate in PEM."
+            ) from None
+    if plain_http or is_loopback(host):
+        return None
+    raise RefusedError(
+        "plain_http",
+        f"Traffic to {host} would not be encrypted. Use https, or allow plain HTTP with "
+        "--plain-http when you deploy or join.",
     )
-    write_atomically(path, json.dumps(keystore).encode())
+
+
+def host_of(url: str) -> str:
+    """Also checks the URL. The error does not repeat it, since it may hold a password."""
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        sound = url.isprintable() and " " not in url and parts.port != 0
+        if sound and parts.scheme in ("http", "https") and parts.hostname:
+            return parts.hostname.encode("idna").decode()
+    raise InputError("bad_url", "A URL must look like https://HOST:PORT, with a port up to 65535.")
 
 
 def is_loopback(host: str) -> bool:
@@ -142,5 +220,31 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _password() -> bytes:
-    return os.environ.get("ASSAY_KEY_PASSWORD", "").encode()
+def load_key(path: Path) -> Key:
+    from eth_keyfile.keyfile import decode_keyfile_json
+
+    try:
+        return Key(decode_keyfile_json(json.loads(path.read_bytes()), password()))
+    except (ValueError, LookupError, TypeError, AttributeError, NotImplementedError) as error:
+        if "MAC mismatch" not in str(error):
+            raise StorageError(
+                "bad_key", f"{path} is not an Ethereum keystore. Restore it from a backup."
+            ) from None
+        cause = "is not its password" if password() else "is empty, and the key has a password"
+        raise StorageError(
+            "key_locked", f"Cannot open {path}: ASSAY_KEY_PASSWORD {cause}."
+        ) from None
+
+
+def save_key(path: Path, key: Key) -> None:
+    """Write a standard Ethereum keystore. Stretching an empty password would protect nothing."""
+    from eth_keyfile.keyfile import create_keyfile_json
+
+    keystore = create_keyfile_json(
+        key.secret, password(), kdf="scrypt", iterations=2**18 if password() else 2
+    )
+    write_atomically(path, json.dumps(keystore).encode())
+
+
+def password() -> bytes:
+    return os.fsencode(os.environ.get("ASSAY_KEY_PASSWORD", ""))

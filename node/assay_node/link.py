@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import secrets
+import ssl
 import threading
 from collections.abc import Callable
 from concurrent.futures import Executor
@@ -15,7 +16,7 @@ from websockets.sync.client import ClientConnection, connect
 from assay_core.chain.records import Member
 from assay_core.chain.signing import signer
 from assay_core.errors import AssayError, UnauthorisedError
-from assay_core.home import Network
+from assay_core.home import Network, host_of, is_loopback
 from assay_core.protocol.messages import LINK_PATH, Down, Greeting, Presence, Up, link_statement
 from assay_core.protocol.wire import MAX_MESSAGE, pack, unpack
 from assay_node.provider import Provider
@@ -42,6 +43,10 @@ class Link(threading.Thread):
         self._socket: ClientConnection | None = None
         self._stopped = threading.Event()
 
+    @property
+    def up(self) -> bool:
+        return self._socket is not None
+
     def run(self) -> None:
         pause, last = 0.05, ""
         while not self._stopped.wait(pause):
@@ -50,12 +55,15 @@ class Link(threading.Thread):
                     self._greet(socket)
                     log.info("Linked to %s", self.name)
                     pause, last, self._socket = 0.05, "", socket
+                    if self._stopped.is_set():  # It was stopped while it dialled.
+                        return
                     self.announce()
                     for frame in socket:
                         self._workers.submit(self._reply, socket, unpack(Down, frame))
             except (OSError, WebSocketException, AssayError) as error:
                 if str(error) != last:
-                    log.warning("No link to %s at %s: %s", self.name, self._supernode.url, error)
+                    cause = _cause(error)
+                    log.warning("No link to %s at %s: %s", self.name, self._supernode.url, cause)
                 last = str(error)
             self._socket, pause = None, min(2 * pause, _LONGEST_PAUSE)
 
@@ -70,10 +78,12 @@ class Link(threading.Thread):
 
     def _dial(self) -> ClientConnection:
         url = self._supernode.url
-        # The library takes an HTTP proxy from HTTPS_PROXY and NO_PROXY.
+        tls = self._network.tls(url)
         return connect(
-            "ws" + url.removeprefix("http").rstrip("/") + LINK_PATH,
-            ssl=self._network.tls(url),
+            ("wss://" if tls else "ws://") + url.partition("://")[2].rstrip("/") + LINK_PATH,
+            ssl=tls,
+            # The library takes an HTTP proxy from HTTPS_PROXY and NO_PROXY.
+            proxy=None if is_loopback(host_of(url)) else True,
             compression=None,
             max_size=MAX_MESSAGE,
             ping_interval=10,
@@ -94,6 +104,12 @@ class Link(threading.Thread):
 
     def _reply(self, socket: ClientConnection, call: Down) -> None:
         _send(socket, Up(number=call.number, body=self._provider.answer(call.body)))
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"bad_certificate: {error.verify_message.rstrip('.')}. Run `assay doctor`."
+    return f"{error.code}: {error}" if isinstance(error, AssayError) else str(error)
 
 
 def _send(socket: ClientConnection, message: Up) -> None:

@@ -20,6 +20,7 @@ from assay_core.errors import (
 from assay_core.frozen import Frozen, canonical, sha256
 
 ANY = "*"
+POLICY_FILE = "policy.toml"
 
 _TEMPLATE = """\
 # Who may learn what from this provider's data sets. What is not allowed here is refused, cache
@@ -48,7 +49,7 @@ min_providers = {min_providers}
 approve_by_hand = {approve_by_hand}
 
 # "nobody": this provider adds all of its own noise, and its epsilon holds whatever others do.
-# "majority": it also accepts sealed mode, whose epsilon assumes an honest majority of organisations.
+# "majority": it also accepts sealed mode, whose epsilon assumes that most organisations are honest.
 trust = {trust}
 """
 
@@ -77,6 +78,11 @@ class Policy(Frozen):
     def save(self, path: Path) -> None:
         values = {name: json.dumps(value, ensure_ascii=False) for name, value in self}
         write_atomically(path, _TEMPLATE.format(**values).encode())
+
+    @property
+    def closed(self) -> bool:
+        """Whether it refuses every request, as a new policy does."""
+        return not (self.requesters and self.purposes and self.targets)
 
     def check(self, requester: str, purpose: str, target: str, epsilon: float) -> None:
         if not {ANY, requester} & set(self.requesters):
@@ -117,14 +123,19 @@ class Approvals:
             write_atomically(path.with_suffix(".waiting"), canonical(request))
         raise UnavailableError("awaiting_approval", "The owner approves each request by hand.")
 
-    def waiting(self) -> list[dict[str, object]]:
-        paths = sorted(self._folder.glob("*.waiting"))
-        return [{"id": path.stem, **json.loads(path.read_bytes())} for path in paths]
+    def all(self) -> list[dict[str, object]]:
+        """Those that wait, those denied, and those approved and not yet used."""
+        return [
+            {"id": path.stem, "state": path.suffix[1:], **json.loads(path.read_bytes())}
+            for path in sorted(self._folder.glob("[0-9a-f]*.*"))
+        ]
 
     def decide(self, name: str, approve: bool) -> None:
-        """An owner may also approve what it had denied."""
-        for path in self._folder.glob("*.*"):
+        """An owner may also change its mind."""
+        for path in self._folder.glob("[0-9a-f]*.*"):
             if path.stem == name:
                 path.rename(path.with_suffix(".approved" if approve else ".denied"))
                 return
-        raise NotFoundError("unknown_approval", f"No request {name!r} waits for approval.")
+        raise NotFoundError(
+            "unknown_approval", f"No request has the id {name!r}. `assay node requests` lists them."
+        )

@@ -7,7 +7,7 @@ from pathlib import Path
 from assay_core.privacy.accounting import Cost
 from assay_node.datasets import Dataset, Datasets
 from assay_node.ledger import Ledger
-from assay_node.policy import Approvals, Policy
+from assay_node.policy import POLICY_FILE, Approvals, Policy
 
 
 class Site:
@@ -16,7 +16,7 @@ class Site:
         self.datasets = Datasets(folder / "datasets")
         self.ledger = Ledger(folder / "ledger.sqlite")
         self.approvals = Approvals(folder / "approvals")
-        self.policy_file = folder / "policy.toml"
+        self.policy_file = folder / POLICY_FILE
         self.cache = folder / "cache"
 
     @property

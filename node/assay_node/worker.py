@@ -5,14 +5,16 @@ from __future__ import annotations
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from assay_core.chain.client import Chain
+from assay_core.chain.records import Member
 from assay_core.chain.signing import Key
 from assay_core.disk import sole_process
-from assay_core.errors import AssayError
-from assay_core.home import Home
+from assay_core.errors import AssayError, RefusedError
+from assay_core.home import Home, serving
 from assay_core.learning import encoder
 from assay_core.profiles import needs_release
 from assay_core.protocol.messages import Presence
@@ -30,8 +32,8 @@ _CHAIN_SECONDS = 5.0
 
 
 class Worker:
-    def __init__(self, home: Home, provider: Provider) -> None:
-        self._home, self._provider = home, provider
+    def __init__(self, home: Home, provider: Provider, heartbeat: Path | None = None) -> None:
+        self._home, self._provider, self._heartbeat = home, provider, heartbeat
         self._workers = ThreadPoolExecutor(_CALLS_AT_ONCE)
         self._links: dict[tuple[str, str], Link] = {}
         self._datasets: list[Dataset] | None = None
@@ -44,20 +46,24 @@ class Worker:
                 datasets = self._provider.site.datasets.all()
                 if datasets != self._datasets or time.monotonic() > due:
                     self._publish(datasets)
-                    self._link()
+                    self._link(self._provider.chain.members())
                     self._provider.forget_overdue()
                     due, last = time.monotonic() + (_CHAIN_SECONDS if self._links else 0), ""
             except AssayError as error:
                 if str(error) != last:
                     log.warning("%s: %s", error.code, error)
                 last = str(error)
+                if error.code == "not_admitted":
+                    self._link(())
+            if self._heartbeat and any(link.up for link in self._links.values()):
+                self._heartbeat.touch()
             stopped.wait(1)
-        for link in self._links.values():
-            link.stop()
+        self._link(())
 
     def _publish(self, datasets: list[Dataset]) -> None:
         site, chain = self._provider.site, self._provider.chain
-        self._home.announce(chain)
+        if "provider" not in (member := self._home.announce(chain)).roles:
+            raise RefusedError("not_admitted", f"{member.name} is not admitted as a provider.")
         listings = tuple(filter(None, (register(site, chain, dataset) for dataset in datasets)))
         if datasets != self._datasets or listings != self._presence.listings:
             has_text = any(needs_release(listing.manifest) for listing in listings)
@@ -66,12 +72,8 @@ class Worker:
             for link in self._links.values():
                 link.announce()
 
-    def _link(self) -> None:
-        supernodes = {
-            (member.address, member.url): member
-            for member in self._provider.chain.members()
-            if member.active and "supernode" in member.roles and member.url
-        }
+    def _link(self, members: Iterable[Member]) -> None:
+        supernodes = {(m.address, m.url): m for m in serving(members)}
         for gone in self._links.keys() - supernodes.keys():
             self._links.pop(gone).stop()
         for new in supernodes.keys() - self._links.keys():
@@ -85,8 +87,15 @@ class Worker:
             self._links[new].start()
 
 
-def run(home: Home, kind: Callable[[Site, Chain, Key], Provider] = Provider) -> None:
+def run(
+    home: Home,
+    kind: Callable[[Site, Chain, Key], Provider] = Provider,
+    heartbeat: Path | None = None,
+) -> None:
     """Serve until the process is ended. Every write is durable, so any moment is a safe one."""
+    chain = home.chain()
     with sole_process(home.folder):
-        provider = kind(Site(home.folder), home.chain(), home.key)
-        Worker(home, provider).run(threading.Event())
+        site = Site(home.folder)
+        if site.policy.closed:
+            log.warning("Every request is refused until %s allows some.", site.policy_file)
+        Worker(home, kind(site, chain, home.key), heartbeat).run(threading.Event())

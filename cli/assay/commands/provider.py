@@ -1,0 +1,118 @@
+"""`assay node run`, `log`, `requests`, `approve` and `deny`."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from assay.options import HOME, Home, Json
+from assay.output import emit, log_to_stderr, say, table
+
+if TYPE_CHECKING:
+    from assay_node.site import Site
+
+Id = Annotated[str, Argument(help="From `assay node requests`.")]
+
+
+def run(
+    heartbeat: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Touch it each second while linked."),
+    ] = None,
+    home: Home = HOME,
+    as_json: Json = False,
+) -> None:
+    """Run the provider. It only dials out, and opens no port."""
+    from assay_core.home import Home as MemberHome
+
+    member = MemberHome(home)
+    address, _ = member.key.address, member.network
+    from assay_node import worker
+
+    log_to_stderr()
+    emit({"address": address}, as_json, lambda _: say(f"Starting the provider {address}"))
+    worker.run(member, heartbeat=heartbeat)
+
+
+def log(
+    releases: Annotated[bool, Option("--releases", help="A line for each release.")] = False,
+    home: Home = HOME,
+    as_json: Json = False,
+) -> None:
+    """List everything that ever left this provider, and what it cost."""
+    uses: list[dict[str, Any]] = _site(home).ledger.log()
+    for use in uses:
+        _price(use, use.pop("began"))
+        for release in use["releases"]:
+            _price(release, release["time"])
+
+    def show(_: object) -> None:
+        if not uses:
+            say("Nothing has left but the manifests.")
+        elif releases:
+            each = ("time", "name", "epsilon", "bytes", "sha256")
+            rows = [(u["id"][:12], *(r[f] for f in each)) for u in uses for r in u["releases"]]
+            table(["job", "time", "release", "ε", "bytes", "SHA-256"], rows)
+        else:
+            fields = ("time", "kind", "dataset", "requester", "purpose", "target", "epsilon")
+            table(
+                ["job", *fields, "releases", "bytes"],
+                [(u["id"][:12], *(u[f] for f in fields), *_amount(u["releases"])) for u in uses],
+            )
+
+    emit({"uses": uses}, as_json, show)
+
+
+def requests(home: Home = HOME, as_json: Json = False) -> None:
+    """List the requests that the policy leaves to the owner."""
+    found: list[dict[str, Any]] = _site(home).approvals.all()
+    fields = ("id", "state", "requester", "purpose", "dataset", "target", "epsilon")
+    rows = [(*(r[field] for field in fields), ", ".join(r["features"])) for r in found]
+    emit(
+        {"requests": found},
+        as_json,
+        lambda _: table([*fields, "features"], rows) if rows else say("No request waits."),
+    )
+
+
+def approve(id: Id, home: Home = HOME, as_json: Json = False) -> None:
+    """Let a request through, once."""
+    _site(home).approvals.decide(id, approve=True)
+    emit({"id": id, "state": "approved"}, as_json, lambda _: say(f"Approved {id}."))
+
+
+def deny(id: Id, home: Home = HOME, as_json: Json = False) -> None:
+    """Refuse a request, and the same one whenever it comes again."""
+    _site(home).approvals.decide(id, approve=False)
+    emit({"id": id, "state": "denied"}, as_json, lambda _: say(f"Denied {id}."))
+
+
+def _site(home: Path) -> Site:
+    """A mistyped --home must not pass for a provider from which nothing has left."""
+    from assay_core.errors import NotFoundError
+    from assay_node.policy import POLICY_FILE
+    from assay_node.site import Site
+
+    if not ((home / POLICY_FILE).exists() or (home / "datasets").exists()):
+        raise NotFoundError(
+            "no_provider",
+            f"{home} is no provider's home. Name one with --home; a testbed's are in its nodes/.",
+        )
+    return Site(home)
+
+
+def _price(entry: dict[str, Any], moment: float) -> None:
+    from assay_core.privacy.accounting import Cost, epsilon_of
+
+    entry["time"] = time.strftime("%FT%TZ", time.gmtime(moment))
+    entry["epsilon"] = epsilon_of(Cost(mu2=entry["mu2"], delta=entry["delta"]))
+
+
+def _amount(releases: list[dict[str, Any]]) -> tuple[int, int]:
+    return len(releases), sum(release["bytes"] for release in releases)
+
+
+COMMANDS = (run, log, requests, approve, deny)

@@ -1,0 +1,86 @@
+"""`assay chain` and `assay supernode`: the two roles that listen on a port."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from assay.options import HOME, Home, Json
+from assay.output import emit, log_to_stderr, say
+
+Host = Annotated[str, Option("--host", metavar="ADDRESS", help="Listen here; 0.0.0.0 for all.")]
+Port = Annotated[int, Option("--port", min=1, max=65_535)]
+Certificate = Annotated[Path | None, Option(help="This host's TLS certificate, in PEM.")]
+PrivateKey = Annotated[Path | None, Option(help="The certificate's key, in PEM.")]
+PlainHttp = Annotated[
+    bool, Option("--plain-http", help="Allow unencrypted traffic on other addresses than loopback.")
+]
+
+
+def chain(
+    admin: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="Who may deploy the contract. By default, this home's key."),
+    ] = None,
+    host: Host = "127.0.0.1",
+    port: Port = 8545,
+    certificate: Certificate = None,
+    private_key: PrivateKey = None,
+    plain_http: PlainHttp = False,
+    home: Home = HOME,
+    as_json: Json = False,
+) -> None:
+    """Run a chain on this one host. For several validators, see `assay besu`."""
+    from assay.chain import find_anvil, serve
+    from assay.deployment.addresses import parse_address
+    from assay.deployment.listening import Listener
+    from assay_core.home import Home as MemberHome
+
+    listener = Listener(host, port, certificate, private_key, plain_http)
+    listener.check()
+    admin = parse_address(admin) if admin else MemberHome(home).key.address
+    find_anvil()
+    log_to_stderr()
+    emit({"rpc": listener.url}, as_json, lambda _: say(f"Starting the chain on {listener.url}"))
+    serve(home / "chain", admin, host, port, certificate, private_key)
+
+
+def supernode(
+    url: Annotated[
+        str | None,
+        Option("--url", metavar="URL", help="Where all other members reach this supernode."),
+    ] = None,
+    host: Host = "127.0.0.1",
+    port: Port = 8000,
+    certificate: Certificate = None,
+    private_key: PrivateKey = None,
+    plain_http: PlainHttp = False,
+    home: Home = HOME,
+    as_json: Json = False,
+) -> None:
+    """Run a supernode, and announce its URL on the chain."""
+    from assay.deployment.listening import Listener
+    from assay.deployment.probing import origin
+    from assay_core.errors import InputError, RefusedError
+    from assay_core.home import Home as MemberHome
+    from assay_core.home import host_of
+
+    listener, member = Listener(host, port, certificate, private_key, plain_http), MemberHome(home)
+    listener.check()
+    url = (url or listener.url).rstrip("/")
+    if host_of(url) in ("0.0.0.0", "::") or url != origin(url):
+        raise InputError("bad_url", "Give --url https://HOST:PORT, as the other members reach it.")
+    if certificate and not url.startswith("https://"):
+        raise InputError("bad_url", "With a certificate, --url must start with https://.")
+    if "supernode" not in (admitted := member.member(member.chain())).roles:
+        raise RefusedError("not_admitted", f"{admitted.name} is not admitted as a supernode.")
+    from assay_supernode.server import serve
+
+    log_to_stderr()
+    emit({"url": url}, as_json, lambda _: say(f"Starting {admitted.name} on {url}"))
+    serve(member, host, port, url, certificate, private_key)
+
+
+COMMANDS = (chain, supernode)

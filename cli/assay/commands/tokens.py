@@ -1,0 +1,89 @@
+"""`assay token`, `assay token list` and `assay token revoke`."""
+
+from __future__ import annotations
+
+import math
+import time
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Option
+
+from assay.options import HOME, Home, Json
+from assay.output import emit, progress, say, table
+
+if TYPE_CHECKING:
+    from assay_core.protocol.grants import Grant
+
+
+def token(
+    context: typer.Context,
+    days: Annotated[float, Option(min=0, max=3_650, help="How long it holds.")] = 30,
+    epsilon: Annotated[
+        float, Option(min=0, max=1_000, help="The most that it may spend at any one provider.")
+    ] = 4,
+    save: Annotated[bool, Option(help="Use it for this home's own commands.")] = True,
+    home: Home = HOME,
+    as_json: Json = False,
+) -> None:
+    """Issue a token in this member's name. Whoever holds it can ask as this member."""
+    if context.invoked_subcommand:  # `assay token --home DIR list` means what it says.
+        context.default_map = {context.invoked_subcommand: {"home": home, "as_json": as_json}}
+        return
+    if math.isnan(days + epsilon) or not (days and epsilon >= 0.01):
+        raise typer.BadParameter("Give more than 0 --days, and an --epsilon of at least 0.01.")
+    from assay.deployment.tokens import issue_token
+    from assay_core.disk import write_atomically
+    from assay_core.home import Home as MemberHome
+    from assay_core.protocol.grants import grant_in
+
+    member = MemberHome(home)
+    text = issue_token(member, member.chain(), days * 86_400, epsilon)
+    if save:
+        write_atomically(member.token_file, text.encode())
+    summary = _summary(grant_in(text))
+    progress("Token {id} holds until {expires}, for up to ε = {epsilon:g}.".format(**summary))
+    emit({"token": text, **summary}, as_json, lambda _: say(text))
+
+
+def list_tokens(home: Home = HOME, as_json: Json = False) -> None:
+    """List the tokens that this home has issued."""
+    from assay.deployment.tokens import issued
+    from assay_core.errors import UnauthorisedError
+    from assay_core.home import Home as MemberHome
+
+    member, found = MemberHome(home), []
+    chain = member.network.chain()
+    for grant in issued(member):
+        try:
+            grant.holder(chain)
+            state = "valid"
+        except UnauthorisedError as error:
+            state = error.code
+        found.append(_summary(grant) | {"state": state})
+    rows = [list(entry.values()) for entry in found]
+    emit({"tokens": found}, as_json, lambda _: table(["id", "expires", "ε limit", "state"], rows))
+
+
+def revoke(
+    token: Annotated[str, typer.Argument(help="The token, or its id.")],
+    home: Home = HOME,
+    as_json: Json = False,
+) -> None:
+    """End a token now, at every supernode and provider."""
+    from assay.deployment.tokens import revoke_token
+    from assay_core.home import Home as MemberHome
+
+    summary = _summary(revoke_token(MemberHome(home), token))
+    emit(summary, as_json, lambda _: say(f"Revoked token {summary['id']}."))
+
+
+def _summary(grant: Grant) -> dict[str, Any]:
+    from assay.deployment.tokens import SHORT_ID
+    from assay_core.privacy.accounting import epsilon_of
+
+    return {
+        "id": grant.id[:SHORT_ID],
+        "expires": time.strftime("%FT%TZ", time.gmtime(grant.expiry)),
+        "epsilon": round(epsilon_of(grant.limit), 3),
+    }

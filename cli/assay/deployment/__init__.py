@@ -1,0 +1,1 @@
+"""One role a host: joining, certificates, checks, and the files for Compose and Besu."""

@@ -1,0 +1,158 @@
+"""`assay doctor`: each thing that a member depends on, in the order in which it depends on it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from functools import partial
+from typing import Literal
+
+from assay.deployment.probing import origin, probe
+from assay_core.chain.records import Member
+from assay_core.errors import AssayError, RefusedError, UnavailableError
+from assay_core.home import Home, password, serving
+from assay_core.protocol.details import exchange_key, public_hex
+from assay_core.protocol.grants import grant_in
+from assay_core.protocol.job import MAX_SKEW
+from assay_node.policy import POLICY_FILE, Policy
+
+_NOTICE_DAYS = 30
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    state: Literal["ok", "warning", "failed"]
+    detail: str
+    code: str = ""
+
+
+class _NotUrgentError(AssayError):
+    """Worth mending, though the member can work."""
+
+
+def examine(home: Home) -> list[Check]:
+    patient, checks = _Patient(home), []
+
+    def passes(name: str, check: Callable[[], str]) -> bool:
+        try:
+            checks.append(Check(name, "ok", check()))
+        except _NotUrgentError as error:
+            checks.append(Check(name, "warning", error.message, error.code))
+        except AssayError as error:
+            checks.append(Check(name, "failed", error.message, error.code))
+        return checks[-1].state != "failed"
+
+    has_key = passes("key", patient.key)
+    if not passes("chain", patient.chain):
+        return checks
+    admitted = has_key and passes("admission", patient.admission)
+    if not (supernodes := serving(patient.members)):
+        mend = "None has announced itself. Start one with `assay supernode`."
+        checks.append(Check("supernodes", "warning", mend, "supernode_unreachable"))
+    for supernode in supernodes:
+        passes(supernode.name, partial(patient.supernode, supernode))
+    passes("clock", patient.clock)
+    if "provider" in patient.roles:
+        passes("policy", patient.policy)
+    if admitted and (home.token_file.exists() or "requester" in patient.roles):
+        passes("token", patient.token)
+    return checks
+
+
+class _Patient:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self.members: list[Member] = []
+        self.roles: tuple[str, ...] = ()
+        self._ahead: dict[str, float] = {}
+        """By how many seconds this host's clock leads each server's."""
+
+    def key(self) -> str:
+        address = self._home.key.address
+        if not password():
+            raise _NotUrgentError(
+                "no_password", f"{address} has no password. Keep {self._home.key_file} private."
+            )
+        return address
+
+    def chain(self) -> str:
+        network = self._home.network
+        _, ends = self._reach(network.rpc, "chain")
+        chain = network.chain()
+        self.members = chain.members()
+        # An idle chain's last block may be old, but none comes from the future.
+        if (lead := time.time() - chain.now()) < 0:
+            self._ahead["the chain"] = lead
+        return _with_certificate(f"{origin(network.rpc)} holds the contract", ends)
+
+    def admission(self) -> str:
+        home, chain = self._home, self._home.network.chain()
+        if chain.admin() == home.key.address and chain.member(home.key.address) is None:
+            return "This is the admin's key"
+        member = home.member(chain)
+        self.roles = member.roles
+        if member.exchange_key != public_hex(exchange_key(home.key)):
+            raise _NotUrgentError(
+                "not_announced",
+                f"New share records are not encrypted to {member.name}. Run `assay join` again.",
+            )
+        return f"{member.name} ({', '.join(member.roles)})"
+
+    def supernode(self, supernode: Member) -> str:
+        status, ends = self._reach(supernode.url + "/healthz", "supernode")
+        if status != 200:
+            raise UnavailableError(
+                "supernode_unreachable",
+                f"{supernode.url} answers with HTTP {status}. Its operator must check --url.",
+            )
+        return _with_certificate(f"{supernode.url} answers", ends)
+
+    def clock(self) -> str:
+        if not self._ahead:
+            raise _NotUrgentError("clock_unknown", "No server told its time.")
+        server, lead = max(self._ahead.items(), key=lambda item: abs(item[1]))
+        found = f"{abs(lead):.0f} s {'ahead of' if lead > 0 else 'behind'} {server}"
+        if abs(lead) > MAX_SKEW / 2:
+            raise RefusedError("clock_skew", f"This host is {found}. Run NTP on both hosts.")
+        return f"At most {found}"
+
+    def policy(self) -> str:
+        policy = Policy.load(path := self._home.folder / POLICY_FILE)
+        if policy.closed:
+            raise _NotUrgentError(
+                "policy_closed", f"All is refused. Name requesters, purposes and targets in {path}."
+            )
+        if unknown := set(policy.requesters) - {"*", *(member.name for member in self.members)}:
+            raise _NotUrgentError(
+                "unknown_member", f"No member is named {min(unknown)!r}. See `assay admin members`."
+            )
+        return f"Answers {', '.join(policy.requesters)}"
+
+    def token(self) -> str:
+        if not self._home.token_file.exists():
+            raise _NotUrgentError("no_token", "There is none. Run `assay token`.")
+        grant = grant_in(self._home.token_file.read_text(errors="replace").strip())
+        grant.holder(self._home.network.chain())
+        return f"Holds until {_day(grant.expiry)}"
+
+    def _reach(self, url: str, role: str) -> tuple[int, float | None]:
+        response, ends = probe(url, self._home.network.tls(url), role)
+        if date := response.headers.get("date"):
+            self._ahead[origin(url)] = time.time() - parsedate_to_datetime(date).timestamp()
+        return response.status_code, ends
+
+
+def _with_certificate(found: str, ends: float | None) -> str:
+    if ends is None:
+        return f"{found}, without TLS"
+    found += f", with a certificate that holds until {_day(ends)}"
+    if ends - time.time() < _NOTICE_DAYS * 86_400:
+        raise _NotUrgentError("certificate_ending", f"{found}. Its operator must renew it.")
+    return found
+
+
+def _day(moment: float) -> str:
+    return time.strftime("%F", time.gmtime(moment))

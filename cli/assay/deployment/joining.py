@@ -1,0 +1,77 @@
+"""Founding a network, and joining one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from assay.deployment.probing import probe
+from assay_core.chain.client import deploy
+from assay_core.chain.records import Member
+from assay_core.errors import InputError
+from assay_core.home import Home, Network, tls_for
+
+
+def found(
+    admin: Home,
+    rpc: str,
+    supernodes: Sequence[str] = (),
+    authority: str | None = None,
+    plain_http: bool = False,
+) -> Network:
+    """Deploy the contract with the home's key as its admin, and write the network file."""
+    if admin.network_file.exists():
+        raise _taken(admin)
+    key, tls = admin.key, tls_for(rpc, authority, plain_http)
+    for url in supernodes:
+        tls_for(url, authority, plain_http)
+    probe(rpc, tls, "chain")
+    network = Network(
+        rpc=rpc,
+        deployment=deploy(rpc, key, tls or False),
+        supernodes=tuple(supernodes),
+        authority=authority,
+        plain_http=plain_http,
+    )
+    admin.join(network)
+    return network
+
+
+def join(
+    home: Home, file: Path, rpc: str | None, authority: Path | None, plain_http: bool
+) -> Member | None:
+    """The member, if the home's key is admitted. No file can allow plain HTTP on its behalf."""
+    given = Network.load(file)
+    if home.network_file.exists() and home.network.deployment != given.deployment:
+        raise _taken(home)
+    authorities = "\n".join(filter(None, [given.authority, read_authority(authority)]))
+    own = {"rpc": rpc or given.rpc, "authority": authorities or None, "plain_http": plain_http}
+    network = given.model_copy(update=own)
+    probe(network.rpc, network.tls(network.rpc), "chain")
+    active = {member.address for member in network.chain().members() if member.active}
+    home.join(network)
+    if home.key_file.exists() and home.key.address in active:
+        return home.announce(home.chain())
+    return None
+
+
+def read_authority(path: Path | None) -> str | None:
+    """Only the file's certificates, so that a private key beside them is never passed on."""
+    if path is None:
+        return None
+    from cryptography import x509
+    from cryptography.hazmat.primitives.serialization import Encoding
+
+    try:
+        certificates = x509.load_pem_x509_certificates(path.read_bytes())
+    except ValueError:
+        raise InputError("bad_certificate", f"{path} holds no certificate in PEM.") from None
+    return "".join(certificate.public_bytes(Encoding.PEM).decode() for certificate in certificates)
+
+
+def _taken(home: Home) -> InputError:
+    return InputError(
+        "home_in_use",
+        f"{home.folder} belongs to a network already. Name another folder with --home, "
+        f"or remove {home.network_file} to leave that network.",
+    )
