@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from assay_core.sketches import BUCKETS
+from assay_supernode.retrieval.backdrop import Vectors
 from assay_supernode.retrieval.descriptions import Description
-from assay_supernode.retrieval.index import Index, Slots, Vectors
+from assay_supernode.retrieval.index import Index, Slots
 
 MAX_COMMUNITIES = 128
 
@@ -49,7 +50,7 @@ class Communities:
         self.labels[slots] = np.argmax(places @ self.centres.T, axis=1)
 
     def place_of(self, sketch: Vectors) -> Vectors:
-        return normalised(self._index.centred(sketch) @ self._axes[:BUCKETS])
+        return normalised(self._index.backdrop.centred(sketch) @ self._axes[:BUCKETS])
 
     def _features(self, slots: Slots) -> Vectors:
         declared = np.zeros((len(slots), _DECLARED), np.float32)

@@ -14,30 +14,20 @@ from numpy.typing import NDArray
 
 from assay_core.sketches import BUCKETS, estimates, keywords
 from assay_core.terms import cut
+from assay_supernode.retrieval.backdrop import SIGNIFICANT, Backdrop, Vectors, unit
 from assay_supernode.retrieval.descriptions import Description, column_key, strength, words_of
 from assay_supernode.retrieval.postings import Postings
 
 Scores = NDArray[np.float64]
 Slots = NDArray[np.intp]
-Vectors = NDArray[np.float32]
 
 MAX_PHRASE = 4_000
 MAX_PHRASE_TERMS = 64
 
-_CENTRING = 0.85
-"""How much of the direction that all texts share is taken out. Not all of it: where every plant
-holds the same kind of text, that direction is all there is."""
-_SIGNIFICANT = 3.5
-"""Standard deviations."""
-_BY_CHANCE = 0.0066 * BUCKETS
-"""The sum of the squares of those standard normal draws, one a bucket, that seem significant."""
-_DOUBT = math.sqrt(2 * BUCKETS)
-"""The standard deviation of the sum of all those squares."""
-_CAUTION = 0.055
-"""Sets how much length is taken to hide below a profile's noise, so that doubt lowers a score."""
 _FAINTEST_TERM = 0.002
 _FAINTEST_LIKENESS = 0.1
-_SAMPLE = 512
+_UNCENTRED = 0.3
+"""Centring leaves little of a subject that all hold. This share of the plain cosine stays."""
 
 
 @dataclass(frozen=True)
@@ -75,12 +65,7 @@ class Index:
         self.sureness = np.zeros(slots)
         """The part of each entry's direction, by length, that is plainly not noise."""
 
-        texts = [sketch for d in _sample(descriptions) if (sketch := d.sketch()) is not None]
-        self._centre = _direction_of(texts)
-        self._centring = _CENTRING * len(texts) / (len(texts) + 4)
-        # The more profiles there are, the luckier the luckiest of the noisy ones.
-        self._caution = _CAUTION * math.log(len(descriptions) + 8) ** 2
-        self._removed = 1 - (1 - self._centring) ** 2
+        self.backdrop = Backdrop(descriptions)
         for description in descriptions:
             self.add(description)
 
@@ -98,12 +83,10 @@ class Index:
             self._filled += 1
             self._sketches[row] = sketch
             self._spread[row], self._noise[row] = description.spread, description.noise
-            self._along[row] = sketch @ self._centre
-            hidden = self._caution * _DOUBT * description.noise**2
-            plain = _plain_square(self.centred(sketch), description.noise)
-            self._length[row] = math.sqrt(_plain_square(sketch, description.noise) + hidden)
-            self._centred_length[row] = math.sqrt(plain + hidden) or 1.0
-            self.sureness[slot] = math.sqrt(plain) / self._centred_length[row]
+            self._along[row] = self.backdrop.along(description, sketch)
+            _, self._length[row] = self.backdrop.lengths(sketch, description.noise)
+            plain, whole = self.backdrop.lengths(self.backdrop.centred(sketch), description.noise)
+            self._centred_length[row], self.sureness[slot] = whole, plain / whole
         return slot
 
     def matches(self, phrase: str) -> Matches:
@@ -129,31 +112,25 @@ class Index:
         It is 0 unless the two also agree without centring, and by more than the noise explains.
         The estimate can pass 1, so it is bent to stay below.
         """
-        sketch = _unit(sketch)
+        sketch = unit(sketch)
         if slots is None:
             rows = self.rows
             products = (self._sketches[: self._filled] @ sketch)[rows]
         else:
             rows = self.rows[slots]
             products = self._products(rows, sketch)
-        along = float(sketch @ self._centre)
-        centred = products - self._removed * along * self._along[rows]
-        cosine = centred / self._centred_length[rows] / math.sqrt(1 - self._removed * along**2)
-        floor = np.maximum(
-            _FAINTEST_LIKENESS * self._length[rows], _SIGNIFICANT * self._noise[rows]
-        )
-        return np.where(products > floor, np.tanh(np.maximum(cosine, 0)), 0.0)
-
-    def centred(self, sketch: Vectors) -> Vectors:
-        """Sketches, less most of what all texts share."""
-        shared = (sketch @ self._centre)[..., None] * self._centre
-        return np.asarray(sketch - self._centring * shared, np.float32)
+        along, removed = float(sketch @ self.backdrop.centre), self.backdrop.removed
+        centred = products - removed * along * self._along[rows]
+        cosine = centred / self._centred_length[rows] / math.sqrt(1 - removed * along**2)
+        floor = np.maximum(_FAINTEST_LIKENESS * self._length[rows], SIGNIFICANT * self._noise[rows])
+        plain = _UNCENTRED * np.tanh(products / self._length[rows])
+        return np.where(products > floor, np.maximum(np.tanh(cosine), plain), 0.0)
 
     def directions(self, slots: Slots) -> Vectors:
         """The centred sketches, scaled so that what is not noise has a length of about 1."""
         rows = self.rows[slots]
         lengths = self._centred_length[rows, None].astype(np.float32)
-        return self.centred(self._sketches[rows]) / lengths
+        return self.backdrop.centred(self._sketches[rows]) / lengths
 
     def _products(self, rows: Slots, sketch: Vectors) -> Vectors:
         """A few rows at a time, so that the gathered copy stays in the processor's cache."""
@@ -169,7 +146,7 @@ class Index:
         """
         readings = estimates(self._sketches[: self._filled], cut(words)).astype(np.float64)
         weights = np.minimum(readings.sum(axis=-1), 3 * readings.min(axis=-1)) / math.sqrt(2)
-        floor = np.maximum(_SIGNIFICANT * self._spread[: self._filled, None], _FAINTEST_TERM)
+        floor = np.maximum(SIGNIFICANT * self._spread[: self._filled, None], _FAINTEST_TERM)
         together = np.clip(weights / floor, 0, 1).sum(axis=1, keepdims=True)
         enough = together > max(math.sqrt(len(words)), len(words) / 2)
         found = weights > np.where(enough, floor / 2, floor)
@@ -204,28 +181,3 @@ def _words(phrase: str) -> list[str]:
     every, telling = part.spelt(), set(keywords(part)[0])
     words = [word for word in every if word in telling or word[0].isdigit()] or every
     return list(dict.fromkeys(words))[:MAX_PHRASE_TERMS]
-
-
-def _sample(descriptions: Sequence[Description]) -> list[Description]:
-    profiled = [d for d in descriptions if d.listing.profile is not None]
-    return profiled[:: len(profiled) // _SAMPLE + 1]
-
-
-def _direction_of(sketches: list[Vectors]) -> Vectors:
-    """The mean of directions, in which each profile has one vote however large its weights."""
-    return _unit(sum(map(_unit, sketches), np.zeros(BUCKETS, np.float32)))
-
-
-def _unit(vector: Vectors) -> Vectors:
-    return vector / np.float32(np.linalg.norm(vector) or 1)
-
-
-def _plain_square(sketch: Vectors, noise: float) -> float:
-    """The squared length of what is plainly not noise.
-
-    Most of a text's weight lies in a few terms, and the buckets that stand out measure it far more
-    surely than the sum of all.
-    """
-    squares, variance = np.square(sketch, dtype=float), noise**2
-    standing_out = squares[squares > _SIGNIFICANT**2 * variance].sum() - _BY_CHANCE * variance
-    return float(max(standing_out, squares.sum() - (BUCKETS + 3 * _DOUBT) * variance, 0))

@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from assay_core.graphs import jaccard, merged, representatives, serialise, serialised_size
+from assay_supernode.retrieval.backdrop import Vectors
 from assay_supernode.retrieval.communities import Communities, normalised
-from assay_supernode.retrieval.index import Index, Scores, Slots, Vectors
+from assay_supernode.retrieval.index import Index, Scores, Slots
 
 BUCKET = 8
 """Entries in each bucket of a table."""

@@ -99,11 +99,11 @@ def test_unseen_documents_find_their_subject(catalogue, number):
     assert all(hit.score < 0.7 * hits[0].score for hit in hits[1:])
 
 
-@pytest.mark.parametrize("count", [1, 12])
+@pytest.mark.parametrize("count", [1, 12, 150])
 def test_centring_leaves_a_network_of_one_subject_findable(count):
     rng, mean = np.random.default_rng(0), mean_sketch(documents(0, 500))
     catalogue = catalogue_of(*(listing(f"p{n}", simulated(mean, 500, rng)) for n in range(count)))
-    hits = catalogue.search(like=Probe(weights=like(documents(0, 20, 1)).weights), limit=20)
+    hits = catalogue.search(like=Probe(weights=like(documents(0, 20, 1)).weights), limit=200)
     assert len(hits) == count
     assert catalogue.search(like=Probe(weights=like(["zeppelin hangar"]).weights)) == []
 
@@ -197,6 +197,19 @@ def test_a_hostile_listing_wins_no_search_and_changes_no_winner(listings, kind, 
         before, after = honest.search(**search)[0], attacked.search(**search)[0]
         assert after.name == before.name
         assert after.score == pytest.approx(before.score, abs=0.08)
+
+
+def test_a_little_of_every_subject_hidden_in_noise_wins_few_searches():
+    rng = np.random.default_rng(0)
+    means = [mean_sketch(documents(subject, 300)) / 3 for subject in range(20)]
+    honest = [listing(f"p{n}", simulated(means[n % 20], 300, rng)) for n in range(40)]
+    # Its weights are draws of honest noise, sorted so that the largest meet the most used terms.
+    noise, weights = honest[0].profile.noise, np.empty(BUCKETS)
+    weights[np.argsort(sum(means))] = np.sort(rng.normal(0, noise, BUCKETS))
+    hostile = listing("hostile", Profile(rows=300, weights=pack(weights), noise=noise))
+    catalogue = catalogue_of(*honest, hostile)
+    winners = [catalogue.search(like=like(documents(n, 20, 1)))[0].name for n in range(20)]
+    assert winners.count("hostile") <= 2
 
 
 def test_threads_may_change_and_search_at_once():
