@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 Singles = NDArray[np.float32]
 
 MOST_VALUES = 1 << 22
+MOST_STEPS = 1 << 17
 MOST_CHANNELS = 128
 
 _SIDE = 32
@@ -26,7 +27,12 @@ _TINY = np.float32(1e-6)
 
 def usable(shape: tuple[int, ...]) -> bool:
     """Whether a model can take arrays of this shape."""
-    fits = 1 <= len(shape) <= 3 and min(shape) >= 1 and math.prod(shape) <= MOST_VALUES
+    fits = (
+        1 <= len(shape) <= 3
+        and min(shape) >= 1
+        and math.prod(shape) <= MOST_VALUES
+        and max(shape) <= MOST_STEPS
+    )
     return fits and layout(shape)[0] <= MOST_CHANNELS
 
 
@@ -56,6 +62,11 @@ def channels_first(values: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]
 def described(scaled: Singles) -> Singles:
     """The features of scaled arrays, with a length of about 1 a row."""
     return _image(scaled) if scaled.ndim == 4 else _window(scaled)
+
+
+def width(shape: tuple[int, ...]) -> int:
+    """The number of features that describe an array of this shape."""
+    return int(described(np.zeros((0, *layout(shape)), np.float32)).shape[1])
 
 
 @lru_cache(maxsize=64)

@@ -29,6 +29,8 @@ WIDTH = 384
 
 _CHARACTERS = 4_000
 """Only the start of a longer text is read."""
+_FIRST_WORD = 1_996
+_COMMON_WORDS = 300
 _BATCH = 1_024
 _PATIENCE = 2.0
 """Seconds to wait for the hub's first answer."""
@@ -84,9 +86,12 @@ def _load() -> tuple[Any, Singles]:
     }
     vectors = table["quantized"].astype(np.float32)
     vectors -= table["zero_point"]
-    vectors *= table["scale"]
-    # The encoder gives short vectors to words that say little. Squaring makes more of that.
-    vectors *= np.einsum("ij,ij->i", vectors, vectors)[:, None]
+    lengths = np.sqrt(np.vecdot(vectors, vectors)) * table["scale"]
+    vectors -= vectors[_FIRST_WORD:].mean(axis=0)
+    # Words that say little have short vectors, and the commonest come first in the vocabulary.
+    ranks = np.maximum(np.arange(len(vectors), dtype=np.float32) - _FIRST_WORD, 0) + 5
+    weights = lengths**3 * ranks / (ranks + _COMMON_WORDS)
+    vectors *= (weights / np.sqrt(np.vecdot(vectors, vectors)))[:, None]
     return tokenizer.compile(), vectors
 
 

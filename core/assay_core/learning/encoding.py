@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from assay_core.data.manifest import Column, ColumnType, Rows
+from assay_core.errors import InputError
 from assay_core.exact import length
 from assay_core.frozen import Frozen
 from assay_core.learning.arrays import Singles, channels_first, layout
@@ -86,7 +87,14 @@ def survey(task: Task, purse: Purse) -> Asking[tuple[Encoding, Target]]:
             count = 2 * layout(column.shape)[0]
             readers += [partial(_summary, column, at) for at in range(count)]
             ranges += [None] * count
-    found = iter((yield from scales(readers, ranges, purse)))
+    seen = yield from scales(readers, ranges, purse)
+    if not target and not seen[-1]:
+        raise InputError(
+            "too_few_rows",
+            f"Too few rows hold {task.target.name!r} to find its size through the noise. Raise "
+            "epsilon, or ask where there is more data.",
+        )
+    found = (scale or Scale(centre=0, spread=1) for scale in seen)
     by_name = {
         column.name: (next(found),)
         if column.type == "number"
@@ -106,7 +114,7 @@ def _categories(features: Sequence[Column], purse: Purse) -> Asking[dict[str, tu
         return [[f"{at}:{value}" for at, value in enumerate(row) if value] for row in rows]
 
     if unknown:
-        most = 0.05 + 0.25 * len(unknown) / len(features)
+        most = 0.03 + 0.22 * len(unknown) / len(features)
         pooled = yield purse.keys("categories", measure, len(unknown), rarest=0.01, most=most)
         names = {str(at): name for at, name in enumerate(unknown)}
         for key in list(pooled.keys)[:_MOST_INDICATORS]:

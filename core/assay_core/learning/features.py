@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from assay_core.frozen import Frozen, Hash, canonical, sha256
+from assay_core.graphs import serialise_texts
 from assay_core.learning import arrays
-from assay_core.learning.arrays import Singles, unit
+from assay_core.learning.arrays import Singles
+from assay_core.learning.encoder import WIDTH, embed
 from assay_core.learning.encoding import Encoding
 from assay_core.learning.whitening import Whitening
 from assay_core.privacy.steps import Examples
@@ -23,6 +25,8 @@ from assay_core.terms import hashed
 Tensors = Mapping[str, NDArray[Any]]
 Shapes = dict[str, tuple[int, ...]]
 
+LEVEL = 0.5
+"""A levelled row is x √((1 + LEVEL) / (|x|² + LEVEL))."""
 _ARRAY_VALUES = 1 << 16
 """Values of an array column that are worked on at once, to stay in the processor's cache."""
 
@@ -31,7 +35,9 @@ class Recipe(Frozen):
     """Which features there are. Their constants are tensors of the model file."""
 
     raw: bool = False
-    """Arrays are flattened, not described, and no row is brought to length 1."""
+    """Arrays are flattened, not described."""
+    levelled: bool = False
+    """Each row's dense features are brought close to length 1, which tames outliers."""
     waves: int = Field(0, ge=0, le=4096)
     """Random Fourier features of the table."""
     encoder: Hash | None = None
@@ -44,7 +50,7 @@ class Recipe(Frozen):
 
 @dataclass(frozen=True)
 class Features:
-    """The dense features are made in three stages: the table, `lifted`, and `dense`."""
+    """A recipe with its constants. The dense features are `lifted`, whitened and levelled."""
 
     encoding: Encoding
     recipe: Recipe
@@ -58,8 +64,8 @@ class Features:
         changed = self.recipe.model_copy(update=recipe)
         return Features(self.encoding, changed, {**self.tensors, **tensors})
 
-    def whitened(self, stage: str, whitening: Whitening) -> Features:
-        return self.adding(None, **{f"{stage}.{k}": v for k, v in vars(whitening).items()})
+    def whitened(self, whitening: Whitening) -> Features:
+        return self.adding(None, **{f"dense.{k}": v for k, v in vars(whitening).items()})
 
     def lifted(self, examples: Examples) -> Singles:
         """The dense features before they are whitened. Each part has a length of about 1."""
@@ -73,8 +79,6 @@ class Features:
             scaled = (self.encoding.array(values[at : at + rows], column) for at in starts)
             parts.append(np.concatenate([self._array(part) for part in scaled]))
         if self.recipe.encoder:
-            from assay_core.learning.encoder import embed
-
             parts.append(embed(self.encoding.texts(examples.rows), self.recipe.encoder))
         return np.hstack(parts)
 
@@ -83,14 +87,17 @@ class Features:
         return examples.memo(self._lifted_key, lambda: self.lifted(examples))
 
     def counts(self, examples: Examples) -> Any:
-        """Which buckets each row's terms fall into."""
+        """Which buckets each row's terms fall into, or which vertices and edges it holds."""
+        buckets = self.recipe.buckets
 
         def compute() -> Any:
-            counts = hashed(self.encoding.texts(examples.rows), self.recipe.buckets)
+            texts, vertices = self.encoding.texts(examples.rows), self.recipe.vertices
+            counts = serialise_texts(texts, vertices) if vertices else hashed(texts, buckets)
             counts.data[:] = 1
             return counts
 
-        return examples.memo(("terms", self.encoding.features, self.recipe.buckets), compute)
+        key = ("terms", self.encoding.features, buckets, self.recipe.vertices)
+        return examples.memo(key, compute)
 
     def terms(self, examples: Examples) -> Any:
         """The weighted terms in use, at a length of at most 1 a row."""
@@ -103,12 +110,9 @@ class Features:
     @cached_property
     def width(self) -> int:
         """The number of dense features."""
-        from assay_core.learning.encoder import WIDTH
-
-        width = self.encoding.width + self.recipe.waves + WIDTH * bool(self.recipe.encoder)
-        for column in self.encoding.of("array"):
-            width += self._array(np.zeros((0, *arrays.layout(column.shape)), np.float32)).shape[1]
-        return width
+        shapes = [column.shape for column in self.encoding.of("array")]
+        width = sum(map(math.prod if self.recipe.raw else arrays.width, shapes))
+        return width + self.encoding.width + self.recipe.waves + WIDTH * bool(self.recipe.encoder)
 
     @property
     def size(self) -> int:
@@ -134,8 +138,10 @@ class Features:
     def _blocks(self, examples: Examples) -> list[Any]:
         dense = self.remembered(examples)
         if self.width:
-            dense = self._whitening("dense")(dense)
-            dense = dense if self.recipe.raw or self.encoding.width else unit(dense)
+            parts = (self.tensors[f"dense.{part.name}"] for part in fields(Whitening))
+            dense = Whitening(*parts)(dense)
+            if self.recipe.levelled:
+                dense *= np.sqrt((1 + LEVEL) / (np.vecdot(dense, dense) + LEVEL))[:, None]
         return [dense, self.terms(examples)] if self.recipe.buckets else [dense]
 
     def _table(self, examples: Examples) -> Singles:
@@ -155,9 +161,6 @@ class Features:
         size = math.prod(scaled.shape[1:])
         return scaled.reshape(len(scaled), size) / np.float32(math.sqrt(size))
 
-    def _whitening(self, stage: str) -> Whitening:
-        return Whitening(*(self.tensors[f"{stage}.{part.name}"] for part in fields(Whitening)))
-
     @cached_property
     def _key(self) -> str:
         return self._digest(list(self.tensors))
@@ -165,7 +168,7 @@ class Features:
     @cached_property
     def _lifted_key(self) -> tuple[str, str]:
         names = [name for name in self.tensors if name.startswith(("table", "waves"))]
-        return "lifted", self._digest(names)
+        return ("lifted", self._digest(names))
 
     def _digest(self, names: list[str]) -> str:
         hashes = {name: sha256(self.tensors[name].tobytes()) for name in names}

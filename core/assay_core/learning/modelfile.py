@@ -15,6 +15,7 @@ from safetensors.numpy import load, save
 from assay_core.data.manifest import MAX_COLUMNS
 from assay_core.errors import InputError, LimitError, describe
 from assay_core.frozen import Frozen, canonical
+from assay_core.graphs import serialised_size
 from assay_core.learning.arrays import layout, usable
 from assay_core.learning.encoding import Encoding
 from assay_core.learning.features import Features, Recipe, Shapes, Tensors
@@ -97,6 +98,8 @@ def _check_encoding(header: Header) -> None:
         raise _damaged("its scales do not match its features")
     if {column.name for column in encoding.of("category")} != set(encoding.categories):
         raise _damaged("its categories do not match its features")
+    if recipe.vertices and recipe.buckets != serialised_size(len(recipe.vertices)):
+        raise _damaged("its context graph does not match its vertices")
     reads_text = recipe.buckets or recipe.encoder or recipe.vertices
     if (reads_text and not encoding.of("text")) or (recipe.waves and not encoding.width):
         raise _damaged("its recipe does not match its features")

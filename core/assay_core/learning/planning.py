@@ -4,28 +4,40 @@ from __future__ import annotations
 
 import importlib
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from assay_core.data.manifest import Column
 from assay_core.errors import InputError, LimitError
-from assay_core.learning import arrays
+from assay_core.exact import total
+from assay_core.learning import arrays, encoder
 from assay_core.learning.descent import Descent
-from assay_core.learning.encoding import survey
+from assay_core.learning.encoding import Encoding, survey
 from assay_core.learning.features import Features, Recipe
 from assay_core.learning.learner import Asking, Census, Learner
 from assay_core.learning.purse import Purse
-from assay_core.learning.target import distinct
-from assay_core.learning.waves import with_waves
+from assay_core.learning.target import Target, distinct
+from assay_core.learning.vocabulary import MOST_TERMS, Vocabulary, context_graph, telling_terms
+from assay_core.learning.waves import WAVES, with_waves
 from assay_core.learning.whitening import whiten
 from assay_core.privacy.accounting import Cost
-from assay_core.protocol.task import Task
+from assay_core.privacy.steps import Examples, Outer
+from assay_core.protocol.task import ModelKind, Task
 
 MOST_WEIGHTS = 2_000_000
-ROUNDS = 20
-USUAL = 0.15
-TUSUAL = 0.06
-DENSE_MOST, DENSE_FLOOR = 0.12, 0.003
+MOST_TABLE_COLUMNS = 2_000
+"""Numbers and declared categories together."""
+
+_LONG_TEXT = 1_500
+_TERMS_SIGNAL = 45.0
+"""Above this signal (see `_with_text`), single terms stand out of the noise."""
+
+
+def wants_encoder(model: ModelKind, features: Sequence[Column]) -> bool:
+    """Whether a task could use the public encoder, so that it is worth naming in the task."""
+    return model == "auto" and any(column.type == "text" for column in features)
 
 
 def check(task: Task) -> None:
@@ -34,7 +46,7 @@ def check(task: Task) -> None:
     if target.type not in ("number", "category"):
         raise InputError(
             "target_unfit",
-            f"The target {target.name!r} has the type {target.type}. Choose a number or a category.",
+            f"The target {target.name!r} has the type {target.type}. Choose a number or a label.",
         )
     if len({target.name, *names}) <= len(names):
         raise InputError("features_repeated", "Name each feature once, and not the target.")
@@ -45,7 +57,8 @@ def check(task: Task) -> None:
             raise LimitError(
                 "array_unfit",
                 f"The array {column.name!r} has the shape {column.shape}. A model takes 1 to 3 "
-                f"axes, {arrays.MOST_CHANNELS} channels and {arrays.MOST_VALUES:,} values a row.",
+                f"axes of up to {arrays.MOST_STEPS:,}, with up to {arrays.MOST_CHANNELS} channels "
+                f"and {arrays.MOST_VALUES:,} values a row.",
             )
     needed = {"graph": "text", "cnn": "array"}.get(task.model)
     if needed and all(column.type != needed for column in task.features):
@@ -53,43 +66,109 @@ def check(task: Task) -> None:
             "model_unfit",
             f"The model {task.model!r} needs a feature of the type {needed}. Try the model 'auto'.",
         )
+    _check_size(task, len(target.categories) or 1)
 
 
 def prepare(task: Task, census: Census, allowance: Cost) -> Asking[Learner[Any]]:
     """Ask for the one-off statistics, and return a learner whose rounds spend the rest."""
     check(task)
+    purse = Purse(allowance, census, task.mechanism)
+    if census.noise / allowance.mu > purse.rows / 2:
+        raise InputError(
+            "too_few_rows",
+            f"There are about {purse.rows:.0f} labelled rows, and the noise would hide them all. "
+            "Raise epsilon, or ask where there is more data.",
+        )
     if task.model in ("mlp", "cnn"):
         neural = importlib.import_module("assay_core.learning.neural")
         learner: Learner[Any] = yield from neural.prepare(task, census, allowance)
         return learner
 
-    purse = Purse(allowance, census, task.mechanism)
     encoding, target = yield from survey(task, purse)
-    features = Features(encoding, Recipe(raw=task.model == "linear"), {})
-    if encoding.width and task.model == "auto":
+    _check_size(task, target.outputs)
+    linear = task.model == "linear"
+    features = Features(encoding, Recipe(raw=linear, levelled=not (linear or target.scale)), {})
+    # Laplace noise grows with the size of a release, by more than waves would gain.
+    if encoding.width and not linear and task.mechanism == "gaussian":
         features = yield from with_waves(features, purse)
+    vocabulary = Vocabulary(features, np.zeros((target.outputs, 0)))
     if encoding.of("text"):
-        if task.encoder and task.model == "auto":
+        vocabulary = yield from _with_text(task, features, target, purse)
+    features, curvature = yield from _whitened(vocabulary.features, purse, bool(target.scale))
+    noise = purse.noise(target.outputs * (features.size + 2), purse.left)
+    return Descent(features, target, vocabulary.first, curvature, purse.left, noise, task.rounds)
+
+
+def _with_text(task: Task, features: Features, target: Target, purse: Purse) -> Asking[Vocabulary]:
+    """Word vectors where they can read the texts, and terms where the rows can pay for them."""
+    if task.encoder and task.model == "auto":
+        characters, foreign = yield from _texts(features.encoding, purse)
+        if foreign < 0.3:
             features = features.adding({"encoder": task.encoder})
-        else:
-            terms, weights = np.arange(4096, dtype=np.int32), np.ones(4096, np.float32)
-            features = features.adding({"buckets": 4096}, terms=terms, **{"terms.weights": weights})
-    curvature = 0.1
-    if features.width:
-        parts = bool(encoding.width) + len(encoding.of("array")) + bool(features.recipe.encoder)
-        reach = 1.2 * math.sqrt(parts)
-        whitening, curvature = yield from whiten(
-            "features",
-            features.remembered,
-            features.width,
-            reach,
-            purse,
-            most=DENSE_MOST,
-            floor=DENSE_FLOOR,
-            usual=USUAL if encoding.width else TUSUAL,
+            shares = np.array(target.shares or [0.5, 0.5])
+            signal = math.sqrt(total(shares * shares) / characters) / purse.noise(1, purse.left)
+            if signal < _TERMS_SIGNAL:
+                return Vocabulary(features, np.zeros((target.outputs, 0)))
+    vocabulary = yield from telling_terms(features, target, purse)
+    if task.model == "graph":
+        return (yield from context_graph(vocabulary, target, purse))
+    return vocabulary
+
+
+def _texts(encoding: Encoding, purse: Purse) -> Asking[tuple[float, float]]:
+    """The texts' mean length, and the share of the rows that are mostly not in Latin letters."""
+
+    def measure(examples: Examples) -> list[Outer]:
+        starts = [text[:_LONG_TEXT] for text in encoding.texts(examples.rows)]
+        facts = [
+            (len(text) / _LONG_TEXT, 2 * len(text.encode("ascii", "ignore")) < len(text))
+            for text in starts
+        ]
+        return [Outer(np.array(facts, np.float32).reshape(-1, 2))]
+
+    pooled = yield purse.sum("text length", measure, 2, math.sqrt(2), error=0.02, most=0.01)
+    (length, foreign), noise = (pooled.total / pooled.rows).tolist(), pooled.sigma / pooled.rows
+    return max(length, 0.02, noise) * _LONG_TEXT, foreign - noise
+
+
+def _whitened(features: Features, purse: Purse, regression: bool) -> Asking[tuple[Features, float]]:
+    """The whitened features, and their largest variance in any direction."""
+    encoding, recipe = features.encoding, features.recipe
+    if not features.width:
+        return features, 0.1
+    parts = bool(encoding.width) + len(encoding.of("array")) + bool(recipe.encoder)
+    # The share of the variance in the strongest direction, if no covariance tells otherwise.
+    usual = 0.06 if recipe.encoder and parts == 1 else 0.15
+    usual = usual if recipe.waves or usual < 0.1 or not regression else 0.6
+    reach = 1.2 * math.sqrt(parts)
+    whitening, curvature = yield from whiten(
+        "features",
+        features.remembered,
+        features.width,
+        reach,
+        purse,
+        most=DENSE_MOST,
+        floor=0.003,
+        usual=usual,
+    )
+    return features.whitened(whitening), curvature
+
+
+DENSE_MOST = 0.1
+
+
+def _check_size(task: Task, outputs: int) -> None:
+    table = sum((c.type == "number") + len(c.categories) for c in task.features)
+    width = table + WAVES
+    if any(column.type == "text" for column in task.features):
+        width += MOST_TERMS + encoder.WIDTH
+    if task.model not in ("mlp", "cnn"):
+        shapes = [column.shape for column in task.features if column.type == "array"]
+        width += sum(map(math.prod if task.model == "linear" else arrays.width, shapes))
+    if table > MOST_TABLE_COLUMNS or outputs * width > MOST_WEIGHTS:
+        raise LimitError(
+            "model_too_large",
+            f"The model would have {table:,} numbers and categories and {outputs * width:,} "
+            f"weights. The limits are {MOST_TABLE_COLUMNS:,} and {MOST_WEIGHTS:,}. Use fewer "
+            "features or labels.",
         )
-        features = features.whitened("dense", whitening)
-    rounds = task.rounds or ROUNDS
-    cost = Cost(mu2=purse.left.mu2 // rounds)
-    noise = purse.noise(target.outputs * (features.size + 1), cost)
-    return Descent(features, target, rounds, cost, curvature, noise)

@@ -42,19 +42,25 @@ class Scale(Frozen):
 
 def scales(
     columns: Sequence[Values], ranges: Sequence[Span | None], purse: Purse
-) -> Asking[list[Scale]]:
-    """A robust centre and spread for each column. A declared range saves the first histogram."""
+) -> Asking[list[Scale | None]]:
+    """A robust centre and spread for each column, or None if the noise hides it.
+
+    A declared range saves the first histogram.
+    """
     spans = {j: span for j, span in enumerate(ranges) if span and span[0] < span[1]}
     unknown = [j for j in range(len(columns)) if j not in spans]
+    hidden = set()
     if unknown:
         binners = [partial(_magnitude, columns[j]) for j in unknown]
         counts, sigma = yield from _count("magnitudes", binners, len(_POWERS), purse, 0.02, 0.08)
         for j, row in zip(unknown, counts, strict=True):
             filled = _filled(row, sigma)
-            top = math.ldexp(1, int(_POWERS[_bin_at(filled, 0.95)])) if filled.any() else 1.0
+            if not filled.any():  # All zeros, perhaps.
+                hidden.add(j)
+            top = 1.0 if j in hidden else math.ldexp(1, int(_POWERS[_bin_at(filled, 0.95)]))
             spans[j] = (-top, top)
 
-    found = {j: _whole(span) for j, span in spans.items()}
+    found = {j: _whole(span) for j, span in spans.items() if j not in hidden}
     widest: dict[int, float] = {}
     for zoom in range(_ZOOMS):
         if not spans:
@@ -85,7 +91,7 @@ def scales(
             if spread > 0:
                 found[j] = Scale(centre=centre, spread=spread)
         spans = narrower
-    return [found[j] for j in range(len(columns))]
+    return [found.get(j) for j in range(len(columns))]
 
 
 def indicators(bins: Sequence[NDArray[np.intp]], width: int) -> Outer:

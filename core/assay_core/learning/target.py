@@ -104,7 +104,7 @@ def _shares(
         return [indicators([np.where(found == -2, len(labels), found)], size)]
 
     error = min(0.005, 0.1 / size)
-    pooled = yield purse.sum("label counts", measure, size, 1.0, error=error, most=0.03)
+    pooled = yield purse.sum("label counts", measure, size, 1.0, error=error, most=0.015)
     counts, others = np.maximum(pooled.total[:-1], pooled.sigma), float(pooled.total[-1])
     missed = others / pooled.rows if others > max(2.5 * pooled.sigma, 0.01 * pooled.rows) else 0.0
     return tuple((counts / total(counts)).tolist()), missed

@@ -1,7 +1,7 @@
 """Random Fourier features of a table (Rahimi and Recht 2007), so that a linear head can bend.
 
-Three families of waves stand beside the table itself. Even waves across all columns give squares
-and products, waves of any phase give finer shapes, and waves along one column give it a curve.
+Three families of waves stand beside the whitened table itself. Long even waves give squares and
+products, short waves of any phase give finer shapes, and waves along one column give it a curve.
 """
 
 from __future__ import annotations
@@ -16,70 +16,78 @@ from assay_core.learning.features import Features
 from assay_core.learning.learner import Asking
 from assay_core.learning.purse import Purse
 from assay_core.learning.whitening import normals, uniforms, whiten
+from assay_core.privacy.steps import Examples
 
-FAMILY = 64
-TABLE_MOST, TABLE_FLOOR = 0.08, 0.005
-CAT, CATW = 1.0, 0.5
-WE, WM, WA = 0.8, 0.5, 0.5
-BE, BM, BA = 0.8, 1.8, 1.2
-WIDE = 20
+_FAMILY = 96
+WAVES = 3 * _FAMILY
+
+_FREQUENCIES = (0.6, 1.6, 1.2)
+_HEIGHTS = (6.0, 0.55, 1.0)
+"""Of the even, the short and the single-column waves. Long waves vary little, so they are tall."""
+_STRENGTHS = (1.3, 0.4, 0.6)
+"""The length that each family then has, where the table's is 1."""
+_WIDE = 20
+"""Waves across many more columns than this see little but noise, and fade out."""
+_CATEGORY = 0.6
+_CATEGORY_IN_WAVES = 0.3
+"""Indicators jump, so beside numbers they weigh less."""
 
 
 def with_waves(features: Features, purse: Purse) -> Asking[Features]:
     encoding = features.encoding
     numbers, width = len(encoding.of("number")), encoding.width
-    columns = numbers + len(encoding.of("category"))
-    mixing = np.eye(width) * CAT / math.sqrt(columns)
-    centre = np.concatenate(
-        [np.zeros(numbers)] + [np.full(len(c), 1 / (len(c) or 1)) for c in _categories(encoding)]
-    )
-    if numbers:
-        whitening, _ = yield from whiten(
-            "table",
-            lambda examples: encoding.table(examples.rows)[:, :numbers],
-            numbers,
-            1.3 * math.sqrt(numbers),
-            purse,
-            most=TABLE_MOST,
-            floor=TABLE_FLOOR,
-            usual=0.4,
-        )
-        mixing[:numbers, :numbers] = whitening.matrix() * math.sqrt(numbers / columns)
-        centre[:numbers] = whitening.mean
-    damped = mixing.copy()
-    damped[numbers:] *= CATW if numbers else 1.0
-    damped[:numbers] *= math.sqrt(columns / (numbers + CATW * CATW * (columns - numbers)))
-    draws = normals(width, 2 * FAMILY)
-    even, mixed = draws[:, :FAMILY] * BE, draws[:, FAMILY:] * BM
-    count = min(max(FAMILY, 3 * numbers), 2 * FAMILY) if numbers else 0
-    along = np.zeros((width, count))
-    along[np.arange(count) % max(numbers, 1), np.arange(count)] = BA * (0.5 + uniforms(count))
-    frequencies = np.hstack([product(damped, even), product(damped, mixed), along])
-    phases = np.concatenate([np.zeros(FAMILY), uniforms(FAMILY + count) * 2 * math.pi])
-    variances = np.concatenate(
-        [total(even * even) / width, total(mixed * mixed) / width, total(along * along)]
-    )
-    fade = np.exp(-variances / 2)
-    narrow = 1 / math.sqrt(1 + (columns / WIDE) ** 2)
-    heights = np.concatenate(
-        [
-            np.full(FAMILY, narrow * WE * 1.41 / (1 - math.exp(-BE * BE)) / math.sqrt(FAMILY)),
-            np.full(FAMILY, narrow * WM * 1.41 / math.sqrt(FAMILY)),
-            np.full(count, WA * 1.6 / math.sqrt(count or 1)),
-        ]
-    )
-    whole = math.sqrt(1 + narrow * narrow * (WE * WE + WM * WM) + WA * WA * bool(count))
+    categories = len(encoding.of("category"))
+    centre, mixing = yield from _whitened(encoding, purse)
+
+    def weighted(category: float) -> Floats:
+        weights = np.where(np.arange(width) < numbers, 1.0, category)
+        return mixing * weights[:, None] / math.sqrt(numbers + categories * category * category)
+
+    across = normals(width, 2 * _FAMILY) * np.repeat(_FREQUENCIES[:2], _FAMILY)
+    along, waves = np.zeros((width, _FAMILY)), np.arange(_FAMILY)
+    along[waves % (numbers or width), waves] = _FREQUENCIES[2] * (0.5 + uniforms(_FAMILY))
+    phases = np.concatenate([np.zeros(_FAMILY), uniforms(2 * _FAMILY) * 2 * math.pi])
+    variances = np.concatenate([total(across * across) / width, total(along * along)])
+
+    crowding = (numbers + categories) / _WIDE
+    fades = np.array([1, 1, 0]) / math.sqrt(1 + crowding * crowding) + [0, 0, bool(numbers)]
+    whole = math.sqrt(1 + total(fades * fades * _STRENGTHS * _STRENGTHS))
     tensors = {
         "table.centre": centre,
-        "table.mixing": mixing / whole,
-        "waves.frequencies": frequencies,
+        "table.mixing": weighted(_CATEGORY) / whole,
+        "waves.frequencies": np.hstack([product(weighted(_CATEGORY_IN_WAVES), across), along]),
         "waves.phases": phases,
-        "waves.means": fade * np.cos(phases),
-        "waves.heights": heights / whole,
+        "waves.means": _expected(variances, phases),
+        "waves.heights": np.repeat(fades * _HEIGHTS, _FAMILY) / (whole * math.sqrt(_FAMILY)),
     }
     singles = {name: tensor.astype(np.float32) for name, tensor in tensors.items()}
-    return features.adding({"waves": len(phases)}, **singles)
+    return features.adding({"waves": WAVES}, **singles)
 
 
-def _categories(encoding: Encoding) -> list[tuple[str, ...]]:
-    return [encoding.categories[column.name] for column in encoding.of("category")]
+def _whitened(encoding: Encoding, purse: Purse) -> Asking[tuple[Floats, Floats]]:
+    """The table's centre, and a matrix that whitens its numbers and leaves its indicators."""
+    numbers = len(encoding.of("number"))
+    counts = [len(encoding.categories[column.name]) for column in encoding.of("category")]
+    centre = np.array([0.0] * numbers + [1 / count for count in counts for _ in range(count)])
+    mixing = np.eye(encoding.width)
+
+    def scaled(examples: Examples) -> np.ndarray:
+        return encoding.table(examples.rows)[:, :numbers]
+
+    if numbers:
+        reach = 1.3 * math.sqrt(numbers)
+        whitening, _ = yield from whiten(
+            "table", scaled, numbers, reach, purse, most=0.04, floor=0.01, usual=0.4
+        )
+        centre[:numbers] = whitening.mean
+        mixing[:numbers, :numbers] = whitening.matrix() * math.sqrt(numbers)
+    return centre, mixing
+
+
+def _expected(variances: Floats, phases: Floats) -> Floats:
+    """The mean of cos(x + phase) for a normal x, exp(−variance / 2) cos(phase), in exact steps."""
+    fade, angle = 1 - variances / 2048, phases / 1024
+    cosine = 1 - angle * angle / 2
+    for _ in range(10):
+        fade, cosine = fade * fade, 2 * cosine * cosine - 1
+    return fade * cosine

@@ -59,7 +59,8 @@ def whiten(
     """A whitening to a mean square length of 1, and the largest variance that it leaves.
 
     `reach` is a length that few rows exceed. No direction is shrunk below the share `floor` of the
-    whole variance, and the covariance takes at most the share `most` of the allowance.
+    whole variance. The covariance takes at most the share `most` of the allowance, and is left out
+    if its noise would hide even `usual`, the share that the strongest direction tends to have.
     """
 
     def moments(examples: Examples) -> list[Outer]:
@@ -69,7 +70,7 @@ def whiten(
         return [Outer(rows, shrunk), Outer(squares * shrunk * shrunk / (2 * reach))]
 
     error = 0.03 * reach / math.sqrt(width + 16)
-    step = purse.sum(f"{name} mean", moments, width + 1, 1.12 * reach, error=error, most=0.03)
+    step = purse.sum(f"{name} mean", moments, width + 1, 1.12 * reach, error=error, most=0.02)
     pooled = yield step
     means, noise = pooled.total / pooled.rows, pooled.sigma / pooled.rows
     square = float(total(means[:-1] * means[:-1]))
@@ -85,7 +86,7 @@ def whiten(
     spectrum, size, clip = math.sqrt(2 * width), width * width, 1.5
     best = clip * spectrum * purse.noise(size, purse.left) / math.sqrt(most)
     directions, values, level = np.zeros((0, width)), np.zeros(0), max(usual, 1 / width)
-    if 1 < width <= _MOST_COVARIED and best < level:
+    if 1 < width <= _MOST_COVARIED and best < level / (2 if width > 64 else 1):
         error = floor / spectrum
         pooled = yield purse.sum(f"{name} covariance", products, size, clip, error=error, most=most)
         matrix = pooled.total.reshape(width, width) / pooled.rows
