@@ -12,6 +12,8 @@ from assay.commands import (
     admin,
     asking,
     auditing,
+    certificates,
+    containers,
     datasets,
     membership,
     models,
@@ -47,6 +49,10 @@ _group(
     (datasets.inspect, datasets.add, datasets.append, datasets.withdraw, *provider.COMMANDS),
 )
 _group("admin", "Deploy the contract, and admit and revoke members.", admin.COMMANDS)
+_group(
+    "tls", "Make a private certificate authority, and hosts' certificates.", certificates.COMMANDS
+)
+_group("compose", "What the containers of compose.yaml run.", containers.COMMANDS)
 token = typer.Typer(callback=tokens.token, invoke_without_command=True)
 token.command("list")(tokens.list_tokens)
 token.command()(tokens.revoke)

@@ -59,7 +59,7 @@ def admit(
     organisation = organisation or (known.organisation if known else name)
     if name == "*" or any(t != t.strip() or not t.isprintable() for t in (name, organisation)):
         raise InputError("bad_name", "A name is printable text with no space around it, and not *.")
-    chain.admit(address, name, [each.value for each in role], organisation)  # type: ignore[misc]
+    chain.admit(address, name, [each.value for each in role], organisation)
     emit(
         {"name": name, "address": address, "roles": role, "organisation": organisation},
         as_json,

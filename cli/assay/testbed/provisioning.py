@@ -10,20 +10,20 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Literal
 
+from assay.deployment.joining import found
+from assay.deployment.tokens import issue_token
 from assay.output import progress
 from assay.testbed.layout import HOST, Layout, Place, layout_file
-from assay_core.chain.client import deploy
 from assay_core.chain.records import MAX_TEXT, Role
-from assay_core.data.manifest import Manifest
 from assay_core.disk import write_atomically
 from assay_core.errors import AssayError, InputError, UnavailableError
 from assay_core.home import Home, Network
-from assay_core.privacy.accounting import budget_of, cost_of
-from assay_core.protocol.grants import grant_in, issue
+from assay_core.privacy.accounting import budget_of
+from assay_core.protocol.grants import grant_in
 from assay_node.policy import ANY, Policy
-from assay_node.site import Site
 
 REQUESTER = "requester"
+REQUESTER_ROLES: tuple[Role, ...] = ("requester", "auditor")
 _NO_LIMIT = 1_000.0
 _TOKEN_SECONDS = 365 * 24 * 3600
 
@@ -76,9 +76,10 @@ def add_providers(
 def stock(folder: Path, file: Path, budget: float, trust: Trust) -> None:
     """Store a provider's file, with the manifest `FILE.toml` if it is there, and an open policy."""
     from assay_core.data.manifest_file import load_manifest
+    from assay_node.site import Site
 
     site, beside = Site(folder), file.with_name(f"{file.name}.toml")
-    manifest: Manifest | None = load_manifest(beside) if beside.is_file() else None
+    manifest = load_manifest(beside) if beside.is_file() else None
     _, report = site.datasets.add(file, budget_of(budget), manifest)
     for finding in report.findings:
         progress(f"{file}, {report.place} {', '.join(map(str, finding.lines))}: {finding.problem}")
@@ -97,11 +98,8 @@ def admit_all(home: Path, layout: Layout) -> Network:
     """Deploy the contract once, and admit and connect whoever is new."""
     admin, (gate,) = Home(home / "admin"), layout.of("chain")
     if not admin.network_file.exists():
-        urls = tuple(place.url for place in layout.of("supernode"))
-        admin.join(Network(rpc=gate.url, deployment=deploy(gate.url, admin.key), supernodes=urls))
-    members: list[tuple[str, Path, tuple[Role, ...]]] = [
-        (REQUESTER, home, ("requester", "auditor"))
-    ]
+        found(admin, gate.url, [place.url for place in layout.of("supernode")])
+    members: list[tuple[str, Path, tuple[Role, ...]]] = [(REQUESTER, home, REQUESTER_ROLES)]
     members += [(p.name, p.folder(home), ("supernode",)) for p in layout.of("supernode")]
     members += [(p.name, p.folder(home), ("provider",)) for p in layout.of("node")]
     chain = admin.chain()
@@ -123,7 +121,7 @@ def requester_token(home: Path) -> str:
         grant = grant_in(token := requester.token_file.read_text().strip())
         if grant.holder(chain) and grant.expiry > time.time() + _TOKEN_SECONDS / 12:
             return token
-    token = issue(requester.key, chain.deployment, _TOKEN_SECONDS, cost_of(_NO_LIMIT))
+    token = issue_token(requester, chain, _TOKEN_SECONDS, _NO_LIMIT)
     write_atomically(requester.token_file, token.encode())
     return token
 

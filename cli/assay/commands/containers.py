@@ -1,0 +1,94 @@
+"""`assay compose`: what each container of compose.yaml runs."""
+
+from __future__ import annotations
+
+import json
+import shlex
+import signal
+import tempfile
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+from assay.commands import provider as providing
+from assay.commands import serving
+from assay.options import HOME, Home, Json
+from assay.output import emit, log_to_stderr, progress, say
+
+_SCRATCH = Path("/tmp")
+"""Each container's own, and empty at every start. The health checks look here."""
+
+
+def admin(rpc: str, home: Home = HOME, as_json: Json = False) -> None:
+    """Deploy the contract, and admit each container that posts its address."""
+    from assay.deployment.containers import administer
+    from assay_core.home import Home as MemberHome
+
+    log_to_stderr()
+    administer(MemberHome(home), rpc)
+
+
+def supernode(name: str, home: Home = HOME, as_json: Json = False) -> None:
+    """Run a supernode, which the others reach by its service's name."""
+    from assay.deployment.containers import enrol
+    from assay_core.home import Home as MemberHome
+
+    enrol(MemberHome(home), name, ("supernode",))
+    url = f"http://{name}:8000"
+    serving.supernode(url, "0.0.0.0", 8000, plain_http=True, home=home, as_json=as_json)
+
+
+def provider(
+    name: str,
+    file: Annotated[Path | None, Option(help="By default, the demo's data of this name.")] = None,
+    budget: Annotated[float, Option(min=0.01, max=1_000, help="The data's lifetime ε.")] = 8.0,
+    trust: Literal["nobody", "majority"] = "nobody",
+    home: Home = HOME,
+    as_json: Json = False,
+) -> None:
+    """Run a provider that answers the testbed's requester. Its first start stores the file."""
+    from assay import demo_data
+    from assay.deployment.containers import enrol
+    from assay.testbed.provisioning import stock
+    from assay_core.home import Home as MemberHome
+    from assay_node.policy import POLICY_FILE
+
+    if not (home / POLICY_FILE).exists():  # Or a restart would bring withdrawn data back.
+        with tempfile.TemporaryDirectory() as scratch:
+            stock(home, file or demo_data.write_file(Path(scratch), name), budget, trust)
+    elif file:
+        progress(f"{file} was stored at the first start. Add new rows with `assay node append`.")
+    enrol(MemberHome(home), name, ("provider",))
+    providing.run(_SCRATCH / "linked", home, as_json)
+
+
+def requester(console: str, home: Home = HOME, as_json: Json = False) -> None:
+    """Print how to ask, and then wait for `docker compose exec`."""
+    from assay import demo_data
+    from assay.deployment.containers import enrol
+    from assay.testbed.provisioning import REQUESTER, REQUESTER_ROLES, requester_token
+    from assay_core.home import Home as MemberHome
+
+    enrol(MemberHome(home), REQUESTER, REQUESTER_ROLES)
+    token = requester_token(home)
+    demo_data.write_held_out(_SCRATCH)
+    body = {
+        "target": demo_data.TARGET,
+        "purpose": "dispatch planning",
+        "queries": [{"AT": 15.0, "V": 41.8, "AP": 1024.1, "RH": 73.2}],
+    }
+    headers = ["-H", f"Authorization: Bearer {token}", "-H", "Content-Type: application/json"]
+    curl = shlex.join(["curl", f"{console}/v1/requests?wait=300", *headers, "-d", json.dumps(body)])
+
+    def show(document: dict[str, Any]) -> None:
+        say(demo_data.CREDIT)
+        say("Console: {url}\nToken:   {token}\nTry:     {curl}".format(**document))
+        say("Or:      docker compose exec requester assay ask --target PE --queries held-out.csv")
+
+    emit({"url": console, "token": token, "curl": curl}, as_json, show)
+    (_SCRATCH / "ready").touch()
+    signal.pause()
+
+
+COMMANDS = (admin, supernode, provider, requester)

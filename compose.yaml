@@ -1,0 +1,124 @@
+# The testbed, with a container, a key and a volume for each member. See docs/compose.md.
+name: assay
+
+x-member: &member
+  build: {context: ., dockerfile: docker/Dockerfile}
+  init: true
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  networks: [inside]
+  environment: {OMP_NUM_THREADS: "1", OPENBLAS_NUM_THREADS: "1", NO_PROXY: "*", no_proxy: "*"}
+
+x-checked: &checked {interval: 2s, timeout: 10s, start_period: 5m}
+x-healthy: &healthy {condition: service_healthy}
+
+# All that containers share is public: each member's address, and the admin's network file.
+x-addresses: &addresses addresses:/shared/addresses
+x-network: &network network:/shared/network:ro
+
+x-supernode: &supernode
+  <<: *member
+  networks: [inside, published]
+  depends_on: {chain: *healthy}
+  healthcheck:
+    <<: *checked
+    test: [CMD, curl, -fsS, "http://127.0.0.1:8000/healthz"]
+
+x-provider: &provider
+  <<: *member
+  depends_on: {supernode-1: *healthy, supernode-2: *healthy}
+  healthcheck:
+    <<: *checked
+    test: [CMD-SHELL, "find /tmp/linked -newermt '10 seconds ago' | grep -q ."]
+
+services:
+  admin:
+    <<: *member
+    command: [assay, compose, admin, "http://chain:8545"]
+    volumes: ["admin:/var/lib/assay", "addresses:/shared/addresses:ro", "network:/shared/network"]
+    healthcheck:
+      <<: *checked
+      test: [CMD, test, -s, /shared/network/admin]
+
+  chain:
+    <<: *member
+    command: [sh, -c, 'exec assay chain --host 0.0.0.0 --plain-http --admin "$$(cat /shared/network/admin)"']
+    volumes: ["chain:/var/lib/assay", *network]
+    depends_on: {admin: *healthy}
+    healthcheck:
+      <<: *checked
+      test: [CMD, curl, -fsS, "http://127.0.0.1:8545/healthz"]
+
+  supernode-1:
+    <<: *supernode
+    command: [assay, compose, supernode, supernode-1]
+    volumes: ["supernode-1:/var/lib/assay", *addresses, *network]
+    ports: ["127.0.0.1:${ASSAY_PORT:-8000}:8000"]
+
+  supernode-2:
+    <<: *supernode
+    command: [assay, compose, supernode, supernode-2]
+    volumes: ["supernode-2:/var/lib/assay", *addresses, *network]
+    ports: ["127.0.0.1:${ASSAY_SECOND_PORT:-8001}:8000"]
+
+  plant-a:
+    <<: *provider
+    command: [assay, compose, provider, plant-a]
+    volumes: ["plant-a:/var/lib/assay", *addresses, *network]
+
+  plant-b:
+    <<: *provider
+    command: [assay, compose, provider, plant-b]
+    volumes: ["plant-b:/var/lib/assay", *addresses, *network]
+
+  plant-c:
+    <<: *provider
+    command: [assay, compose, provider, plant-c]
+    volumes: ["plant-c:/var/lib/assay", *addresses, *network]
+
+  plant-d:
+    <<: *provider
+    command: [assay, compose, provider, plant-d]
+    volumes: ["plant-d:/var/lib/assay", *addresses, *network]
+
+  concrete-lab:
+    <<: *provider
+    command: [assay, compose, provider, concrete-lab]
+    volumes: ["concrete-lab:/var/lib/assay", *addresses, *network]
+
+  requester:
+    <<: *member
+    command: [assay, compose, requester, "http://127.0.0.1:${ASSAY_PORT:-8000}"]
+    volumes: ["requester:/var/lib/assay", *addresses, *network]
+    depends_on:
+      plant-a: *healthy
+      plant-b: *healthy
+      plant-c: *healthy
+      plant-d: *healthy
+      concrete-lab: *healthy
+    healthcheck:
+      <<: *checked
+      test: [CMD, test, -e, /tmp/ready]
+
+networks:
+  inside:
+    internal: true
+  # Docker publishes no port of an internal network. Without masquerading, this one leads nowhere.
+  published:
+    driver_opts: {com.docker.network.bridge.enable_ip_masquerade: "false"}
+
+volumes:
+  addresses:
+  network:
+  admin:
+  chain:
+  supernode-1:
+  supernode-2:
+  plant-a:
+  plant-b:
+  plant-c:
+  plant-d:
+  concrete-lab:
+  requester:
