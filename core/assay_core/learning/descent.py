@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from assay_core.exact import Floats
+from assay_core.exact import Floats, total
 from assay_core.learning.arrays import Singles
 from assay_core.learning.features import Features
 from assay_core.learning.learner import Pooled
@@ -31,13 +31,25 @@ _AVERAGING = 5.0
 """Round t has a weight of about t to this power in the average."""
 _GAUGE = 0.2
 """The length of a row's gauges, where that of its gradient is 1."""
-_LEAST_ROUNDS, _MOST_ROUNDS = 10, 30
-_BEND = 0.45
-"""A row's gradient is at full length once its probabilities are this far from its label."""
-_FIRST_BEND = 0.8
-_TERMS_PACE = 2.6
+_LEAST_ROUNDS, _MOST_ROUNDS = 16, 30
+_TERMS_PACE = 1.9
 """The weights of terms bear more noise, since most of it is cut off again."""
-NOISE, RATE, RNOISE, RRATE, TC, RTC, SHIFT, PRIOR = 1.0, 10.0, 0.8, 1.2, 0.04, 0.5, 0.3, 1.0
+
+
+@dataclass(frozen=True)
+class _Loss:
+    """What the step depends on, for each loss."""
+
+    first_bend: float
+    stable: float
+    """The largest safe product of the rate and the curvature."""
+    noise: float
+    """About how far noise may move a score."""
+    terms_curvature: float
+
+
+_HUBER = _Loss(first_bend=0.8, stable=1.0, noise=0.8, terms_curvature=0.5)
+_CROSS_ENTROPY = _Loss(first_bend=0.45, stable=4.5, noise=1.4, terms_curvature=0.04)
 
 
 @dataclass(frozen=True)
@@ -47,6 +59,9 @@ class State:
     """(outputs, 1 + features), the intercept first."""
     velocity: Floats
     average: Floats
+    gradient: Floats
+    caution: float
+    """Scales the step. It halves whenever a step has overshot."""
     drift: float
     """The variance that noise has given the weight of a term so far."""
     bend: float
@@ -72,13 +87,13 @@ class Descent:
     @cached_property
     def rounds(self) -> int:
         """Enough for stable steps to go as far as the noise allows."""
-        needed = math.ceil(self._travel / self._stable(self.curvature))
+        needed = math.ceil(self._travel / self._loss.stable * self.curvature)
         return self.asked_rounds or min(max(needed, _LEAST_ROUNDS), _MOST_ROUNDS)
 
     def start(self) -> State:
         weights = np.hstack([np.zeros((len(self.first), 1 + self.features.width)), self.first])
-        bend = _FIRST_BEND if self.target.scale else _BEND
-        return State(0, weights, np.zeros_like(weights), weights, 0.0, bend, 1.0, self._prior)
+        zeros, bend = np.zeros_like(weights), self._loss.first_bend
+        return State(0, weights, zeros, weights, zeros, 1.0, 0.0, bend, 1.0, self._prior)
 
     def step(self, state: State) -> Sum:
         def measure(examples: Examples) -> list[Outer]:
@@ -96,22 +111,25 @@ class Descent:
         *parts, gauges = np.split(update.total / update.rows, ends)
         gradient = np.hstack([part.reshape(outputs, -1) for part in parts])
 
+        noise = update.sigma / update.rows
+        if _overshot(state.gradient, gradient, noise):
+            state = replace(state, caution=state.caution / 2, velocity=np.zeros_like(gradient))
+
         # The rates for a number shrink with the residuals, and so does the noise that they let in.
-        unit, pace = state.bend if self.target.scale else 1.0, self._travel / self.rounds
-        rate = unit * min(pace, self._stable(self.curvature))
-        terms_rate = unit * min(pace * _TERMS_PACE, self._stable(RTC if self.target.scale else TC))
-        gradient[:, :dense] *= rate
-        gradient[:, dense:] *= terms_rate
-        velocity = _MOMENTUM * state.velocity - gradient
+        unit = state.caution * (state.bend if self.target.scale else 1.0)
+        pace = self._travel / self.rounds
+        rate = unit * min(pace, self._loss.stable / self.curvature)
+        terms_rate = unit * min(pace * _TERMS_PACE, self._loss.stable / self._loss.terms_curvature)
+        rates = np.where(np.arange(gradient.shape[1]) < dense, rate, terms_rate)
+        velocity = _MOMENTUM * state.velocity - rates * gradient
         weights = state.weights + velocity
 
-        noise = update.sigma / update.rows
         wander = terms_rate * noise / (1 - _MOMENTUM)
         drift = state.drift + wander * wander
         share = (_AVERAGING + 1) / (state.round + _AVERAGING + 1)
         average = state.average + share * (self._thinned(weights, drift) - state.average)
         moved = replace(state, round=state.round + 1, drift=drift, velocity=velocity)
-        moved = replace(moved, weights=weights, average=average)
+        moved = replace(moved, weights=weights, average=average, gradient=gradient)
         return self._steered(moved, gauges / _GAUGE, noise / _GAUGE)
 
     def model(self, state: State) -> Model:
@@ -144,10 +162,10 @@ class Descent:
         gauge = float(gauges[0])
         if self.target.scale:  # Two rows in five should lie beyond the bend.
             change = min(max((gauge + 0.2) * min(0.4, 0.1 / noise), -0.3), 0.3)
-            return replace(state, bend=max(state.bend * (1 + change), 1e-4))
+            return replace(state, bend=min(max(state.bend * (1 + change), 1e-4), _HUBER.first_bend))
         change = min(max(gauge * min(2.0, 0.08 / noise), -0.25), 0.25)
         excess = gauges[1:] / (np.array(self.target.shares) + 3 * noise)
-        shifts = state.shifts - SHIFT * np.clip(excess, -2, 2)
+        shifts = state.shifts - 0.5 * np.clip(excess, -2, 2)
         return replace(state, sharpness=state.sharpness * (1 - change), shifts=shifts)
 
     def _thinned(self, weights: Floats, drift: float) -> Floats:
@@ -156,14 +174,15 @@ class Descent:
         terms = weights[:, dense:]
         return np.hstack([weights[:, :dense], terms - np.clip(terms, -cut, cut)])
 
-    def _stable(self, curvature: float) -> float:
-        return (RRATE if self.target.scale else RATE * _BEND) / curvature
+    @property
+    def _loss(self) -> _Loss:
+        return _HUBER if self.target.scale else _CROSS_ENTROPY
 
     @cached_property
     def _travel(self) -> float:
         """The sum of all rounds' rates. Noisier data gets more noise, or it would learn nothing."""
         wander = self.noise * self._reach / (1 - _MOMENTUM)
-        allowed = (RNOISE if self.target.scale else NOISE) * math.sqrt(math.sqrt(wander / 0.005))
+        allowed = self._loss.noise * math.sqrt(math.sqrt(wander / 0.005))
         return allowed / wander
 
     @cached_property
@@ -178,4 +197,12 @@ class Descent:
         roots = np.array(self.target.shares or [1.0])
         for _ in range(20):
             roots = np.sqrt(roots)
-        return np.ldexp(roots - 1, 20) * PRIOR
+        return np.ldexp(roots - 1, 20)
+
+
+def _overshot(before: Floats, now: Floats, noise: float) -> bool:
+    """Whether the gradient has swung back, further than noise explains. The step is too long."""
+    swing = -float(total((before * now).ravel()))
+    square = float(total((before * before).ravel()))
+    signal = max(square - now.size * noise * noise, 0)
+    return swing > 0.7 * signal + 2 * noise * math.sqrt(square)

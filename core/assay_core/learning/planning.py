@@ -139,7 +139,8 @@ def _whitened(features: Features, purse: Purse, regression: bool) -> Asking[tupl
     parts = bool(encoding.width) + len(encoding.of("array")) + bool(recipe.encoder)
     # The share of the variance in the strongest direction, if no covariance tells otherwise.
     usual = 0.06 if recipe.encoder and parts == 1 else 0.15
-    usual = usual if recipe.waves or usual < 0.1 or not regression else 0.6
+    if regression and usual > 0.1:  # A step that is too long does more harm here.
+        usual = max(0.3, 1 / math.sqrt(encoding.width or 1)) if recipe.waves else 0.8
     reach = 1.2 * math.sqrt(parts)
     whitening, curvature = yield from whiten(
         "features",
@@ -147,14 +148,11 @@ def _whitened(features: Features, purse: Purse, regression: bool) -> Asking[tupl
         features.width,
         reach,
         purse,
-        most=DENSE_MOST,
+        most=0.1,
         floor=0.003,
         usual=usual,
     )
     return features.whitened(whitening), curvature
-
-
-DENSE_MOST = 0.1
 
 
 def _check_size(task: Task, outputs: int) -> None:

@@ -13,12 +13,18 @@ from assay_core.data.manifest import MAX_CLASSES, Column
 from assay_core.errors import InputError
 from assay_core.exact import total
 from assay_core.frozen import Frozen
-from assay_core.learning.learner import Asking
+from assay_core.learning.learner import Asking, Pooled
 from assay_core.learning.purse import Purse
 from assay_core.learning.scaling import Scale, indicators
 from assay_core.privacy.steps import Examples, Outer
 
-LONGEST_NAME = 200
+_LONGEST_NAME = 200
+_OPPOSITES = {
+    case(one): case(other)
+    for pair in (("0", "1"), ("no", "yes"), ("false", "true"), ("n", "y"))
+    for one, other in (pair, pair[::-1])
+    for case in (str.lower, str.title, str.upper)
+}
 
 
 class Target(Frozen):
@@ -53,7 +59,7 @@ def distinct(spellings: Iterable[str]) -> tuple[str, ...]:
     """The first spelling of each category."""
     first: dict[str, str] = {}
     for spelling in spellings:
-        if 0 < len(spelling) <= LONGEST_NAME:
+        if 0 < len(spelling) <= _LONGEST_NAME:
             first.setdefault(label_key(spelling), spelling)
     return tuple(first.values())[:MAX_CLASSES]
 
@@ -62,23 +68,37 @@ def classes(column: Column, purse: Purse) -> Asking[Target]:
     """The declared labels, or else those that enough rows hold, with their shares."""
     labels = distinct(column.categories)
     if labels:
-        shares, _ = yield from _shares(column, labels, purse)
+        counts = yield from _count(column, labels, purse)
     else:
-        labels = yield from _discover(column, (), purse, rarest=0.1, most=0.15)
-        shares, missed = yield from _shares(column, labels, purse)
-        if missed or len(labels) < 2:
-            rarest = min(missed / 2, 0.015) if missed else 0.005
-            labels = yield from _discover(column, labels, purse, rarest=rarest, most=0.22)
-            if len(labels) < 2:
-                raise InputError(
-                    "too_few_labels",
-                    f"Fewer than two labels of {column.name!r} stand in enough rows to be "
-                    "released. Name the labels in the request, which costs no privacy, or "
-                    "raise epsilon.",
-                )
-            if len(labels) > len(shares):
-                shares, _ = yield from _shares(column, labels, purse)
-    return Target(column=column.model_copy(update={"categories": labels}), shares=shares)
+        labels, counts = yield from _undeclared(column, purse)
+    shares = np.maximum(counts.total[:-1], counts.sigma)
+    named = column.model_copy(update={"categories": labels})
+    return Target(column=named, shares=tuple((shares / total(shares)).tolist()))
+
+
+def _undeclared(column: Column, purse: Purse) -> Asking[tuple[tuple[str, ...], Pooled]]:
+    """Look cheaply for the common labels, and harder only if many rows are left over."""
+    found = yield from _discover(column, (), purse, rarest=0.1, most=0.15)
+    # Failures are rare. But where most rows say 0, the other label can be guessed and counted.
+    guess = _OPPOSITES.get(found[0]) if len(found) == 1 else None
+    labels = tuple(sorted([*found, guess])) if guess else found
+    counts = yield from _count(column, labels, purse)
+    if guess and counts.total[labels.index(guess)] > 1.5 * counts.sigma:
+        found = labels
+    others = float(counts.total[-1])
+    missed = others > max(2.5 * counts.sigma, 0.01 * counts.rows)
+    if missed or len(found) < 2:
+        rarest = min(others / counts.rows / 2, 0.015) if missed else 0.005
+        found = yield from _discover(column, found, purse, rarest=rarest, most=0.22)
+    if len(found) < 2:
+        raise InputError(
+            "too_few_labels",
+            f"Fewer than two labels of {column.name!r} stand in enough rows to be released. "
+            "Name the labels in the request, which costs no privacy, or raise epsilon.",
+        )
+    if found != labels:
+        counts = yield from _count(column, found, purse)
+    return found, counts
 
 
 def _discover(
@@ -93,10 +113,8 @@ def _discover(
     return tuple(sorted(distinct([*known, *pooled.keys])))
 
 
-def _shares(
-    column: Column, labels: tuple[str, ...], purse: Purse
-) -> Asking[tuple[tuple[float, ...], float]]:
-    """Each label's share, and that of all other labels if it is clear of the noise."""
+def _count(column: Column, labels: tuple[str, ...], purse: Purse) -> Asking[Pooled]:
+    """The rows of each label, and then those of all other labels."""
     size = len(labels) + 1
 
     def measure(examples: Examples) -> list[Outer]:
@@ -104,7 +122,4 @@ def _shares(
         return [indicators([np.where(found == -2, len(labels), found)], size)]
 
     error = min(0.005, 0.1 / size)
-    pooled = yield purse.sum("label counts", measure, size, 1.0, error=error, most=0.015)
-    counts, others = np.maximum(pooled.total[:-1], pooled.sigma), float(pooled.total[-1])
-    missed = others / pooled.rows if others > max(2.5 * pooled.sigma, 0.01 * pooled.rows) else 0.0
-    return tuple((counts / total(counts)).tolist()), missed
+    return (yield purse.sum("label counts", measure, size, 1.0, error=error, most=0.015))
