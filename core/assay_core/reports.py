@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterable
 from datetime import UTC, date, datetime
 from typing import Any, Literal
 
-from assay_core.chain.history import BlockRecord, DatasetRecord, History
-from assay_core.chain.records import UNSCORED, JobState
+from assay_core.chain.history import BlockRecord, DatasetRecord, History, JobRecord
+from assay_core.chain.records import UNSCORED, JobState, committee, quorum
 from assay_core.chain.signing import Key
 from assay_core.frozen import Frozen
-from assay_core.privacy.accounting import epsilon_of, jobs_left
+from assay_core.privacy.accounting import FREE, Cost, epsilon_of, jobs_left
 from assay_core.protocol.details import decrypt
+from assay_core.spreadsheet import csv_text
 
 SCORE_UNIT = 10**6
 """A block holds MAE^u in millionths."""
@@ -35,9 +38,13 @@ class ShareRecord(Frozen):
     purpose: str
     outcome: Outcome
     cause: str
-    epsilon: float
+    epsilon: float | None
     """What it spent; or the whole reservation, until the provider has settled."""
     mode: Literal["open", "sealed"]
+    epsilon_if_all_collude: float | None
+    """The same, if every other member is against this provider. In open mode it is `epsilon`."""
+    assumption: str | None
+    """What `epsilon` rests on in sealed mode."""
     expelled: bool
     block: int | None
     model: str | None
@@ -60,12 +67,19 @@ def share_records(
         opened = datetime.fromtimestamp(job.opened, UTC)
         if not (since or date.min) <= opened.date() <= (until or date.max):
             continue
+        own = [
+            (seat, spent)
+            for seat, spent in zip(job.terms.seats, job.spent, strict=True)
+            if provider in (None, history.name_at(seat.provider))
+        ]
         origin = history.origin(job)
-        block, details = origin.block, reader and decrypt(job.terms.details, reader)
+        block, details = origin.block, own and reader and decrypt(job.terms.details, reader)
         shares = zip(origin.terms.seats, block.block.shares if block else (), strict=False)
         expelled = {seat.dataset for seat, share in shares if share.expelled}
-        records += [
-            ShareRecord(
+        for seat, spent in own:
+            sealed = job.terms.sealed
+            assumption, alone = _unprotected(history, job, spent) if sealed else (None, spent)
+            record = ShareRecord(
                 time=f"{opened:%FT%TZ}",
                 provider=history.name_at(seat.provider),
                 dataset=history.datasets[seat.dataset].name,
@@ -74,8 +88,10 @@ def share_records(
                 purpose=job.terms.purpose,
                 outcome=_OUTCOMES[job.state],
                 cause=job.cause,
-                epsilon=epsilon_of(spent),
-                mode="sealed" if job.terms.sealed else "open",
+                epsilon=_epsilon(spent),
+                mode="sealed" if sealed else "open",
+                epsilon_if_all_collude=_epsilon(alone),
+                assumption=assumption,
                 expelled=seat.dataset in expelled,
                 block=block.number if block else None,
                 model=block.block.model if block else None,
@@ -83,27 +99,39 @@ def share_records(
                 target=details.target if details else None,
                 features=details.features if details else None,
             )
-            for seat, spent in zip(job.terms.seats, job.spent, strict=True)
-            if provider in (None, history.name_at(seat.provider))
-        ]
+            records.append(record)
     return records
 
 
-def budget_report(dataset: DatasetRecord) -> dict[str, Any]:
+def shares_csv(records: Iterable[ShareRecord]) -> str:
+    return csv_text(ShareRecord.model_fields, (dict(record).values() for record in records))
+
+
+def budget_report(history: History, dataset: DatasetRecord) -> dict[str, Any]:
     """The figures are those of the batch that has spent most; `jobs_left` counts for all rows."""
+    worst, assumption = [budget.spent for budget in dataset.budgets], None
+    for job in history.jobs.values():
+        for seat, spent in zip(job.terms.seats, job.spent, strict=True) if job.terms.sealed else ():
+            if seat.dataset == dataset.id and spent != FREE:
+                assumption, alone = _unprotected(history, job, spent)
+                for batch in range(seat.first_batch, seat.version):
+                    worst[batch] = worst[batch] + alone - spent
     batches = [
         {
-            "epsilon_spent": epsilon_of(budget.spent),
-            "epsilon_limit": epsilon_of(budget.limit),
+            "epsilon_spent": _epsilon(budget.spent),
+            "epsilon_limit": _epsilon(budget.limit),
+            "epsilon_if_all_collude": _epsilon(alone),
             "jobs_left": 0 if dataset.withdrawn else jobs_left(budget.spent, budget.limit),
         }
-        for budget in dataset.budgets
+        for budget, alone in zip(dataset.budgets, worst, strict=True)
     ]
     return {
         "name": dataset.name,
         "provider": dataset.provider,
-        **max(batches, key=lambda batch: batch["epsilon_spent"]),
-        "jobs_left": min(batch["jobs_left"] for batch in batches),
+        **max(batches, key=lambda batch: _or_endless(batch["epsilon_spent"])),
+        "epsilon_if_all_collude": max(map(_epsilon, worst), key=_or_endless),
+        "assumption": assumption,
+        "jobs_left": min(batch["jobs_left"] or 0 for batch in batches),
         "version": dataset.version,
         "withdrawn": dataset.withdrawn,
         "batches": batches,
@@ -126,6 +154,7 @@ def block_report(history: History, record: BlockRecord) -> dict[str, Any]:
         "root": record.block.root,
         "leader": history.name_at(record.leader),
         "votes": record.votes,
+        "quorum": quorum(len(committee(terms))),
         "providers": [
             {
                 "name": history.name_at(seat.provider),
@@ -137,3 +166,36 @@ def block_report(history: History, record: BlockRecord) -> dict[str, Any]:
             for seat, share in zip(terms.seats, record.block.shares, strict=True)
         ],
     }
+
+
+def expulsions(history: History, record: BlockRecord, defence: Any = None) -> list[dict[str, Any]]:
+    """Whom a block expels. The round and the evidence come from the `defence` of its replay."""
+    found = {one["provider"]: one for one in (defence or {}).get("expelled", ())}
+    seats = history.jobs[record.block.job].terms.seats
+    names = (
+        history.name_at(seat.provider)
+        for seat, share in zip(seats, record.block.shares, strict=False)
+        if share.expelled
+    )
+    return [
+        {"block": record.number, "job": record.block.job, "provider": name}
+        | {part: found.get(name, {}).get(part) for part in ("round", "evidence")}
+        for name in names
+    ]
+
+
+def _unprotected(history: History, job: JobRecord, spent: Cost) -> tuple[str, Cost]:
+    """What a sealed job assumes, and what it costs if all the others collude."""
+    from assay_core.protocol.sealing import ASSUMPTION, if_all_collude
+
+    members = filter(None, (history.member_at(seat.provider) for seat in job.terms.seats))
+    return ASSUMPTION, if_all_collude(spent, len({member.organisation for member in members}))
+
+
+def _epsilon(cost: Cost) -> float | None:
+    """None where no ε holds, because the δ is too large. JSON has no infinity."""
+    return epsilon if math.isfinite(epsilon := epsilon_of(cost)) else None
+
+
+def _or_endless(epsilon: float | None) -> float:
+    return math.inf if epsilon is None else epsilon

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
+from assay_core.audit.auditor import Auditor
+from assay_core.audit.jobs import replayed
+from assay_core.audit.reading import read_events, read_transactions
 from assay_core.chain.client import Chain
 from assay_core.chain.history import BlockRecord, History
-from assay_core.chain.records import Deployment
-from assay_core.errors import AssayError, ProtocolError
+from assay_core.errors import AssayError, NotFoundError, ProtocolError, UnavailableError
 from assay_core.frozen import sha256
+from assay_core.home import Network
 from assay_core.protocol.requests import Problem
-from assay_requester.auditor import SENT_BY_ANYONE, Auditor
+from assay_requester.rest import Rest
 
 Fetch = Callable[[str], bytes]
 """Gets a path of the REST API."""
@@ -21,55 +25,79 @@ Fetch = Callable[[str], bytes]
 class Audit:
     history: History
     problems: list[Problem]
+    defences: dict[int, Any] = field(default_factory=dict)
+    """For each block that was replayed, what the defence found."""
 
 
 def audit(chain: Chain, fetch: Fetch | None = None) -> Audit:
     """With `fetch`, each block's transcript is replayed and its stored model is hashed."""
-    found, cursor = chain.events()
-    signed = {event.transaction for event in found if not isinstance(event, SENT_BY_ANYONE)}
-    auditor = Auditor(chain.deployment, chain.senders(sorted(signed)))
+    found, cursor = read_events(chain)
+    named = [*dict.fromkeys(filter(None, (getattr(event, "dataset", None) for event in found)))]
+    stored = _stored(chain, named)
+    later, _ = read_events(chain, cursor)
+    auditor = Auditor(chain.deployment, read_transactions(chain, [*found, *later]))
     for event in found:
         auditor.follow(event)
-    history, problems = auditor.history, auditor.problems
-    drift = list(_drift(chain, history))
-    if not chain.events(cursor)[0]:  # Otherwise the state has moved on since it was read.
-        problems += drift
-    for record in history.blocks if fetch else ():
-        assert fetch
-        try:
-            transcript = fetch(f"/v1/blocks/{record.number}/transcript")
-            model = fetch(f"/v1/models/{record.block.model}")
-            check_transcript(chain.deployment, history, record, transcript, model)
-        except AssayError as error:
-            problems.append(Problem(code=error.code, detail=f"Block {record.number}: {error}"))
-    return Audit(history, problems)
+    # The chain moves on while it is read. Each stored value must have been right at some moment.
+    drift = _differing(stored, auditor.history)
+    for event in later:
+        auditor.follow(event)
+        drift = drift and drift & _differing(stored, auditor.history)
+    done = Audit(auditor.history, auditor.problems)
+    for kind, key in sorted(drift):
+        name = record.name if (record := done.history.datasets.get(key)) else key
+        detail = f"What the contract stores for the {kind} {name} is not what its events add up to."
+        done.problems.append(Problem(code="state_changed", detail=detail))
+    if fetch:
+        for block in done.history.blocks:
+            _replay(chain, done, block, fetch)
+    return done
 
 
-def check_transcript(
-    deployment: Deployment, history: History, record: BlockRecord, content: bytes, model: bytes
-) -> None:
-    from assay_core.protocol.replay import Replay
-    from assay_core.protocol.transcript import Transcript
-    from assay_core.protocol.wire import unpack
+def from_any_supernode(network: Network, token: str) -> Fetch:
+    """A transcript may lie only with the supernode that ran its job."""
+    apart = (network.model_copy(update={"supernodes": (url,)}) for url in network.supernodes)
+    supernodes = [Rest(one, token) for one in apart] or [Rest(network, token)]
 
-    transcript = unpack(Transcript, content)
-    if transcript.job.terms != history.jobs[record.block.job].terms:
-        raise ProtocolError("forked_transcript", "The transcript's job is not the one agreed.")
-    Replay.of(deployment, transcript).check_block(record.block)
-    if sha256(model) != record.block.model:
-        raise ProtocolError(
-            "forged_model", f"The stored model is {sha256(model)}, not {record.block.model}."
-        )
+    def fetch(path: str) -> bytes:
+        causes: list[AssayError] = []
+        for supernode in supernodes:
+            try:
+                return supernode.call("GET", path)
+            except (NotFoundError, UnavailableError) as error:
+                causes.append(error)
+        raise max(causes, key=lambda cause: isinstance(cause, UnavailableError))
+
+    return fetch
 
 
-def _drift(chain: Chain, history: History) -> Iterator[Problem]:
-    """Where the contract's storage is not what its events add up to."""
-    if {member.name: member for member in chain.members()} != history.members:
-        yield Problem(code="state_changed", detail="The contract's members are not its events'.")
-    for record in history.datasets.values():
-        state = chain.dataset(record.id)
-        if state is None or (state.budgets, state.withdrawn) != (record.budgets, record.withdrawn):
-            yield Problem(
-                code="state_changed",
-                detail=f"The contract's budget for {record.name} is not what its events add up to.",
+def _replay(chain: Chain, done: Audit, record: BlockRecord, fetch: Fetch) -> None:
+    try:
+        transcript = fetch(f"/v1/blocks/{record.number}/transcript")
+        replay = replayed(chain.deployment, done.history, record, transcript)
+        done.defences[record.number] = replay.outcome.model.about.get("defence")
+        if (digest := sha256(fetch(f"/v1/models/{record.block.model}"))) != record.block.model:
+            raise ProtocolError(
+                "forged_model", f"The stored model is {digest}, not {record.block.model}."
             )
+    except AssayError as error:
+        if error.status == 401:  # The auditor's own token says nothing about the history.
+            raise
+        done.problems.append(Problem(code=error.code, detail=f"Block {record.number}: {error}"))
+
+
+def _stored(chain: Chain, datasets: Sequence[str]) -> dict[tuple[str, str], object]:
+    stored: dict[tuple[str, str], object] = {("role", "admin"): chain.admin()}
+    stored |= {("member", member.name): member for member in chain.members()}
+    for dataset in datasets:
+        state = chain.dataset(dataset)
+        stored["data set", dataset] = state and (state.listing, state.budgets, state.withdrawn)
+    return stored
+
+
+def _differing(stored: dict[tuple[str, str], object], history: History) -> set[tuple[str, str]]:
+    told: dict[tuple[str, str], object] = {("role", "admin"): history.admin}
+    told |= {("member", name): member for name, member in history.members.items()}
+    for dataset in history.datasets.values():
+        told["data set", dataset.id] = dataset.listing, dataset.budgets, dataset.withdrawn
+    return {key for key in stored.keys() | told.keys() if stored.get(key) != told.get(key)}

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from assay_core.audit.auditor import missing_votes
+from assay_core.audit.jobs import check_job, concerning
+from assay_core.audit.reading import read_events, read_transactions
 from assay_core.chain import events
 from assay_core.chain.client import Chain
 from assay_core.errors import NotFoundError, ProtocolError
@@ -11,7 +14,6 @@ from assay_core.frozen import sha256
 from assay_core.protocol.grants import Grant
 from assay_core.protocol.requests import BlockReference
 from assay_core.reports import block_report
-from assay_requester.auditor import Auditor, missing_votes
 
 
 def verify_answer(chain: Chain, reference: BlockReference, grant: Grant, content: bytes) -> None:
@@ -38,17 +40,14 @@ def verify_answer(chain: Chain, reference: BlockReference, grant: Grant, content
 
 def verify_model(chain: Chain, content: bytes) -> dict[str, Any]:
     """The block that commits to this file, once that block's job has passed the audit."""
-    digest, (found, _) = sha256(content), chain.events()
+    digest, (found, _) = sha256(content), read_events(chain)
     commit = next(
         (e for e in found if isinstance(e, events.BlockCommitted) and e.block.model == digest), None
     )
     if commit is None:
         raise NotFoundError("no_block", f"No block commits to this file, whose hash is {digest}.")
-    auditor = Auditor(chain.deployment, chain.senders([commit.transaction]))
-    for event in found:
-        if getattr(event, "job", None) == commit.job:
-            auditor.check(event)
-        auditor.history.apply(event)
+    own = concerning(chain.deployment, found, commit.job)
+    auditor = check_job(chain.deployment, found, own, read_transactions(chain, own))
     if auditor.problems:
         raise ProtocolError(auditor.problems[0].code, auditor.problems[0].detail)
     return block_report(auditor.history, auditor.history.blocks[commit.number - 1])

@@ -16,7 +16,7 @@ from assay_core.disk import sole_process
 from assay_core.home import Home
 from assay_core.protocol.messages import LINK_PATH
 from assay_supernode import console, metrics
-from assay_supernode.api import network, records, requests, uploads
+from assay_supernode.api import network, records, requests, uploads, verification
 from assay_supernode.api.guards import MAX_BODY, PROBLEMS, guard
 from assay_supernode.desk import Desk
 from assay_supernode.janitor import Janitor
@@ -48,7 +48,7 @@ def create_app(services: Services) -> FastAPI:
     )
     app.state.services, app.state.desk = services, desk
     guard(app)
-    for routes in (requests, uploads, network, records):
+    for routes in (requests, uploads, network, records, verification):
         app.include_router(routes.router)
     console.mount(app)
     metrics.mount(app)

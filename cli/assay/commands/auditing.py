@@ -1,37 +1,56 @@
-"""`assay budget` and `assay audit`. Both read the chain, and need no supernode."""
+"""`assay verify`, `budget`, `audit`, `bundle` and `verify-bundle`. None of them needs a key."""
 
 from __future__ import annotations
 
-import csv
+import os
 import sys
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
+from assay.commands import findings
+from assay.commands.findings import show_audit, show_budgets
 from assay.commands.models import ModelFile
 from assay.options import HOME, Home, Json
-from assay.output import as_text_cell, emit, progress, say, table
+from assay.output import emit, progress, say
+from assay_core.errors import InputError, NotFoundError
+
+if TYPE_CHECKING:
+    from assay_core.chain.signing import Key
+    from assay_core.home import Network
+    from assay_requester.audit import Fetch
+
+__all__ = ["COMMANDS", "budgets", "show_audit", "show_budgets"]
 
 Day = Annotated[datetime | None, Option(formats=["%Y-%m-%d"], help="In UTC. The day counts.")]
+Rpc = Annotated[
+    str | None, Option(metavar="URL", help="Read the chain from here. It needs no home.")
+]
+Contract = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Without a home: which of several contracts.")
+]
+Supernodes = Annotated[
+    list[str] | None, Option("--supernode", metavar="URL", help="Get transcripts from here.")
+]
 
 
-def verify(model: ModelFile, home: Home = HOME, as_json: Json = False) -> None:
+def verify(
+    model: ModelFile,
+    rpc: Rpc = None,
+    contract: Contract = None,
+    home: Home = HOME,
+    as_json: Json = False,
+) -> None:
     """Say which block, if any, committed to this file."""
-    from assay_core.home import Home as MemberHome
     from assay_requester.verification import verify_model
 
-    block = verify_model(MemberHome(home).network.chain(), model.read_bytes())
-
-    def show(_: object) -> None:
-        say(f"Block {block['number']} of {block['time']} commits to {block['model']}")
-        say(f"Asked by {block['requester']}, for: {block['purpose'] or '(no purpose stated)'}")
-        say(f"Trained by {', '.join(provider['name'] for provider in block['providers'])}")
-        say(f"Signed by {len(block['votes'])} of them, and sent by {block['leader']}")
-
-    emit({"ok": True, "sha256": block["model"], "block": block}, as_json, show)
+    content, (network, source) = model.read_bytes(), _network(home, rpc, contract)
+    block = verify_model(network.chain(), content)
+    document = {"ok": True, "sha256": block["model"], "block": block, **source}
+    emit(document, as_json, findings.show_verified)
 
 
 def budget(home: Home = HOME, as_json: Json = False) -> None:
@@ -40,99 +59,163 @@ def budget(home: Home = HOME, as_json: Json = False) -> None:
 
 
 def budgets(home: Path) -> dict[str, Any]:
-    from assay_core.home import Home as MemberHome
     from assay_core.reports import budget_report
 
-    found = MemberHome(home).network.chain().history().datasets.values()
-    return {
-        "datasets": [budget_report(d) for d in sorted(found, key=lambda d: (d.name, d.provider))]
-    }
-
-
-def show_budgets(document: dict[str, Any]) -> None:
-    fields = ("name", "provider", "epsilon_spent", "epsilon_limit", "jobs_left")
-    table(
-        ["data set", "provider", "ε spent", "ε limit", "jobs left at ε = 1"],
-        [[dataset[field] for field in fields] for dataset in document["datasets"]],
-    )
+    history = _network(home)[0].chain().history()
+    found = sorted(history.datasets.values(), key=lambda d: (d.name, d.provider))
+    return {"datasets": [budget_report(history, dataset) for dataset in found]}
 
 
 def audit(
-    rpc: Annotated[str | None, Option(metavar="URL", help="Read the chain from here.")] = None,
+    rpc: Rpc = None,
     replay: Annotated[bool, Option("--replay", help="Also replay every transcript.")] = False,
     provider: Annotated[str | None, Option(help="List only this provider's records.")] = None,
     since: Day = None,
     until: Day = None,
     as_csv: Annotated[bool, Option("--csv", help="Print the share records as CSV.")] = False,
+    contract: Contract = None,
+    supernodes: Supernodes = None,
     home: Home = HOME,
     as_json: Json = False,
 ) -> None:
     """Verify the whole history, and list the share records."""
-    from assay_core.errors import NotFoundError
-    from assay_core.home import Home as MemberHome
-    from assay_core.reports import share_records
+    from assay_core.reports import expulsions, share_records, shares_csv
     from assay_requester import audit as auditing
-    from assay_requester.client import Client
 
-    member = MemberHome(home)
-    fetch = Client.from_home(home).fetch if replay else None
-    found = auditing.audit(member.network.chain(rpc=rpc), fetch)
-    if provider is not None and provider not in found.history.members:
-        known = ", ".join(sorted({d.provider for d in found.history.datasets.values()}))
+    if as_csv and as_json:
+        raise typer.BadParameter("Give --csv or --json, not both.")
+    if since and until and since > until:
+        raise typer.BadParameter("--since is after --until.")
+    network, source = _network(home, rpc, contract)
+    found = auditing.audit(network.chain(), _fetch(home, network, supernodes) if replay else None)
+    history = found.history
+    if provider is not None and provider not in history.members:
+        known = ", ".join(sorted({d.provider for d in history.datasets.values()})) or "none"
         raise NotFoundError(
             "unknown_member", f"{provider!r} was never a member. Providers: {known}"
         )
-    records = share_records(
-        found.history,
-        provider,
-        since.date() if since else None,
-        until.date() if until else None,
-        reader=member.key if member.key_file.exists() else None,
-    )
+    days = (day.date() if day else None for day in (since, until))
+    records = share_records(history, provider, next(days), next(days), _reader(home))
+    listed = {(record.job, record.provider) for record in records}
     document = {
         "ok": not found.problems,
-        "blocks": len(found.history.blocks),
+        "blocks": len(history.blocks),
         "replayed": replay,
+        **source,
+        "admin": history.admin,
         "shares": [record.model_dump(mode="json") for record in records],
+        "expulsions": [
+            expulsion
+            for block in history.blocks
+            for expulsion in expulsions(history, block, found.defences.get(block.number))
+            if (expulsion["job"], expulsion["provider"]) in listed
+        ],
         "problems": [problem.model_dump() for problem in found.problems],
     }
-    emit(document, as_json, _show_csv if as_csv else show_audit)
+    if as_csv:
+        sys.stdout.buffer.write(shares_csv(records).encode("utf-8-sig"))  # Excel needs the mark.
+        progress("\n".join(findings.verdict(document)))
+    else:
+        emit(document, as_json, show_audit)
     if found.problems:
         raise typer.Exit(1)
 
 
-def show_audit(document: dict[str, Any]) -> None:
-    fields = ("time", "provider", "dataset", "requester", "purpose", "outcome", "epsilon", "block")
-    rows = [
-        [*(share[field] for field in fields), "expelled" if share["expelled"] else share["cause"]]
-        for share in document["shares"]
-    ]
-    table([*fields, ""], rows)
-    for line in _verdict(document):
-        say(line)
+def bundle(
+    job: Annotated[str, Argument(metavar="BLOCK_OR_JOB", help="A block's number, or a job's id.")],
+    out: Annotated[Path, Argument(metavar="FILE", help="Where to write the bundle.")],
+    transcript: Annotated[
+        bool, Option(help="Include the transcript. Whoever holds it can rebuild the model.")
+    ] = True,
+    rpc: Rpc = None,
+    contract: Contract = None,
+    supernodes: Supernodes = None,
+    home: Home = HOME,
+    as_json: Json = False,
+) -> None:
+    """Write the evidence for one job into a file that verifies offline."""
+    from assay_core.disk import write_atomically
+    from assay_requester.bundle import gather
+
+    if out.exists():
+        raise InputError("file_exists", f"{out} exists. Choose another name, or delete it first.")
+    network, _ = _network(home, rpc, contract)
+
+    def fetch(path: str) -> bytes:
+        return _fetch(home, network, supernodes)(path)
+
+    write_atomically(out, content := gather(network.chain(), job, fetch if transcript else None))
+    emit(
+        {"file": str(out), "bytes": len(content)},
+        as_json,
+        lambda _: say(f"Wrote {out} ({len(content):,} bytes). `assay verify-bundle` checks it."),
+    )
 
 
-def _show_csv(document: dict[str, Any]) -> None:
-    from assay_core.reports import ShareRecord
+def verify_bundle(
+    file: Annotated[Path, Argument(metavar="FILE", help="A file from `assay bundle`.")],
+    model: Annotated[Path | None, Option(help="Also check that the job made this file.")] = None,
+    network: Annotated[
+        Path | None, Option(metavar="FILE", help="The network.json that the job must belong to.")
+    ] = None,
+    home: Home = HOME,
+    as_json: Json = False,
+) -> None:
+    """Check an evidence bundle. It uses no network, and reads nothing from the home."""
+    from assay_core.home import Network
+    from assay_requester import bundle as bundles
 
-    rows = csv.writer(sys.stdout)
-    rows.writerow(ShareRecord.model_fields)
-    for share in document["shares"]:
-        cells = ("; ".join(v) if isinstance(v, list) else v for v in share.values())
-        rows.writerow(map(as_text_cell, cells))
-    for line in _verdict(document):
-        progress(line)
+    document = bundles.verify_bundle(
+        bundles.read(file),
+        model.read_bytes() if model else None,
+        Network.load(network).deployment if network else None,
+    )
+    emit(document, as_json, findings.show_bundle)
+    if not document["ok"]:
+        raise typer.Exit(1)
 
 
-def _verdict(document: dict[str, Any]) -> list[str]:
-    if document["ok"]:
-        checked = (
-            "signatures, budgets and transcripts"
-            if document["replayed"]
-            else "signatures and budgets"
-        )
-        return [f"The audit is clean. Blocks: {document['blocks']}. Checked: {checked}."]
-    return [f"Problem ({problem['code']}): {problem['detail']}" for problem in document["problems"]]
+def _network(
+    home: Path, rpc: str | None = None, contract: str | None = None
+) -> tuple[Network, dict[str, Any]]:
+    """The home's network, or else the one that is found at `rpc`; and which of the two it was."""
+    from assay_core.home import Home as MemberHome
+    from assay_requester.discovery import discover
+
+    member = MemberHome(home)
+    if rpc is not None and not member.network_file.exists():
+        network, pinned = discover(rpc, contract), False
+    else:
+        network, pinned = member.network.model_copy(update={"rpc": rpc} if rpc else {}), True
+    if contract and contract.lower() != network.deployment.contract:
+        raise InputError("wrong_chain", f"{member.network_file} names another contract.")
+    return network, {"deployment": network.deployment.model_dump(), "pinned": pinned}
 
 
-COMMANDS = (verify, budget, audit)
+def _fetch(home: Path, network: Network, supernodes: list[str] | None) -> Fetch:
+    """A token goes only to URLs that the user or the network file gave, never to a chain's."""
+    from assay_core.home import Home as MemberHome
+    from assay_requester.audit import from_any_supernode
+
+    token, file = os.environ.get("ASSAY_TOKEN"), MemberHome(home).token_file
+    if not (token or file.exists()):
+        raise NotFoundError("no_token", "Transcripts need an auditor's token. Set ASSAY_TOKEN.")
+    if not (urls := tuple(supernodes or network.supernodes)):
+        raise InputError("no_supernode", "Transcripts lie with supernodes. Give --supernode URL.")
+    chosen = network.model_copy(update={"supernodes": urls})
+    return from_any_supernode(chosen, (token or file.read_text()).strip())
+
+
+def _reader(home: Path) -> Key | None:
+    """A key that is at hand opens the targets and the features. The audit goes on without one."""
+    from assay_core.errors import StorageError
+    from assay_core.home import Home as MemberHome
+
+    try:
+        return member.key if (member := MemberHome(home)).key_file.exists() else None
+    except StorageError as error:
+        progress(f"Targets and features are left out. {error}")
+        return None
+
+
+COMMANDS = (verify, budget, audit, bundle, verify_bundle)

@@ -2,7 +2,7 @@
 
 A chain's operator can write any state or event, so nothing here takes its word. With no problems:
 
-- the admin's own key admitted every member, and every change of key was signed by both keys;
+- the admin's own key admitted every member, and both keys signed each change of key or admin;
 - every owner signed the terms of each job and cache hit that used its data set;
 - no batch ever passed its limit, and only an owner's signature freed a reservation;
 - every block has a quorum's signatures, was sent by its leader's own key, and follows its parent.
@@ -10,11 +10,13 @@ A chain's operator can write any state or event, so nothing here takes its word.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
+from assay_core.audit.calls import Calls, Transactions
 from assay_core.chain import events
 from assay_core.chain.history import History
 from assay_core.chain.records import (
+    CLOCK_SKEW,
     LEAD_DELAY,
     Deployment,
     Role,
@@ -32,38 +34,43 @@ from assay_core.protocol.requests import Problem
 
 Faults = Iterator[tuple[str, str]]
 
-SENT_BY_ANYONE = (events.JobOpened, events.JobReused, events.JobClosed, events.JobSettled)
-"""These events carry the owners' own signatures or free nothing, so their sender does not count."""
-
 
 class Auditor:
-    def __init__(self, deployment: Deployment, senders: Mapping[str, str | None]) -> None:
-        """`senders` says who really signed each transaction."""
+    def __init__(
+        self, deployment: Deployment, transactions: Transactions, whole: bool = True
+    ) -> None:
+        """Unless the history is `whole`, a block's number and parent are taken as it gives them."""
         self.history = History()
         self.problems: list[Problem] = []
-        self._deployment, self._senders = deployment, senders
+        self._deployment, self._whole = deployment, whole
+        self._calls = Calls(deployment, transactions)
 
-    def follow(self, event: events.Event) -> None:
+    def follow(self, event: events.Event, check: bool = True) -> None:
         try:
-            self.check(event)
+            for code, detail in self._faults(event) if check else ():
+                self._note(event, code, detail)
             self.history.apply(event)
-        except (LookupError, ValueError):
+        except (LookupError, ValueError, OverflowError):
             self._note(event, "impossible_event", "It names what the history does not hold.")
-
-    def check(self, event: events.Event) -> None:
-        for code, detail in self._faults(event):
-            self._note(event, code, detail)
 
     def _faults(self, event: events.Event) -> Faults:
         match event:
             case events.AdminChanged():
-                yield from self._sent_by(event, event.admin, "the new admin")
-            case events.MemberAdmitted() | events.MemberRevoked():
+                yield from self._handover(event)
+            case events.MemberAdmitted():
                 yield from self._sent_by(event, self.history.admin, "the admin")
+            case events.MemberRevoked():
+                yield from self._sent_by(event, self.history.admin, "the admin")
+                if self.history.name_at(event.member) != event.name:
+                    yield "bad_signature", f"The admin revoked {event.name}, not {event.member}."
             case events.MemberAnnounced():
                 yield from self._sent_by(event, event.member, "the member")
+            case events.GrantRevoked():
+                yield from self._sent_by(event, event.requester, "the requester")
             case events.MemberRotated():
                 yield from self._sent_by(event, event.member, "the member")
+                if not self._acts(event.member) or self.history.member_at(event.successor):
+                    yield "not_admitted", "The old key was no member's, or the new one was taken."
                 proof = Rotation(
                     member=event.member, successor=event.successor, expiry=event.expiry
                 )
@@ -75,9 +82,11 @@ class Auditor:
                     event.provider, "provider"
                 ):
                     yield "not_admitted", "The id was taken, or the owner was no provider."
+                yield from self._spending(event)
             case events.DatasetAppended() | events.DatasetCharged() | events.DatasetWithdrawn():
                 owner = self.history.members[self.history.datasets[event.dataset].provider]
                 yield from self._sent_by(event, owner.address, "the owner")
+                yield from self._spending(event)
             case events.JobOpened() | events.JobReused():
                 yield from self._opening(event)
             case events.BlockCommitted():
@@ -86,6 +95,25 @@ class Auditor:
                 yield "job_not_open", f"Job {event.job} was closed, but was not open."
             case events.JobSettled():
                 yield from self._settlement(event)
+
+    def _handover(self, event: events.AdminChanged) -> Faults:
+        if (admin := self.history.admin) is None:
+            if not self._calls.created_by(event):
+                yield "bad_signature", f"{event.admin} did not create this contract."
+            return
+        if not self._calls.offered(admin, event.admin):
+            yield "bad_signature", f"The admin, {admin}, never offered its role to {event.admin}."
+        yield from self._sent_by(event, event.admin, "the new admin")
+
+    def _spending(self, event: events.Event) -> Faults:
+        if isinstance(event, events.DatasetCharged):
+            batch = self.history.datasets[event.dataset].budgets[event.batch]
+            if not (batch.spent + event.cost).within(batch.limit):
+                yield "budget_exceeded", "A charge took a batch past its limit."
+        elif isinstance(event, events.DatasetRegistered | events.DatasetAppended) and (
+            not event.spent.within(event.limit)
+        ):
+            yield "budget_exceeded", "A batch began past its limit."
 
     def _opening(self, event: events.JobOpened | events.JobReused) -> Faults:
         terms, history = event.terms, self.history
@@ -106,6 +134,8 @@ class Auditor:
             if not (owns and self._acts(seat.provider, "provider")):
                 yield "not_admitted", f"{seat.provider} did not offer {dataset.name}."
             batches = dataset.budgets[seat.first_batch : seat.version]
+            if not seat.first_batch < seat.version <= dataset.version:
+                yield "unknown_batch", f"Job {terms.job} names batches that {dataset.name} lacks."
             if not all((batch.spent + terms.cost).within(batch.limit) for batch in batches):
                 yield "budget_exceeded", f"Job {terms.job} took {dataset.name} past its limit."
         if isinstance(event, events.JobReused):
@@ -116,19 +146,26 @@ class Auditor:
                 or terms.cost != FREE
             ):
                 yield "bad_source", f"The cache hit {terms.job} does not match its block."
+        elif terms.source != NO_HASH:
+            yield "bad_source", f"Job {terms.job} trains, and yet names a source."
 
     def _block(self, event: events.BlockCommitted) -> Faults:
         job, block, history = self.history.jobs[event.job], event.block, self.history
         if job.state != "open" or block.job != event.job or event.time > block.expiry:
             yield "job_not_open", f"Block {event.number} is not for an open job."
-        parent = history.blocks[-1].hash if history.blocks else NO_HASH
-        linked = block_hash(parent, len(history.blocks) + 1, job.terms, block, event.leader)
-        if (event.number, event.parent, event.hash) != (len(history.blocks) + 1, parent, linked):
+        if not job.opened - CLOCK_SKEW <= block.time <= job.terms.deadline:
+            yield "bad_block_time", f"Block {event.number} was not signed while its job was open."
+        number, parent = event.number, event.parent
+        if self._whole:
+            number = len(history.blocks) + 1
+            parent = history.blocks[-1].hash if history.blocks else NO_HASH
+        linked = block_hash(parent, number, job.terms, block, event.leader)
+        if (event.number, event.parent, event.hash) != (number, parent, linked):
             yield "broken_link", f"Block {event.number} does not follow {parent}."
         if cause := missing_votes(self._deployment, job.terms, event, self._voter, history.name_at):
             yield "no_quorum", cause
         order = [history.name_at(address) for address in ranking(job.terms, block)]
-        leader = history.name_at(event.leader)
+        leader = self._voter(event.leader) or event.leader
         if leader not in order or (
             (rank := order.index(leader)) and event.time < block.time + rank * LEAD_DELAY
         ):
@@ -149,12 +186,14 @@ class Auditor:
             yield "bad_settlement", f"The owner of {dataset.name} did not free this reservation."
 
     def _sent_by(self, event: events.Event, address: str | None, who: str) -> Faults:
-        if address is None or self._senders.get(event.transaction) != address:
-            yield "bad_signature", f"The transaction is not signed by {who}, {address}."
+        if not self._calls.signed_by(event, address):
+            yield "bad_signature", f"No transaction that {who}, {address}, signed asks for this."
 
-    def _acts(self, address: str, role: Role) -> bool:
+    def _acts(self, address: str, *roles: Role) -> bool:
         member = self.history.member_at(address)
-        return bool(member and member.active and member.address == address and role in member.roles)
+        if not (member and member.active and member.address == address):
+            return False
+        return all(role in member.roles for role in roles)
 
     def _voter(self, address: str) -> str:
         """The provider that holds this address now. An old or revoked key stands for nobody."""

@@ -1,0 +1,110 @@
+"""What the auditing commands print for people."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from assay.output import say, table
+
+Document = dict[str, Any]
+
+
+def show_verified(document: Document) -> None:
+    _show_block(document["block"])
+    for line in _source(document):
+        say(line)
+
+
+def show_budgets(document: Document) -> None:
+    columns = {
+        "data set": "name",
+        "provider": "provider",
+        "ε spent": "epsilon_spent",
+        "ε if all collude": "epsilon_if_all_collude",
+        "ε limit": "epsilon_limit",
+        "jobs left at ε = 1": "jobs_left",
+    }
+    _show_costs(columns, document["datasets"])
+
+
+def show_audit(document: Document) -> None:
+    _show_shares(document)
+    for line in verdict(document):
+        say(line)
+
+
+def show_bundle(document: Document) -> None:
+    if not document["ok"]:
+        return say("\n".join(_problems(document)))
+    if document["block"]:
+        _show_block(document["block"])
+    _show_shares(document)
+    checked = "signatures and the transcript" if document["replayed"] else "signatures"
+    say(f"The bundle of job {document['job']} holds. Checked: {checked}.")
+    say(_deployment(document))
+    say("Offline, it cannot be known:")
+    return say("\n".join(f"- {limit}" for limit in document["cannot_know"]))
+
+
+def verdict(document: Document) -> Iterator[str]:
+    yield from _source(document)
+    yield from _problems(document)
+    if document["ok"]:
+        checked = ", budgets and transcripts" if document["replayed"] else " and budgets"
+        yield f"The audit is clean. Blocks: {document['blocks']}. Checked: signatures{checked}."
+
+
+def _show_block(block: Document) -> None:
+    say(f"Block {block['number']} of {block['time']} commits to {block['model']}")
+    say(f"Asked by {block['requester']}, for: {block['purpose'] or '(no purpose stated)'}")
+    say(f"Trained by {', '.join(provider['name'] for provider in block['providers'])}")
+    say(f"Signed by {len(block['votes'])} of them, and sent by {block['leader']}")
+
+
+def _show_shares(document: Document) -> None:
+    columns = {name: name for name in ("time", "provider", "requester", "purpose", "outcome")}
+    columns |= {"data set": "dataset", "ε": "epsilon", "ε if all collude": "epsilon_if_all_collude"}
+    rows = [
+        share | {"note": "expelled" if share["expelled"] else share["cause"]}
+        for share in document["shares"]
+    ]
+    if rows:
+        _show_costs(columns | {"block": "block", "": "note"}, rows)
+    else:
+        say("No share records.")
+    for one in document["expulsions"]:
+        line = f"Block {one['block']} expels {one['provider']}"
+        if (evidence := one["evidence"]) is None:
+            say(f"{line}. The evidence is in the transcript, which --replay reads.")
+        else:
+            text = evidence if isinstance(evidence, str) else json.dumps(evidence)
+            say(f"{line}, in round {one['round']}: {text}")
+
+
+def _show_costs(columns: dict[str, str], rows: list[Document]) -> None:
+    """The cost under collusion is shown only where sealed mode makes it differ."""
+    assumptions = sorted({row["assumption"] for row in rows if row["assumption"]})
+    shown = {t: f for t, f in columns.items() if assumptions or f != "epsilon_if_all_collude"}
+    table(list(shown), [[row[field] for field in shown.values()] for row in rows])
+    for assumption in assumptions:
+        say(f"The ε of a sealed job rests on this: {assumption}")
+
+
+def _source(document: Document) -> Iterator[str]:
+    if not document["pinned"]:
+        yield _deployment(document)
+        yield (
+            "No network file pinned this deployment: it was found on the chain, whose operator "
+            "could have made it up. Have a member confirm the contract and the deployment id."
+        )
+
+
+def _deployment(document: Document) -> str:
+    found = document["deployment"]
+    return f"Chain {found['chain_id']}, contract {found['contract']}, deployment {found['id']}."
+
+
+def _problems(document: Document) -> list[str]:
+    return [f"Problem ({problem['code']}): {problem['detail']}" for problem in document["problems"]]

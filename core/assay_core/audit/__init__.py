@@ -1,0 +1,1 @@
+"""Checking a history, a job and a transcript. Nothing here takes the chain's word."""

@@ -1,0 +1,73 @@
+"""Checking one job: the events that concern it, and its transcript."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from assay_core.audit.auditor import Auditor
+from assay_core.audit.calls import Transactions
+from assay_core.chain import events
+from assay_core.chain.history import BlockRecord, History
+from assay_core.chain.records import Deployment
+from assay_core.errors import ProtocolError
+
+if TYPE_CHECKING:
+    from assay_core.protocol.replay import Replay
+
+
+def concerning(
+    deployment: Deployment, found: Sequence[events.Event], job: str
+) -> list[events.Event]:
+    """A job's own events, its source's, and those of its parties, its data sets and the admin."""
+    history = check_job(deployment, found, (), {}).history
+    if job not in history.jobs:
+        raise ProtocolError("impossible_event", f"The chain holds no valid opening of job {job}.")
+    records = (history.jobs[job], history.origin(history.jobs[job]))
+    jobs = {record.terms.job for record in records}
+    seats = [seat for record in records for seat in record.terms.seats]
+    parties = [seat.provider for seat in seats]
+    parties += [party for r in records for party in (r.terms.requester, r.supernode)]
+    names, datasets = set(map(history.name_at, parties)), {seat.dataset for seat in seats}
+
+    def concerns(event: events.Event) -> bool:
+        match event:
+            case events.MemberAdmitted() | events.MemberRevoked() | events.MemberRotated():
+                return history.name_at(event.member) in names
+            case events.AdminChanged():
+                return True
+        return getattr(event, "job", None) in jobs or getattr(event, "dataset", None) in datasets
+
+    last = max(at for at, event in enumerate(found) if getattr(event, "job", None) in jobs)
+    return list(filter(concerns, found[: last + 1]))
+
+
+def check_job(
+    deployment: Deployment,
+    found: Sequence[events.Event],
+    own: Sequence[events.Event],
+    transactions: Transactions,
+) -> Auditor:
+    """Check the events `own`, in their place within the whole history."""
+    auditor, checked = Auditor(deployment, transactions), set(map(id, own))
+    for event in found:
+        auditor.follow(event, check=id(event) in checked)
+    return auditor
+
+
+def replayed(
+    deployment: Deployment, history: History, record: BlockRecord, content: bytes
+) -> Replay:
+    """The job run again from its transcript, which must lead to exactly this block."""
+    from assay_core.protocol.replay import Replay
+    from assay_core.protocol.transcript import Transcript
+    from assay_core.protocol.wire import unpack
+
+    transcript = unpack(Transcript, content)
+    if transcript.job.id != record.block.job or (
+        transcript.job.terms != history.jobs[record.block.job].terms
+    ):
+        raise ProtocolError("forked_transcript", "The transcript's job is not the one agreed.")
+    replay = Replay.of(deployment, transcript)
+    replay.check_block(record.block)
+    return replay

@@ -1,0 +1,153 @@
+"""The evidence for one job, in one file that verifies with no network and no home.
+
+It holds the events that concern the job, the signed transactions behind them, and the transcript.
+It holds nothing about other jobs.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from assay_core.audit.auditor import Auditor
+from assay_core.audit.jobs import concerning, replayed
+from assay_core.audit.reading import read_events, read_transactions
+from assay_core.chain import events
+from assay_core.chain.client import Chain
+from assay_core.chain.records import Deployment
+from assay_core.errors import AssayError, InputError, LimitError, NotFoundError, ProtocolError
+from assay_core.frozen import Frozen, Hash, sha256
+from assay_core.protocol.requests import Problem
+from assay_core.protocol.wire import MAX_MESSAGE, pack, unpack
+from assay_core.reports import block_report, expulsions, share_records
+from assay_requester.audit import Fetch
+
+_KINDS = {kind.__name__: kind for kind in events.Event.__subclasses__()}
+
+UNKNOWABLE = (
+    "Whether the chain holds this job. Times, transaction hashes, the block's number and parent, "
+    "and the cause of a failure are the bundle's own word.",
+    "Whether anything was left out, such as a member's revocation or a provider's settlement.",
+    "Whether the budgets held, because the other jobs that spent them are not in the bundle.",
+    "Whether the providers' data was true, and whether they added the noise that they were to add.",
+)
+UNPINNED = (
+    "Whether this is your consortium. Anyone can make up keys and names, so compare the contract "
+    "and the deployment id with your network file, or give that file with --network."
+)
+NOT_REPLAYED = (
+    "Whether the model and the election follow from the releases: there is no transcript."
+)
+
+
+class Bundle(Frozen):
+    kind: Literal["assay evidence"]
+    format: Literal[1]
+    deployment: Deployment
+    job: Hash
+    events: tuple[tuple[str, dict[str, Any]], ...]
+    transactions: dict[str, dict[str, Any] | None]
+    transcript: bytes | None
+
+
+def gather(chain: Chain, reference: str, fetch: Fetch | None) -> bytes:
+    """`reference` is a block's number or a job's id. Without `fetch` there is no transcript."""
+    found, _ = read_events(chain)
+    job = _job_named(found, reference)
+    own = concerning(chain.deployment, found, job)
+    block = next((event for event in own if isinstance(event, events.BlockCommitted)), None)
+    bundle = Bundle(
+        kind="assay evidence",
+        format=1,
+        deployment=chain.deployment,
+        job=job,
+        events=tuple((type(event).__name__, event.model_dump()) for event in own),
+        transactions=dict(read_transactions(chain, own)),
+        transcript=fetch(f"/v1/blocks/{block.number}/transcript") if fetch and block else None,
+    )
+    return pack(bundle)
+
+
+def read(path: Path) -> bytes:
+    if path.stat().st_size > MAX_MESSAGE:
+        raise LimitError("too_large", f"A bundle has at most {MAX_MESSAGE // 2**20:,} MiB.")
+    return path.read_bytes()
+
+
+def verify_bundle(
+    content: bytes, model: bytes | None = None, pinned: Deployment | None = None
+) -> dict[str, Any]:
+    """What the bundle proves. With any problem it proves nothing, and no record is given."""
+    bundle, found = _open(content)
+    auditor = Auditor(bundle.deployment, bundle.transactions, whole=False)
+    for event in found:
+        auditor.follow(event)
+    history, problems, proven = auditor.history, auditor.problems, dict[str, Any]()
+    try:
+        if pinned and pinned != bundle.deployment:
+            raise ProtocolError("wrong_chain", "The bundle is not from the network file's network.")
+        if (job := history.jobs.get(bundle.job)) is None:
+            raise ProtocolError("unknown_job", f"The bundle does not open its job, {bundle.job}.")
+        record, defence = history.origin(job).block, None
+        if bundle.transcript is not None:
+            if record is None:
+                raise ProtocolError("no_block", "The bundle has a transcript, but no block.")
+            replay = replayed(bundle.deployment, history, record, bundle.transcript)
+            defence = replay.outcome.model.about.get("defence")
+        if model is not None and not (record and record.block.model == sha256(model)):
+            raise ProtocolError("forged_model", f"This job did not make the model {sha256(model)}.")
+        if not problems:
+            proven = {
+                "admin": history.admin,
+                "block": record and block_report(history, record),
+                "shares": [
+                    share.model_dump(mode="json")
+                    for share in share_records(history)
+                    if share.job == bundle.job
+                ],
+                "expulsions": expulsions(history, record, defence) if record else [],
+            }
+    except AssayError as error:
+        problems.append(Problem(code=error.code, detail=error.message))
+    unreplayed = bool(proven.get("block")) and bundle.transcript is None
+    return {
+        "ok": not problems,
+        "job": bundle.job,
+        "deployment": bundle.deployment.model_dump(),
+        "pinned": pinned is not None,
+        "replayed": bundle.transcript is not None,
+        **proven,
+        "problems": [problem.model_dump() for problem in problems],
+        "cannot_know": [*[UNPINNED] * (pinned is None), *[NOT_REPLAYED] * unreplayed, *UNKNOWABLE],
+    }
+
+
+def _open(content: bytes) -> tuple[Bundle, list[events.Event]]:
+    try:
+        bundle = unpack(Bundle, content)
+        found = [_KINDS[kind].model_validate(fields) for kind, fields in bundle.events]
+        if not all(0 <= event.time < 2**37 for event in found):
+            raise KeyError("time")
+    except (ProtocolError, ValidationError, KeyError):
+        raise InputError(
+            "bad_bundle",
+            "The file is damaged, or is no evidence bundle. `assay bundle` writes one.",
+        ) from None
+    return bundle, found
+
+
+def _job_named(found: list[events.Event], reference: str) -> str:
+    for event in found:
+        if isinstance(event, events.BlockCommitted) and str(event.number) == reference:
+            return event.job
+        if (
+            isinstance(event, events.JobOpened | events.JobReused)
+            and event.job == reference.lower()
+        ):
+            return event.job
+    raise NotFoundError(
+        "unknown_job",
+        f"{reference!r} is no block's number and no job's id. `assay audit --csv` lists both.",
+    )

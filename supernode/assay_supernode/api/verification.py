@@ -1,0 +1,110 @@
+"""The route behind the console's verify button. The supernode checks, and says that it did."""
+
+from __future__ import annotations
+
+import asyncio
+from contextlib import suppress
+from typing import Any, Literal
+
+from fastapi import APIRouter
+
+from assay_core.audit.jobs import check_job, concerning, replayed
+from assay_core.audit.reading import read_events, read_transactions
+from assay_core.chain.client import Chain
+from assay_core.chain.history import BlockRecord, History
+from assay_core.errors import NotFoundError, ProtocolError, RefusedError
+from assay_core.frozen import Frozen
+from assay_core.protocol.requests import Problem
+from assay_core.protocol.wire import pack
+from assay_core.reports import expulsions
+from assay_supernode.answers import entitled_job, transcript_of
+from assay_supernode.api.guards import Authorised, Caller
+from assay_supernode.api.records import block_numbered
+
+router = APIRouter(prefix="/v1")
+
+_one_at_a_time = asyncio.Lock()
+"""A replay takes a core, which the running jobs need more."""
+
+_RULES = {
+    "The admin's key admitted every party": ("bad_signature", "not_admitted"),
+    "Every owner signed its consent": ("bad_consent", "consent_used"),
+    "No budget passed its limit": ("budget_exceeded", "unknown_batch", "bad_settlement"),
+    "More than two thirds of the committee signed": ("no_quorum",),
+    "The elected leader sent the block": ("not_leader",),
+    "The block follows its parent": ("broken_link",),
+}
+"""Each rule, and the codes of the auditor's problems that break it."""
+_REPLAY = "The transcript gives this model and this election"
+
+
+class Check(Frozen):
+    rule: str
+    outcome: Literal["passed", "failed", "not checked"]
+    detail: str = ""
+
+
+class Verification(Frozen):
+    ok: bool
+    """Whether every check was made, and passed."""
+    checked_by: str
+    """This supernode. `assay audit --replay` checks without trusting it."""
+    checks: list[Check]
+    expulsions: list[dict[str, Any]]
+    """With the evidence, for those who may have the model."""
+
+
+@router.post("/blocks/{number}/verification")
+async def verification(number: int, caller: Authorised) -> Verification:
+    """Read a block's job from the chain anew, check every signature, and replay its transcript."""
+    services, history = caller.services, await caller.services.history()
+    record = block_numbered(history, number)
+    async with _one_at_a_time:
+        checks = await asyncio.to_thread(_on_chain, services.chain, record)
+        replay, defence = await _replay(caller, history, record)
+    shown = None
+    with suppress(RefusedError):
+        entitled_job(history, caller.member, record.block.model)
+        shown = defence
+    return Verification(
+        ok=all(check.outcome == "passed" for check in (*checks, replay)),
+        checked_by=history.name_at(services.key.address),
+        checks=[*checks, replay],
+        expulsions=expulsions(history, record, shown),
+    )
+
+
+def _on_chain(chain: Chain, record: BlockRecord) -> list[Check]:
+    found, _ = read_events(chain)
+    own = concerning(chain.deployment, found, record.block.job)
+    problems = check_job(chain.deployment, found, own, read_transactions(chain, own)).problems
+    checks = [
+        _check(rule, [problem for problem in problems if problem.code in codes])
+        for rule, codes in _RULES.items()
+    ]
+    known = {code for codes in _RULES.values() for code in codes}
+    if others := [problem for problem in problems if problem.code not in known]:
+        checks.append(_check("The job kept the contract's other rules", others))
+    return checks
+
+
+def _check(rule: str, problems: list[Problem]) -> Check:
+    detail = " ".join(problem.detail for problem in problems)
+    return Check(rule=rule, outcome="failed" if problems else "passed", detail=detail)
+
+
+async def _replay(caller: Caller, history: History, record: BlockRecord) -> tuple[Check, Any]:
+    deployment = caller.services.chain.deployment
+    try:
+        transcript = await transcript_of(caller.services, record.block.job)
+        replay = await asyncio.to_thread(
+            lambda: replayed(deployment, history, record, pack(transcript))
+        )
+    except NotFoundError as error:
+        return Check(rule=_REPLAY, outcome="not checked", detail=error.message), None
+    except ProtocolError as error:
+        return Check(rule=_REPLAY, outcome="failed", detail=error.message), None
+    releases = sum(len(entry.releases) for entry in transcript.entries)
+    detail = f"{len(transcript.entries)} steps, {releases} signed releases."
+    passed = Check(rule=_REPLAY, outcome="passed", detail=detail)
+    return passed, replay.outcome.model.about.get("defence")
