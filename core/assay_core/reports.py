@@ -139,7 +139,11 @@ def budget_report(history: History, dataset: DatasetRecord) -> dict[str, Any]:
 
 
 def block_report(history: History, record: BlockRecord) -> dict[str, Any]:
-    terms = history.jobs[record.block.job].terms
+    job = history.jobs[record.block.job]
+    terms, privacy = job.terms, None
+    if terms.sealed:
+        assumption, alone = _unprotected(history, job, terms.cost)
+        privacy = {"assumption": assumption, "epsilon_if_all_collude": _epsilon(alone)}
     return {
         "number": record.number,
         "hash": record.hash,
@@ -150,6 +154,7 @@ def block_report(history: History, record: BlockRecord) -> dict[str, Any]:
         "requester": history.name_at(terms.requester),
         "purpose": terms.purpose,
         "mode": "sealed" if terms.sealed else "open",
+        "privacy": privacy,
         "model": record.block.model,
         "root": record.block.root,
         "leader": history.name_at(record.leader),

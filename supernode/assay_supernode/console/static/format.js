@@ -1,0 +1,20 @@
+// Numbers, times and names as people read them.
+
+const DIGITS = new Intl.NumberFormat("en-GB", { maximumSignificantDigits: 4 });
+const MOMENT = new Intl.DateTimeFormat("en-GB", {
+  dateStyle: "medium",
+  timeStyle: "short",
+  timeZone: "UTC",
+});
+
+export const number = (value) => (value == null ? "–" : DIGITS.format(value));
+export const whole = (value) => value.toLocaleString("en-GB");
+export const epsilon = (value) => (value == null ? "∞" : value.toFixed(2));
+export const count = (n, noun, nouns = `${noun}s`) => `${whole(n)} ${n === 1 ? noun : nouns}`;
+export const shorten = (text, most) => {
+  const letters = [...text];
+  return letters.length > most ? `${letters.slice(0, most - 1).join("")}…` : text;
+};
+
+/** From ISO text or from seconds. Times are in UTC, like the filters and the audit. */
+export const moment = (time) => MOMENT.format(new Date(typeof time === "number" ? time * 1000 : time));
