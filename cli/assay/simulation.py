@@ -7,54 +7,106 @@ from __future__ import annotations
 
 import math
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Self
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
+from assay.attacks.attacker import Attack, Attacker
 from assay_core.data.manifest import Rows
+from assay_core.defence.rejection import Validating
+from assay_core.frozen import sha256
 from assay_core.learning.learner import Asking, Result
 from assay_core.privacy.accounting import Cost, cost_of
 from assay_core.privacy.steps import Examples
-from assay_core.protocol.calls import Released
+from assay_core.protocol.calls import Call, Released
 from assay_core.protocol.details import public_hex
 from assay_core.protocol.program import Outcome, Program
 from assay_core.protocol.task import Task
+from assay_core.protocol.validation import pack_rows
 from assay_node.door import Door
 from assay_node.ledger import Ledger, Use
 from assay_node.masks import Masks
 from assay_node.profiling import answer_alone
 
 
-def simulate(task: Task, providers: Sequence[Rows | Examples], sealed: bool = False) -> Outcome:
+def simulate(
+    task: Task,
+    providers: Sequence[Rows | Examples],
+    sealed: bool = False,
+    attacks: Mapping[int, Attack] | None = None,
+    validation: Rows | None = None,
+) -> Outcome:
     """Train on each provider's rows, which are named as in the task."""
-    names = [f"provider-{seat + 1}" for seat in range(len(providers))]
-    keys = [X25519PrivateKey.generate() for _ in names if sealed]
-    publics = [public_hex(key) for key in keys]
-    with tempfile.TemporaryDirectory() as folder:
-        ledger = Ledger(Path(folder, "ledger.sqlite"))
-        doors = [
-            Door(
-                ledger,
-                _held(ledger, seat, task.cost),
-                _fresh(rows),
-                mechanism=task.mechanism,
-                masks=Masks(keys[seat], seat, publics) if sealed else None,
+    with Simulation(task, [_fresh(rows) for rows in providers], sealed, attacks, validation) as job:
+        return job.run()
+
+
+class Simulation:
+    """The seats in `attacks` are hostile. They answer last, and see what the others released."""
+
+    def __init__(
+        self,
+        task: Task,
+        providers: Sequence[Examples],
+        sealed: bool = False,
+        attacks: Mapping[int, Attack] | None = None,
+        validation: Rows | None = None,
+    ) -> None:
+        if validation is not None:
+            packed = pack_rows(validation, (task.target, *task.features))
+            task = task.model_copy(update={"validation": sha256(packed)})
+        self._task, self._validation = task, Examples(validation or {})
+        self._folder = tempfile.TemporaryDirectory()
+        self._ledger = Ledger(Path(self._folder.name, "ledger.sqlite"))
+        names = [f"provider-{seat + 1}" for seat in range(len(providers))]
+        self._keys = [X25519PrivateKey.generate() for _ in names if sealed]
+        self.program = Program(task, task.cost, names, names if sealed else ())
+        for seat in range(len(providers)):
+            _held(self._ledger, seat, task.cost)
+        self._doors = [self._open_door(seat, examples) for seat, examples in enumerate(providers)]
+        self.attackers = {
+            seat: Attacker(
+                attack, self.program, seat, providers[seat], partial(self._open_door, seat)
             )
-            for seat, rows in enumerate(providers)
-        ]
-        program = Program(task, task.cost, names, names if sealed else ()).run()
-        call, number = next(program), 0
+            for seat, attack in (attacks or {}).items()
+        }
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._folder.cleanup()
+
+    def run(self) -> Outcome:
+        calls = self.program.run()
+        call, number = next(calls), 0
         try:
             while True:
-                released = Released(call.step, task.mechanism)
-                for seat in call.seats:
-                    payload = doors[seat].release(call.step, number, str(number), call.seal)
-                    released.add(seat, payload)
-                call, number = program.send(released), number + 1
+                call, number = calls.send(self.collect(call, number)), number + 1
         except StopIteration as stop:
             outcome: Outcome = stop.value
             return outcome
+
+    def collect(self, call: Call, number: int) -> Released:
+        step, released = call.step, Released(call.step, self._task.mechanism)
+        public = step.answer(self._validation) if isinstance(step, Validating) else b""
+        for seat in call.seats:
+            if seat not in self.attackers:
+                door = self._doors[seat]
+                released.add(seat, public or door.release(step, number, str(number), call.seal))
+        honest = dict(released.values)
+        for seat in call.seats:
+            if attacker := self.attackers.get(seat):
+                released.add(seat, attacker.release(call, number, str(number), honest, public))
+        return released
+
+    def _open_door(self, seat: int, examples: Examples) -> Door:
+        publics = [public_hex(key) for key in self._keys]
+        masks = Masks(self._keys[seat], seat, publics) if self._keys else None
+        return Door(self._ledger, str(seat), examples, mechanism=self._task.mechanism, masks=masks)
 
 
 def release_alone(asking: Asking[Result], rows: Rows, epsilon: float = 1.0) -> Result:

@@ -9,14 +9,18 @@ from functools import cached_property
 from assay_core.chain.client import Chain
 from assay_core.chain.records import COMMITTEE, Block
 from assay_core.chain.signing import Key
+from assay_core.defence.rejection import Validating
 from assay_core.errors import ProtocolError, RefusedError, UnavailableError
 from assay_core.frozen import sha256
 from assay_core.privacy.steps import Examples
+from assay_core.protocol.calls import Call
 from assay_core.protocol.details import exchange_key
 from assay_core.protocol.job import MAX_SKEW, Job
 from assay_core.protocol.messages import Advance, Behind, Contribution, Vote
 from assay_core.protocol.replay import Replay
 from assay_core.protocol.transcript import Release, release_statement
+from assay_core.protocol.validation import unpack_rows
+from assay_node.datasets import Snapshot
 from assay_node.door import Door
 from assay_node.masks import Masks
 from assay_node.site import Site
@@ -50,22 +54,38 @@ class Session:
             return self._contribute() if message.block is None else self._vote(message.block)
 
     @cached_property
-    def door(self) -> Door:
+    def snapshot(self) -> Snapshot:
         task, seat = self.job.task, self.job.participants[self.seat].seat
-        snapshot = self._site.datasets.snapshot(
+        return self._site.datasets.snapshot(
             seat.dataset, seat.first_batch, seat.version, (task.target, *task.features)
         )
-        examples = Examples(snapshot.rows, self._site.cache)
+
+    @cached_property
+    def door(self) -> Door:
+        return self.open_door(Examples(self.snapshot.rows, self._site.cache))
+
+    def open_door(self, examples: Examples) -> Door:
         keys = [participant.exchange_key for participant in self.job.participants]
         masks = Masks(exchange_key(self._key), self.seat, keys) if self.job.sealed else None
-        ledger = self._site.ledger
-        return Door(ledger, self.job.id, examples, snapshot.units, task.mechanism, masks=masks)
+        ledger, mechanism = self._site.ledger, self.job.task.mechanism
+        return Door(ledger, self.job.id, examples, self.snapshot.units, mechanism, masks=masks)
+
+    def release(self, call: Call) -> bytes:
+        """Scores on the requester's validation rows read none of ours, and so pass no door."""
+        if isinstance(call.step, Validating):
+            return call.step.answer(self._validation)
+        return self.door.release(call.step, len(self.replay.entries), self.replay.head, call.seal)
+
+    @cached_property
+    def _validation(self) -> Examples:
+        task = self.job.task
+        return Examples(unpack_rows(self.replay.validation, (task.target, *task.features)))
 
     def _contribute(self) -> Contribution:
         call, head = self.replay.call, self.replay.head
         if call is None or self.seat not in call.seats:
             raise ProtocolError("not_called", "The transcript calls for no release of this seat.")
-        payload = self.door.release(call.step, len(self.replay.entries), head, call.seal)
+        payload = self.release(call)
         statement = release_statement(self.job, head, sha256(payload))
         signature = self._key.sign(self._deployment, statement)
         return Contribution(release=Release(seat=self.seat, payload=payload, signature=signature))

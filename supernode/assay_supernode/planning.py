@@ -13,6 +13,7 @@ from assay_core.chain.history import History, JobRecord
 from assay_core.data.conforming import conform
 from assay_core.data.reading import read_table
 from assay_core.data.selection import Selection, select
+from assay_core.defence.reputation import reputation
 from assay_core.errors import InputError, RefusedError
 from assay_core.frozen import NO_HASH, canonical, sha256
 from assay_core.learning.planning import check
@@ -244,7 +245,8 @@ def _retrieve(
     found = catalogue.holding(ask.target) or catalogue.entries()
     entries = {e.listing.dataset: e for e in found if e.listing.dataset in history.datasets}
     relevance = catalogue.relevance(f"{ask.about} {ask.target}", entries)
-    order = sorted(entries, key=lambda dataset: -relevance[dataset])
+    standing = {key: reputation(history.members[e.provider]) for key, e in entries.items()}
+    order = sorted(entries, key=lambda key: (-relevance[key] * standing[key], -standing[key]))
     selection = select(
         {dataset: entries[dataset].listing.manifest for dataset in order},
         ask.target,

@@ -57,6 +57,13 @@ def ask(
     ] = None,
     mechanism: Literal["gaussian", "laplace"] = "gaussian",
     proximal: Annotated[float | None, Option(help="FedProx's μ, for mlp and cnn.")] = None,
+    defence: Annotated[
+        Literal["dcr", "err", "lfr", "union", "none"], Option(help="Against hostile providers.")
+    ] = "dcr",
+    aggregator: Annotated[
+        Literal["clipped", "mean", "median", "trimmed_mean", "multi_krum", "bulyan"],
+        Option(help="How a round's updates are combined."),
+    ] = "clipped",
     max_providers: Annotated[int | None, Option(help="The most providers to train with.")] = None,
     pick: Annotated[Literal["relevance", "random"], Option(help="Which ones.")] = "relevance",
     timeout: Annotated[int | None, Option(help="Seconds until the request fails.")] = None,
@@ -82,6 +89,8 @@ def ask(
         "validation": validation,
         "target_quality": target_quality,
         "mechanism": mechanism,
+        "defence": defence,
+        "aggregator": aggregator,
         "max_providers": max_providers,
         "proximal": proximal,
         "pick": pick,
@@ -126,6 +135,7 @@ def show_result(result: dict[str, Any]) -> None:
         ],
     )
     _show_passed_over(result)
+    _show_defence(result["defence"] or {})
     if result["quality"]:
         say(result["quality"]["summary"])
     say(f"Verified: block {result['block']['number']} commits to {result['model']['sha256']}")
@@ -138,6 +148,14 @@ def show_result(result: dict[str, Any]) -> None:
             f"Predictions: {' | '.join(first)}"
             + f" and {more:,} more (--json has all)" * (more > 0)
         )
+
+
+def _show_defence(defence: dict[str, Any]) -> None:
+    for found in defence.get("expelled", ()):
+        say(f"Expelled in round {found['round']}: {found['provider']}: {found['evidence']}")
+    for found in defence.get("suspicions", ()):
+        if found["outcome"] == "held out":
+            say(f"Held out from round {found['round']}: {found['provider']}: {found['cause']}.")
 
 
 def _show_preview(preview: dict[str, Any]) -> None:

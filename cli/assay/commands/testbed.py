@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import signal
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Option
 
 from assay.options import HOME, Home, Json
 from assay.output import emit, progress, say, table
+
+if TYPE_CHECKING:
+    from assay.testbed.layout import Layout
 
 
 def up(
@@ -29,6 +33,10 @@ def up(
     trust: Annotated[
         Literal["nobody", "majority"], Option(help="`majority` lets new providers go sealed.")
     ] = "nobody",
+    attack: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=KIND", help="Make a provider hostile, as in plant-2=label-flip."),
+    ] = None,
     home: Home = HOME,
     as_json: Json = False,
 ) -> None:
@@ -36,11 +44,15 @@ def up(
     from assay.testbed import control, provisioning
     from assay.testbed.layout import Layout
 
+    attacks = _attacks(attack or ())
     if files:
-        layout = provisioning.lay_out(home, port, supernodes)
+        layout = provisioning.lay_out(home, port, supernodes).attacked({})
         layout = provisioning.add_providers(home, layout, files, budget, trust)
     else:
         layout = Layout.load(home)
+    if files or attacks:
+        layout = layout.attacked(attacks)
+        _stop_changed(home, layout)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     progress(f"Starting {len(layout.places)} processes")
     emit(control.up(home, layout), as_json, _show_network)
@@ -82,6 +94,25 @@ def demo(
     emit(document, as_json, lambda _: None)
     if not document["ok"]:
         raise typer.Exit(1)
+
+
+def _attacks(given: Sequence[str]) -> dict[str, str]:
+    if not given:
+        return {}
+    from assay.attacks.kinds import known
+
+    if any("=" not in text for text in given):
+        raise typer.BadParameter("Write NAME=KIND.", param_hint="--attack")
+    return {name: known(kind) for name, _, kind in (text.rpartition("=") for text in given)}
+
+
+def _stop_changed(home: Path, layout: Layout) -> None:
+    """A running provider whose attack changes has to start anew."""
+    from assay.testbed import processes
+    from assay.testbed.layout import Layout, layout_file
+
+    before = Layout.load(home).places if layout_file(home).exists() else ()
+    processes.stop([place.folder(home) for place in before if place not in layout.places])
 
 
 def _show_network(network: dict[str, Any]) -> None:

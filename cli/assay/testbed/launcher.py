@@ -9,6 +9,7 @@ import gc
 import os
 import sys
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -53,11 +54,21 @@ def _server(home: Path, first: Place) -> Callable[[Place], None]:
 
         import_module("dp_accounting")
         return lambda p: serve(Home(p.folder(home)), HOST, p.port, p.url)
-    from assay_node.worker import run
-
+    import_module("assay_node.worker")
     for module in _PRELOADED:
         import_module(module)
-    return lambda p: run(Home(p.folder(home)))
+    return lambda p: _provide(Home(p.folder(home)), p.attack)
+
+
+def _provide(home: Home, attack: str | None) -> None:
+    from assay_node.worker import run
+
+    if attack is None:
+        return run(home)
+    from assay.attacks.hostile import HostileProvider
+    from assay.attacks.kinds import KINDS
+
+    return run(home, partial(HostileProvider, KINDS[attack]))
 
 
 if __name__ == "__main__":

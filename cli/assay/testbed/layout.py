@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
 from pydantic import ValidationError
 
 from assay_core.disk import write_atomically
-from assay_core.errors import NotFoundError, StorageError, describe
+from assay_core.errors import InputError, NotFoundError, StorageError, describe
 from assay_core.frozen import Frozen
 
 Kind = Literal["chain", "supernode", "node"]
@@ -21,6 +22,8 @@ class Place(Frozen):
     role: Kind
     name: str
     port: int = 0
+    attack: str | None = None
+    """What a hostile provider does."""
 
     @property
     def url(self) -> str:
@@ -48,6 +51,17 @@ class Layout(Frozen):
 
     def save(self, home: Path) -> None:
         write_atomically(layout_file(home), self.model_dump_json(indent=2).encode())
+
+    def attacked(self, attacks: Mapping[str, str]) -> Layout:
+        """With these providers hostile, by name, and all others honest."""
+        names = [place.name for place in self.of("node")]
+        if unknown := sorted(attacks.keys() - set(names)):
+            raise InputError(
+                "unknown_provider",
+                f"--attack names {unknown[0]!r}, and the providers are {', '.join(names)}.",
+            )
+        places = (p.model_copy(update={"attack": attacks.get(p.name)}) for p in self.places)
+        return Layout(places=tuple(places))
 
     def of(self, role: Kind) -> list[Place]:
         return [place for place in self.places if place.role == role]

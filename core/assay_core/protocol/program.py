@@ -6,7 +6,6 @@ same code over the transcript, so they reach the same steps, model and election.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import median
@@ -14,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from assay_core.chain.records import COMMITTEE, UNSCORED, Share
+from assay_core.chain.records import UNSCORED, Share
+from assay_core.defence.guard import Guard
 from assay_core.errors import ProtocolError
 from assay_core.learning import quality
 from assay_core.learning.learner import Asking, Census, Learner
@@ -30,7 +30,6 @@ from assay_core.protocol.turns import Turns
 from assay_core.reports import SCORE_UNIT
 
 COUNT_SHARE = 0.01
-ELECTION_SHARE = 0.03
 OPEN_UPDATE_SHARE = 0.02
 """Sealed rounds show no member's own update, so the election pays for one that does."""
 
@@ -49,18 +48,18 @@ class Program:
         self.task, self.cost, self.names = task, cost, tuple(names)
         self.turns = Turns(task, cost, len(names))
         self.seats = self.turns.seats
-        self.committee = self.seats[:COMMITTEE]
         self.sealed = Sealed(self.turns, sealed_among) if sealed_among else None
-        self.rows: dict[int, float] = {}
+        self.guard: Guard
+        """Set once the rows are counted."""
 
     def run(self) -> Calling[Outcome]:
-        scoring = self.cost.share(ELECTION_SHARE) if len(self.seats) > 1 else FREE
-        kept_back = scoring + (self.cost.share(OPEN_UPDATE_SHARE) if self.sealed else FREE)
         census = yield from self._count()
-        learner = yield from self._pooled(prepare(self.task, census, self.turns.left - kept_back))
-        model, local_models = yield from self._train(learner, scoring, kept_back)
-        errors = yield from self._elect(local_models, scoring)
-        about = {"quality": (yield from self._assess(model))}
+        open_update = self.cost.share(OPEN_UPDATE_SHARE) if self.sealed else FREE
+        allowance = self.turns.left - self.guard.kept_back - open_update
+        learner = yield from self._pooled(prepare(self.task, census, allowance))
+        model, local_models = yield from self._train(learner, open_update)
+        errors = yield from self._elect(local_models)
+        about = {"quality": (yield from self._assess(model)), "defence": self.guard.report()}
         if self.sealed:
             about["sealing"] = self.sealed.report
         shares = tuple(self._share(seat, errors.get(seat)) for seat in self.seats)
@@ -77,69 +76,74 @@ class Program:
         step = Sum("row count", labelled, size=1, clip=1.0, cost=self.cost.share(COUNT_SHARE))
         released = yield from self.turns.call(step)
         counts = {seat: max(float(released.of(seat)[0]), 1.0) for seat in released.seats}
-        self.rows = {seat: counts.get(seat, median(counts.values())) for seat in self.seats}
-        seal = self.sealed and self.sealed.seal
-        return Census(tuple(self.rows.values()), seal.noise if seal else math.sqrt(len(self.seats)))
+        claimed = {seat: counts.get(seat, median(counts.values())) for seat in self.seats}
+        self.guard = Guard(self.turns, self.names, claimed, released.sigma)
+        if self.sealed and self.sealed.seal:
+            return Census(tuple(claimed.values()), self.sealed.seal.noise)
+        return Census(tuple(self.guard.weights.values()), self.guard.noise)
 
     def _pooled(self, asking: Asking[Result]) -> Calling[Result]:
         """Put a learner's one-off steps to every seat."""
+        sealed, guard = self.sealed, self.guard
         try:
             step = next(asking)
             while True:
-                pooled = (yield from self.sealed.one_off(step, self.rows)) if self.sealed else None
-                if pooled is None:
-                    pooled = (yield from self.turns.call(step)).pool(self.rows)
-                step = asking.send(pooled)
+                pooled = (yield from sealed.one_off(step, guard.claimed)) if sealed else None
+                step = asking.send(pooled or guard.pool((yield from self.turns.call(step))))
         except StopIteration as stop:
             result: Result = stop.value
             return result
 
     def _train(
-        self, learner: Learner[Any], scoring: Cost, kept_back: Cost
+        self, learner: Learner[Any], open_update: Cost
     ) -> Calling[tuple[Model, dict[int, Model]]]:
-        turns, state = self.turns, learner.start()
+        turns, guard, state = self.turns, self.guard, learner.start()
         turns.rounds = learner.rounds
         last: tuple[Any, Released] | None = None
         if self.sealed:
-            state = yield from self.sealed.train(learner, self.rows, kept_back)
-        while turns.next_round(step := learner.step(state), scoring):
+            state = yield from self.sealed.train(learner, guard, guard.kept_back + open_update)
+        while turns.next_round(step := learner.step(state), guard.kept_back):
             released = yield from turns.call(step)
             turns.contributed.update(released.seats)
-            last, state = (state, released), learner.advance(state, released.pool(self.rows))
-            yield from turns.good_enough(learner, state, self.rows)
+            last = state, released
+            state = yield from guard.round(learner, state, released)
+            yield from turns.good_enough(learner, state, guard.pool)
         if not turns.contributed:
             raise ProtocolError("over_cost", "Repeated steps have left no ε for training.")
         if last is None:
-            step = replace(learner.step(state), name="open update", cost=kept_back - scoring)
-            last = state, (yield from turns.call(step, self.committee))
+            step = replace(learner.step(state), name="open update", cost=open_update)
+            last = state, (yield from turns.call(step, turns.committee))
         # A member's local model is the last round's start plus its own update.
         start, released = last
         local_models = {
-            seat: learner.model(learner.advance(start, released.pool(self.rows, [seat])))
-            for seat in released.seats
-            if seat in self.committee and turns.contributed[seat]
+            seat: learner.model(learner.advance(start, update))
+            for seat, update in guard.alone(released, turns.committee).items()
+            if turns.contributed[seat]
         }
         return learner.model(state), local_models
 
-    def _elect(self, local_models: dict[int, Model], cost: Cost) -> Calling[dict[int, float]]:
+    def _elect(self, local_models: dict[int, Model]) -> Calling[dict[int, float]]:
+        turns, guard = self.turns, self.guard
         if len(self.seats) == 1:
             return {}
-        step = election.scoring("election scores", list(local_models.values()), cost)
-        reports = election.scores((yield from self.turns.call(step, self.committee)), self.rows)
-        turns = self.turns
+        step = election.scoring("election scores", list(local_models.values()), guard.scoring)
+        reports = election.scores((yield from turns.call(step, turns.committee)), guard.claimed)
         return election.unified_errors(list(local_models), reports, turns.contributed, turns.round)
 
     def _assess(self, model: Model) -> Calling[dict[str, Any]]:
         """A rough look first. For numbers it narrows the second, and so sharpens it."""
-        room = self.turns.held_out_room
+        room, guard = self.turns.held_out_room, self.guard
         rough = yield from self.turns.call(quality.headline_step(model, room.share(0.35)))
-        pooled = rough.pool(self.rows)
+        pooled = guard.pool(rough)
         fine = yield from self.turns.call(quality.second_step(model, pooled, room.share(0.65)))
         shown = rough if model.labels else fine
-        providers = [shown.pool(self.rows, [seat]) for seat in shown.seats]
-        return quality.report(model, pooled, fine.pool(self.rows), providers)
+        providers = [shown.pool(guard.claimed, [seat]) for seat in shown.seats]
+        return quality.report(model, pooled, guard.pool(fine), providers)
 
     def _share(self, seat: int, error: float | None) -> Share:
-        score = UNSCORED if error is None else round(error * SCORE_UNIT)
-        rounds = self.turns.contributed[seat]
-        return Share(score=score, rounds=rounds, credit=rounds, expelled=False)
+        return Share(
+            score=UNSCORED if error is None else round(error * SCORE_UNIT),
+            rounds=self.turns.contributed[seat],
+            credit=self.guard.credit(seat),
+            expelled=seat not in self.turns.active,
+        )

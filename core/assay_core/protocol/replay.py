@@ -33,8 +33,9 @@ class Replay:
         self._deployment = deployment
         names = [participant.name for participant in job.participants]
         organisations = [p.organisation for p in job.participants] if job.sealed else ()
-        self._program = Program(job.task, job.cost, names, organisations).run()
-        self._next: Call | Outcome | AssayError = next(self._program)
+        self.program = Program(job.task, job.cost, names, organisations)
+        self._calls = self.program.run()
+        self._next: Call | Outcome | AssayError = next(self._calls)
 
     @classmethod
     def of(cls, deployment: Deployment, transcript: Transcript) -> Replay:
@@ -109,7 +110,7 @@ class Replay:
         self.entries.append(entry)
         self.head = entry.after(self.head)
         try:
-            self._next = self._program.send(released)
+            self._next = self._calls.send(released)
         except StopIteration as stop:
             self._next = stop.value
         except AssayError as error:

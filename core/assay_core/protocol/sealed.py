@@ -8,6 +8,7 @@ from statistics import median
 from typing import Any
 
 from assay_core import exact
+from assay_core.defence.guard import Guard
 from assay_core.learning import quality
 from assay_core.learning.learner import Learner, Pooled
 from assay_core.learning.model import Model
@@ -42,9 +43,7 @@ class Sealed:
             pooled = yield from self._sum(step, rows, _UNLABELLED)
         return pooled
 
-    def train(
-        self, learner: Learner[Any], rows: Mapping[int, float], kept_back: Cost
-    ) -> Calling[Any]:
+    def train(self, learner: Learner[Any], guard: Guard, kept_back: Cost) -> Calling[Any]:
         """Run rounds while the seal holds and the cost allows. Returns the last sound state."""
         turns, every = self._turns, -(-learner.rounds // (_CHECKS + 1))
         state = checkpoint = learner.start()
@@ -52,7 +51,7 @@ class Sealed:
         while self.seal and turns.next_round(step := learner.step(state), kept_back):
             if not isinstance(step, Sum):
                 raise TypeError(f"{step.name!r} cannot be sealed")
-            if (pooled := (yield from self._sum(step, rows, 1.1))) is None:
+            if (pooled := (yield from self._sum(step, guard.claimed, 1.1))) is None:
                 continue
             turns.contributed.update(self.seal.roster)
             state, self.rounds = learner.advance(state, pooled), self.rounds + 1
@@ -61,7 +60,7 @@ class Sealed:
                 if self.seal is None:
                     state, self.rounds = checkpoint, sound_rounds
                 checkpoint, sound_rounds = state, self.rounds
-            yield from turns.good_enough(learner, state, rows)
+            yield from turns.good_enough(learner, state, guard.pool)
         return state
 
     def _sum(self, step: Sum, rows: Mapping[int, float], slack: float) -> Calling[Pooled | None]:

@@ -12,6 +12,8 @@ from assay_core.privacy.accounting import SAMPLING_REMAINDER, THRESHOLD_REMAINDE
 
 ModelKind = Literal["auto", "linear", "graph", "mlp", "cnn"]
 Mechanism = Literal["gaussian", "laplace"]
+Defence = Literal["dcr", "err", "lfr", "union", "none"]
+Aggregator = Literal["clipped", "mean", "median", "trimmed_mean", "multi_krum", "bulyan"]
 
 
 class Options(Frozen):
@@ -23,6 +25,10 @@ class Options(Frozen):
     mechanism: Mechanism = "gaussian"
     proximal: float = Field(0.0, ge=0, le=10)
     """FedProx's μ, for `mlp` and `cnn`. At 0 they use FedAvg."""
+    defence: Defence = "dcr"
+    """How hostile updates are found. `err`, `lfr` and `union` drop them, and expel nobody."""
+    aggregator: Aggregator = "clipped"
+    """How the other updates are combined."""
     target_quality: float | None = Field(None, ge=0)
     """Stop once the held-out MAE is this low (numbers) or the accuracy this high (classes)."""
 

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import Any
 
-from assay_core.chain.records import quorum
+from assay_core.chain.records import COMMITTEE, quorum
 from assay_core.errors import ProtocolError
 from assay_core.learning import quality
-from assay_core.learning.learner import Learner
+from assay_core.learning.learner import Learner, Pooled
 from assay_core.privacy.accounting import FREE, Cost
-from assay_core.privacy.steps import Part, Step
+from assay_core.privacy.steps import Epoch, Part, Step
 from assay_core.protocol.calls import Call, Calling, Released
 from assay_core.protocol.sealing import Seal
 from assay_core.protocol.task import Task
@@ -23,12 +23,19 @@ CHECKPOINTS = 4
 class Turns:
     def __init__(self, task: Task, cost: Cost, seats: int) -> None:
         self.task, self.cost, self.seats = task, cost, tuple(range(seats))
+        self.active = self.seats
+        """The seats that are not expelled."""
         self.round = self.rounds = 0
         self.contributed: Counter[int] = Counter()
         self.spent: dict[Part, Cost] = {"training": FREE, "held_out": FREE}
         self.notes: list[str] = []
         """Sentences for whoever watches. They go out with the next call."""
         self.suspects: tuple[str, ...] = ()
+
+    @property
+    def committee(self) -> tuple[int, ...]:
+        """Its members that still score."""
+        return tuple(seat for seat in self.active if seat < COMMITTEE)
 
     @property
     def left(self) -> Cost:
@@ -42,11 +49,13 @@ class Turns:
     def call(
         self, step: Step, seats: tuple[int, ...] | None = None, seal: Seal | None = None
     ) -> Calling[Released]:
-        """By default every seat is called. Calling fewer never lowers a round's quorum."""
+        """By default every active seat is called. A sealed round's quorum is of all seats."""
         self.spent[step.part] += step.cost
+        if isinstance(step, Epoch) and self.round == 1:
+            self.spent[step.part] += step.schedule.deposit
         if not self.spent[step.part].within(self.cost):
             raise ProtocolError("over_cost", "Repeated steps have used up the job's ε.")
-        seats = self.seats if seats is None else seats
+        seats = self.active if seats is None else seats
         needed = quorum(len(self.seats if seal else seats))
         notes, self.notes = tuple(self.notes), []
         return (
@@ -61,7 +70,7 @@ class Turns:
         return True
 
     def good_enough(
-        self, learner: Learner[Any], state: Any, rows: Mapping[int, float]
+        self, learner: Learner[Any], state: Any, pool: Callable[[Released], Pooled]
     ) -> Calling[None]:
         """End the rounds if the task's target quality is reached."""
         goal, every = self.task.target_quality, -(-self.rounds // (CHECKPOINTS + 1))
@@ -69,6 +78,6 @@ class Turns:
             return
         model = learner.model(state)
         step = quality.headline_step(model, self.held_out_room.share(0.5), "quality so far")
-        if quality.reached(model, (yield from self.call(step)).pool(rows), goal):
+        if quality.reached(model, pool((yield from self.call(step))), goal):
             self.notes.append("The target quality is reached.")
             self.rounds = self.round

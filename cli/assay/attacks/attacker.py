@@ -1,0 +1,125 @@
+"""A hostile seat in one job. The testbed and the simulation both release through it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from assay_core.data.manifest import Rows
+from assay_core.exact import Floats
+from assay_core.privacy.grid import Whole, pack_values, unpack_values
+from assay_core.privacy.steps import GRID, HELD_OUT, Examples, Keys, Step, Sum
+from assay_core.protocol.calls import Call
+from assay_core.protocol.program import Program
+from assay_core.protocol.task import Task
+from assay_node.door import Door, clipped_sum
+
+_UNDER = 0.75
+"""The share of each threshold that a stealthy attacker aims for. Noise adds the rest."""
+
+
+@dataclass(frozen=True)
+class View:
+    """What an attacker knows in a round, in grid units."""
+
+    own: Floats
+    """Its own release."""
+    honest: Floats
+    """The others' releases, scaled to its own rows."""
+    random: np.random.Generator
+
+
+def updating(call: Call) -> bool:
+    """Whether the call is for a round's update."""
+    return call.round > 0 and call.step.part == "training" and not scoring(call)
+
+
+def scoring(call: Call) -> bool:
+    return call.step.name.endswith("scores") or call.step.part == "held_out"
+
+
+@dataclass(frozen=True)
+class Attack:
+    poison: Callable[[Rows, Task], Rows] | None = None
+    forge: Callable[[View], Floats] | None = None
+    when: Callable[[Call], bool] = updating
+    boost: float = 1.0
+    """How many times over the poison's effect on an update is sent."""
+    stealthy: bool = False
+    """Whether it sends only as much of that effect as stays under the defence's thresholds."""
+    signs: bool = True
+
+
+class Attacker:
+    def __init__(
+        self,
+        attack: Attack,
+        program: Program,
+        seat: int,
+        clean: Examples,
+        open_door: Callable[[Examples], Door],
+    ) -> None:
+        self._attack, self._program, self._seat = attack, program, seat
+        self._clean, self._open_door = clean, open_door
+        self._door, self._random = open_door(clean), np.random.default_rng()
+        self._smuggled: Floats | float = 0.0
+
+    @cached_property
+    def poisoned(self) -> Examples:
+        assert self._attack.poison
+        return Examples(self._attack.poison(self._clean.rows, self._program.task))
+
+    def release(
+        self, call: Call, number: int, context: str, seen: Mapping[int, Whole], public: bytes = b""
+    ) -> bytes:
+        """`seen` are the others' latest releases, and `public` an answer that needs no door."""
+        attack, step = self._attack, call.step
+        acts = attack.when(call)
+        # Only a plain, open sum can be told apart from its noise, and so be scaled without it.
+        scaled = (attack.stealthy or attack.boost != 1) and isinstance(step, Sum) and not call.seal
+        door = self._poisoned_door if acts and attack.poison and not scaled else self._door
+        payload = public or door.release(step, number, context, call.seal)
+        if not acts or isinstance(step, Keys) or not (scaled or attack.forge):
+            return payload
+        own = unpack_values(payload, step.size).astype(np.float64)
+        if attack.forge:
+            return pack_values(
+                np.rint(attack.forge(View(own, self._like(own, seen), self._random)))
+            )
+        effect = self._exact(step, self.poisoned) - self._exact(step, self._clean)
+        push = effect * (self._unnoticed(effect) if attack.stealthy else attack.boost)
+        self._smuggled = self._smuggled + push
+        return pack_values(np.rint(own + push))
+
+    @cached_property
+    def _poisoned_door(self) -> Door:
+        return self._open_door(self.poisoned)
+
+    def _like(self, own: Floats, seen: Mapping[int, Whole]) -> Floats:
+        """Until it has seen two updates of others, its own has to stand in for them."""
+        others = [seat for seat in seen if seat != self._seat]
+        if len(others) < 2 or not self._program.turns.round:
+            return np.stack([own, own])
+        rows = self._program.guard.claimed
+        return np.stack([seen[seat] * (rows[self._seat] / rows[seat]) for seat in others])
+
+    def _exact(self, step: Step, examples: Examples) -> Floats:
+        assert isinstance(step, Sum)
+        total = clipped_sum(step.measure(examples), np.full(len(examples), 1 - HELD_OUT), step.clip)
+        return total * (GRID / step.sigma(self._program.task.mechanism))
+
+    def _unnoticed(self, effect: Floats) -> float:
+        """It replays the defence, as every member does, and reads its own distances there."""
+        guard, square = self._program.guard, float(effect @ effect)
+        if guard.watch.latest is None or self._seat not in guard.watch.latest[0] or not square:
+            return float(self._program.task.defence != "dcr")
+        seats, now, ever = guard.watch.latest
+        at, rows = seats.index(self._seat), guard.claimed[self._seat]
+        in_a_round = math.sqrt(_UNDER / 2 * now.thresholds[at] / square) * rows
+        room = max(_UNDER - ever.levels[at], 0) * ever.thresholds[at] * rows * rows / 2
+        along = max(float(np.sum(self._smuggled * effect)) / square, 0.0)
+        return float(min(in_a_round, math.sqrt(along * along + room / square) - along))

@@ -1,0 +1,65 @@
+"""A testbed's hostile provider: the real one, with an attacker in its sessions."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from functools import cached_property
+
+from assay.attacks.attacker import Attack, Attacker
+from assay_core.chain.client import Chain
+from assay_core.chain.records import Block
+from assay_core.chain.signing import Key
+from assay_core.defence.rejection import Validating
+from assay_core.errors import ProtocolError, RefusedError
+from assay_core.privacy.grid import Whole, unpack_values
+from assay_core.privacy.steps import Examples, Keys
+from assay_core.protocol.calls import Call
+from assay_core.protocol.job import Job
+from assay_core.protocol.messages import Advance, Behind, Contribution, Vote
+from assay_node.provider import Provider
+from assay_node.session import Session
+from assay_node.site import Site
+
+
+class HostileProvider(Provider):
+    def __init__(self, attack: Attack, site: Site, chain: Chain, key: Key) -> None:
+        super().__init__(site, chain, key)
+        self._attack = attack
+
+    def open_session(self, job: Job, validation: bytes) -> Session:
+        session = HostileSession(self.site, self.chain, self.key, job, validation)
+        session.attack = self._attack
+        return session
+
+
+class HostileSession(Session):
+    attack: Attack
+
+    def advance(self, message: Advance) -> Behind | Contribution | Vote:
+        if message.block is not None and not self.attack.signs:
+            raise RefusedError("no_vote", "This provider does not sign.")
+        return super().advance(message)
+
+    def release(self, call: Call) -> bytes:
+        public = super().release(call) if isinstance(call.step, Validating) else b""
+        number, head = len(self.replay.entries), self.replay.head
+        return self._attacker.release(call, number, head, self._seen(call), public)
+
+    def _vote(self, block: Block) -> Vote:
+        """Its ledger holds what its door released, which is not what it sent. It signs anyway."""
+        return Vote(signature=self._key.sign(self._deployment, block))
+
+    @cached_property
+    def _attacker(self) -> Attacker:
+        clean = Examples(self.snapshot.rows)
+        return Attacker(self.attack, self.replay.program, self.seat, clean, self.open_door)
+
+    def _seen(self, call: Call) -> dict[int, Whole]:
+        """The previous round's updates, which are the latest releases of this size."""
+        if call.round > 1 and not isinstance(call.step, Keys):
+            for entry in reversed(self.replay.entries):
+                with suppress(ProtocolError):
+                    return {
+                        r.seat: unpack_values(r.payload, call.step.size) for r in entry.releases
+                    }
+        return {}

@@ -1,0 +1,1 @@
+"""The defence against poisoned releases. Every decision is a pure function of the transcript."""

@@ -1,0 +1,92 @@
+"""What the defence did in a job. It stands in the model file, so the block's hash covers it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+from assay_core.defence.dcr import GRACE, Suspicion
+from assay_core.defence.trial import Verdict
+from assay_core.protocol.turns import Turns
+
+
+class Record:
+    """It also tells whoever watches, through the next call's notes."""
+
+    def __init__(self, turns: Turns, names: Sequence[str]) -> None:
+        self._turns, self._names = turns, names
+        self._expelled: list[dict[str, Any]] = []
+        self._suspicions: list[dict[str, Any]] = []
+        self._open: dict[int, dict[str, Any]] = {}
+        self._statistics: list[dict[str, Any]] = []
+        self._dropped: Counter[int] = Counter()
+
+    def suspected(self, seat: int, suspicion: Suspicion) -> None:
+        found = {"provider": self._names[seat], "round": suspicion.since, "cause": suspicion.cause}
+        self._open[seat] = found | {"outcome": "held out"}
+        self._suspicions.append(self._open[seat])
+        self._tell(f"{self._names[seat]} is held out as a suspect: {suspicion.cause}.")
+
+    def cleared(self, seat: int, why: str) -> None:
+        self._open.pop(seat)["outcome"] = "cleared"
+        self._tell(f"{self._names[seat]} is cleared: {why}.")
+
+    def expelled(
+        self, seat: int, suspicion: Suspicion, verdict: Verdict | None, back_to: int | None
+    ) -> None:
+        evidence = f"In round {suspicion.since} {suspicion.cause}. "
+        if verdict:
+            evidence += (
+                f"It stood apart in {min(suspicion.offences, GRACE)} of {GRACE} rounds of grace. "
+                f"The model that its updates lead to has an error of {verdict.error:.3f}, where "
+                f"the others' have at most {verdict.peers:.3f}."
+            )
+        else:
+            number, fault = suspicion.forgeries[-1]
+            evidence += (
+                f"{len(suspicion.forgeries)} of its updates cannot have been honest. That of round "
+                f"{number} {fault}."
+            )
+        self._open.pop(seat)["outcome"] = "expelled"
+        self._expelled.append(
+            {
+                "provider": self._names[seat],
+                "round": self._turns.round,
+                "evidence": evidence,
+                "suspected_in": suspicion.since,
+                "forged_rounds": [number for number, _ in suspicion.forgeries],
+                "error": round(verdict.error, 4) if verdict else None,
+                "threshold": round(verdict.threshold, 4) if verdict else None,
+                "rolled_back_to": back_to,
+            }
+        )
+        undone = "" if back_to is None else f" The model goes back to round {back_to}."
+        self._tell(f"{self._names[seat]} is expelled. {evidence}{undone}")
+
+    def left_out(self, step: str, seats: Collection[int]) -> None:
+        if seats:
+            self._statistics.append({"step": step, "providers": self._named(seats)})
+
+    def dropped(self, seats: Iterable[int]) -> None:
+        self._dropped.update(seats)
+
+    def report(self, capped: Collection[int], idle: Collection[int]) -> dict[str, Any]:
+        task = self._turns.task
+        return {
+            "method": task.defence,
+            "aggregator": task.aggregator,
+            "expelled": self._expelled,
+            "suspicions": self._suspicions,
+            "dropped_updates": {self._names[s]: n for s, n in sorted(self._dropped.items())},
+            "left_out_of_statistics": self._statistics,
+            "rows_capped": self._named(capped),
+            "free_riders": self._named(idle),
+        }
+
+    def _named(self, seats: Iterable[int]) -> list[str]:
+        return [self._names[seat] for seat in sorted(seats)]
+
+    def _tell(self, note: str) -> None:
+        self._turns.notes.append(note)
+        self._turns.suspects = tuple(self._named(self._open))
