@@ -27,7 +27,7 @@ class Trials:
     """Runs a workload several times. The noise is fresh in each run."""
 
     def __init__(self, arguments: argparse.Namespace) -> None:
-        self.runs = arguments.runs
+        self.runs = arguments.runs or (2 if arguments.report == "curves" else 3)
         self.options = {"model": arguments.model, "name_labels": not arguments.find_labels}
 
     def scores(
@@ -117,7 +117,7 @@ def main() -> None:
     parser.add_argument("report", nargs="?", choices=list(reports), default="targets")
     parser.add_argument("--data", type=Path, required=True, help="the folder of all workloads")
     parser.add_argument("--workload", action="append", choices=list(GOALS))
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, help="3 by default, and 2 for the curves")
     parser.add_argument("--model", default="auto")
     parser.add_argument("--find-labels", action="store_true", help="do not name the labels")
     arguments = parser.parse_args()

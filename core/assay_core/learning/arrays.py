@@ -75,7 +75,7 @@ def pooling(size: int, cells: int) -> Singles:
     cells = min(cells, size)
     offsets = (np.arange(size)[:, None] + 0.5) * cells / size - np.arange(cells) - 0.5
     weights = np.maximum(1 - np.abs(offsets), 0)
-    return (weights / weights.sum(axis=0)).astype(np.float32)
+    return np.asarray(weights / weights.sum(axis=0), np.float32)
 
 
 def _pooled(planes: Singles, cells: int) -> Singles:
@@ -121,4 +121,4 @@ def _flat(values: Singles) -> Singles:
 def unit(matrix: Singles) -> Singles:
     """Each row at length 1. A row of zeros stays."""
     lengths = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
-    return matrix / (lengths + _TINY)[:, None]
+    return np.asarray(matrix / (lengths + _TINY)[:, None])

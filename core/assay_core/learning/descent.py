@@ -197,7 +197,7 @@ class Descent:
         roots = np.array(self.target.shares or [1.0])
         for _ in range(20):
             roots = np.sqrt(roots)
-        return np.ldexp(roots - 1, 20)
+        return (roots - 1) * (1 << 20)
 
 
 def _overshot(before: Floats, now: Floats, noise: float) -> bool:

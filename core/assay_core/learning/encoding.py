@@ -137,8 +137,12 @@ def _summary(column: Column, at: int, examples: Examples) -> NDArray[Any]:
         parts = []
         for start in range(0, len(planes) or 1, 256):
             part = planes[start : start + 256]
+            known = np.isfinite(part)
             with np.errstate(all="ignore"):
-                parts.append(np.stack([part.mean(axes), part.std(axes)], axis=2))
+                values, count = np.where(known, part, np.float64(0)), known.sum(axes, keepdims=True)
+                means = values.sum(axes, keepdims=True) / count
+                squares = np.square((values - means) * known).sum(axes, keepdims=True)
+                parts.append(np.stack([means, np.sqrt(squares / count)], axis=2))
         return np.concatenate(parts).reshape(len(planes), 2 * planes.shape[1])
 
     return examples.memo(("summaries", column), summaries)[:, at]

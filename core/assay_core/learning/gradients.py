@@ -14,9 +14,8 @@ def of_cross_entropy(scores: Singles, labels: NDArray[Any]) -> Singles:
     """Probabilities minus the indicator of the label. Zero for a row with a negative label."""
     leaf = torch.from_numpy(scores).requires_grad_()
     truth = torch.from_numpy(labels).clamp(min=-1)
-    torch.nn.functional.cross_entropy(leaf, truth, ignore_index=-1, reduction="sum").backward()
-    assert leaf.grad is not None
-    return leaf.grad.numpy()
+    loss = torch.nn.functional.cross_entropy(leaf, truth, ignore_index=-1, reduction="sum")
+    return torch.autograd.grad(loss, leaf)[0].numpy()
 
 
 def of_huber(scores: Singles, values: NDArray[Any], bend: float) -> Singles:
@@ -24,6 +23,5 @@ def of_huber(scores: Singles, values: NDArray[Any], bend: float) -> Singles:
     leaf = torch.from_numpy(scores).requires_grad_()
     truth = torch.from_numpy(values).float()[:, None]
     truth = torch.where(truth.isfinite(), truth, leaf.detach())
-    torch.nn.functional.smooth_l1_loss(leaf, truth, beta=bend, reduction="sum").backward()
-    assert leaf.grad is not None
-    return leaf.grad.numpy()
+    loss = torch.nn.functional.smooth_l1_loss(leaf, truth, beta=bend, reduction="sum")
+    return torch.autograd.grad(loss, leaf)[0].numpy()

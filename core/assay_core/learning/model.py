@@ -75,7 +75,7 @@ class Model:
         """(rows,) in real units, or (rows, labels) probabilities."""
         scores, scale = self._scores(examples).astype(np.float64), self.header.target.scale
         if scale:
-            return scale.centre + scale.spread * scores[:, 0]
+            return np.asarray(scale.centre + scale.spread * scores[:, 0])
         return softmax(scores)
 
     def errors(self, examples: Examples) -> Floats:

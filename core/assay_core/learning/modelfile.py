@@ -118,7 +118,7 @@ def _check_tensors(header: Header, tensors: Tensors) -> None:
         if tensor is None or shape != expected.get(name):
             raise _damaged(f"tensor {name!r:.80} has the shape {shape}, not {expected.get(name)}")
         if name == "terms":
-            fits = tensor.dtype == np.int32 and (0 <= tensor) & (tensor < header.recipe.buckets)
+            fits = tensor.dtype == np.int32 and (tensor >= 0) & (tensor < header.recipe.buckets)
         else:
             fits = tensor.dtype == np.float32 and np.isfinite(tensor)
         if not np.all(fits):

@@ -84,6 +84,8 @@ def scales(
                 seen < _ENOUGH
             ):  # Noise hides the flanks, so the values spread further than it seems.
                 spread /= max(seen, 0.2)
+            elif zoom and (first == 0 or last > _BINS):  # The zoom has gone past many values.
+                spread = max(spread, widest[j])
             elif last - first + 1 < _RESOLVED:
                 narrower[j] = (edges[first] - width / 2, edges[last + 1] + width / 2)
                 # Where nearly all rows hold one value, the others give the spread.

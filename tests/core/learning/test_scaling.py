@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+from assay.simulation import release_alone
+from assay_core.learning.learner import Census
+from assay_core.learning.purse import Purse
+from assay_core.learning.scaling import scales
+from assay_core.privacy.accounting import cost_of
+
+ROWS = 10_000
+
+
+def scale_of(values, declared=None):
+    purse = Purse(cost_of(1.0), Census((len(values),), 1.0), "gaussian")
+    asking = scales([lambda examples: examples.rows["x"]], [declared], purse)
+    return release_alone(asking, {"x": values})[0]
+
+
+@pytest.mark.parametrize(
+    ("centre", "spread"), [(0, 1), (1013, 6), (-40, 0.5), (50, 0.02), (1.7e9, 1e5), (0, 1e-7)]
+)
+def test_centre_and_spread_are_found_despite_outliers(centre, spread):
+    values = np.random.default_rng(0).normal(centre, spread, ROWS)
+    values[:30], values[30:60], values[60:1_000] = 1e300, -9_999, np.nan
+    scale = scale_of(values)
+    assert scale.centre == pytest.approx(centre, abs=spread / 2)
+    assert spread / 2 < scale.spread < spread * 2
+
+
+def test_a_declared_range_is_narrowed():
+    scale = scale_of(np.random.default_rng(0).normal(1013, 6, ROWS), (0, 2_000))
+    assert (scale.centre, scale.spread) == pytest.approx((1013, 6), abs=2.5)
+
+
+def test_a_constant_is_its_own_centre():
+    assert scale_of(np.full(ROWS, 230.0)).centre == pytest.approx(230, abs=0.01)
+
+
+def test_where_most_values_are_zero_the_others_give_the_spread():
+    scale = scale_of(np.where(np.arange(ROWS) % 12, 0.0, 500.0))
+    assert abs(scale.centre) < 1
+    assert 70 < scale.spread < 280
