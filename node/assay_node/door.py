@@ -3,8 +3,8 @@
 What it guarantees, whoever calls it:
 
 1. One unit of privacy moves a sum by at most `step.clip`. A row that is not finite counts as zero.
-2. The noise follows from the cost, and comes from ChaCha20 under a fresh key from the operating
-   system. Nothing can seed it.
+2. The noise follows from the cost. It and the samples of DP-SGD come from a cipher (ChaCha20 or
+   AES-CTR) under a fresh key from the operating system. Nothing can seed it.
 3. The cost and the bytes are on disk before the bytes are returned. A repeated step gets the stored
    bytes, never new noise.
 4. Only a sealed sum has less than the full noise, and it leaves only under its mask.
@@ -16,28 +16,33 @@ from __future__ import annotations
 import hashlib
 import logging
 import secrets
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from randomgen import ChaCha
+from randomgen import AESCounter, ChaCha
 
 from assay_core.errors import AssayError
 from assay_core.privacy.accounting import DELTA_UNIT
 from assay_core.privacy.grid import MAX_KEY_LENGTH, MAX_KEYS, pack_keys, pack_masked, pack_values
-from assay_core.privacy.steps import GRID, HELD_OUT, Examples, Keys, Outer, Step, Sum
+from assay_core.privacy.sampling import noise_multiplier
+from assay_core.privacy.steps import GRID, HELD_OUT, Epoch, Examples, Keys, Outer, Step, Sum
 from assay_core.protocol.sealing import SEALED_GRID, Seal
 from assay_core.protocol.task import Mechanism
 from assay_node.ledger import Ledger
 from assay_node.masks import Masks
+from assay_node.normals import normals
 
 log = logging.getLogger(__name__)
 
 _CHUNK = 4096
 """Rows summed at a time in single precision, so that rounding stays far below one row's weight."""
+_BATCH = 512
+"""Rows of a sample whose gradients are held at once."""
 
 
 class Door:
@@ -73,11 +78,15 @@ class Door:
             with np.errstate(all="ignore"):
                 if isinstance(step, Keys):
                     payload = self._keys(step)
+                elif isinstance(step, Epoch):
+                    payload = self._epoch(step, seal)
                 else:
                     payload = self._sealed(step, seal, context) if seal else self._sum(step)
         except Exception:
             log.exception("The step %r failed on this provider's rows", step.name)
             raise AssayError("provider_error", "The provider's own log has the cause.") from None
+        if isinstance(step, Epoch):
+            return self._charge_epoch(step, number, context, payload)
         return self._ledger.charge(self._job, number, context, step, payload)
 
     def _sum(self, step: Sum) -> bytes:
@@ -99,6 +108,42 @@ class Door:
         if total.shape != (step.size,):
             raise ValueError(f"expected {step.size} entries, got {total.shape}")
         return total / step.sigma(self._mechanism)
+
+    def _epoch(self, step: Epoch, seal: Seal | None) -> bytes:
+        """DP-SGD (Abadi et al. 2016). Every step's noisy sum is paid for, as if it left too."""
+        if seal or self._mechanism != "gaussian":
+            raise ValueError("sampled descent is accounted for open Gaussian noise only")
+        steps, weights = step.schedule.steps, self._weights[step.part]
+        sigma = step.clip * noise_multiplier(step.schedule)
+        generator = np.random.Generator(AESCounter(key=secrets.randbits(128)))
+        total = np.zeros(step.size, np.float32)
+        for _ in range(steps):
+            sampled = generator.integers(steps, size=self._units.max(initial=0) + 1) == 0
+            rows = np.flatnonzero(sampled[self._units] & (weights > 0))
+            noisy = normals(generator, step.size, sigma)
+            for start in range(0, len(rows), _BATCH):
+                batch = rows[start : start + _BATCH]
+                blocks = step.measure(self._examples, batch, total)
+                _add_clipped(noisy, blocks, weights[batch], step.clip)
+            noisy += total if step.keep == 1 else total * np.float32(step.keep)
+            total = noisy
+        return pack_values(np.rint(total * (GRID / step.sigma("gaussian"))))
+
+    def _charge_epoch(self, step: Epoch, number: int, context: str, payload: bytes) -> bytes:
+        """A deposit covers as many rounds as its schedule has, whichever models they start from."""
+        schedule = step.schedule
+        name = f"{step.name}, {schedule.rounds} × {schedule.steps} steps for {schedule.cost}"
+        cost = step.cost if self._earlier[name] % schedule.rounds else step.cost + schedule.deposit
+        bill = Sum(name, lambda _: [], step.size, step.clip, cost, step.part)
+        payload = self._ledger.charge(self._job, number, context, bill, payload)
+        self._earlier[name] += 1
+        return payload
+
+    @cached_property
+    def _earlier(self) -> Counter[str]:
+        """This job's releases by name. After a restart the ledger still knows them."""
+        uses: list[Any] = self._ledger.log()
+        return Counter(r["name"] for use in uses if use["id"] == self._job for r in use["releases"])
 
     def _keys(self, step: Keys) -> bytes:
         """The Gaussian sparse histogram (Gopi et al. 2020, "weighted Gaussian")."""
@@ -132,26 +177,36 @@ def clipped_sum(
     blocks: Sequence[Outer], weights: NDArray[np.float64], clip: float
 ) -> NDArray[np.float64]:
     """Σ weight · vector over the rows, with each row's vector first cut to the length `clip`."""
+    sizes = (b.right.shape[1] * (1 if b.left is None else b.left.shape[1]) for b in blocks)
+    sums = np.zeros(sum(sizes))
+    _add_clipped(sums, blocks, weights, clip)
+    return sums
+
+
+def _add_clipped(
+    sums: NDArray[Any], blocks: Sequence[Outer], weights: NDArray[np.float64], clip: float
+) -> None:
     squares = np.zeros(len(weights))
     for block in blocks:
         squares += _squares(block.right) * (1 if block.left is None else _squares(block.left))
     sound = np.isfinite(squares)
     scales = np.where(sound, weights * clip / np.maximum(np.sqrt(squares), clip), 0.0)
-    sums = []
+    end = 0
     for block in blocks:
         left = np.ones((len(weights), 1), np.float32) if block.left is None else block.left
         right, factors = block.right, scales
         if not sound.all():  # Zero times NaN is NaN, so such rows are taken out.
             left, right, factors = left[sound], right[np.flatnonzero(sound)], scales[sound]
         left = (left * factors[:, None]).astype(np.result_type(right.dtype, np.float32))
-        total = np.zeros((left.shape[1], right.shape[1]))
+        begin, end = end, end + left.shape[1] * right.shape[1]
+        total = sums[begin:end].reshape(left.shape[1], right.shape[1])
         if isinstance(right, np.ndarray):
             for start in range(0, len(left), _CHUNK):
                 total += left[start : start + _CHUNK].T @ right[start : start + _CHUNK]
         else:
             total += (right.T @ left.astype(np.float64)).T
-        sums.append(total.ravel())
-    return np.concatenate(sums)
+    if end != len(sums):
+        raise ValueError(f"expected {len(sums)} entries, got {end}")
 
 
 def _squares(matrix: Any) -> NDArray[np.float64]:

@@ -1,8 +1,7 @@
-"""Commands on a model file."""
+"""Commands on a model file. None of them needs a network."""
 
 from __future__ import annotations
 
-import csv
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,24 +9,48 @@ from typing import Annotated, Any
 import typer
 
 from assay.options import HOME, Home, Json
-from assay.output import as_text_cell, emit
+from assay.output import emit, say, table
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `assay ask --out`.")]
 RowsFile = Annotated[Path, typer.Argument(metavar="FILE", help="Rows with the model's features.")]
+
+_MEASURES = {"mae": "MAE", "rmse": "RMSE", "accuracy": "accuracy", "auc": "AUC"}
 
 
 def predict(model: ModelFile, file: RowsFile, home: Home = HOME, as_json: Json = False) -> None:
     """Predict offline. Without --json it prints CSV, a row for each of the file's."""
     from assay_core.learning.model import Model
+    from assay_core.spreadsheet import csv_text
 
     loaded = Model.load(model)
 
     def show(document: dict[str, Any]) -> None:
-        rows = csv.writer(sys.stdout, lineterminator="\n")
-        rows.writerow([as_text_cell(loaded.target.name)])
-        rows.writerows([as_text_cell(value)] for value in document["predictions"])
+        sys.stdout.write(csv_text([loaded.target.name], zip(document["predictions"])))
 
     emit(vars(loaded.predict(file)), as_json, show)
 
 
-COMMANDS = (predict,)
+def evaluate(model: ModelFile, file: RowsFile, home: Home = HOME, as_json: Json = False) -> None:
+    """Score a model offline on your own labelled rows, beside the trivial baseline."""
+    from assay_core.learning.evaluation import evaluate
+    from assay_core.learning.model import Model
+
+    emit(evaluate(Model.load(model), file), as_json, _show_evaluation)
+
+
+def _show_evaluation(found: dict[str, Any]) -> None:
+    unit = f" ({found['unit']})" if found.get("unit") else ""
+    figures = {name + unit: found[key] for key, name in _MEASURES.items() if key in found}
+    figures |= {f"recall of {label}": figure for label, figure in found.get("recall", {}).items()}
+    rows = [(name, *(figure.values() if figure else "––")) for name, figure in figures.items()]
+    table([f"{found['target']}, {found['rows']:,} rows", "model", "baseline"], rows)
+    trivial = "the typical value" if "mae" in found else "the commonest label"
+    verdict = "beats" if found["beats_baseline"] else "does not beat"
+    say(f"\nThe model {verdict} the baseline of always answering {trivial}.")
+    if count := found["unlabelled_rows"]:
+        say(f"Rows left out for lack of a target: {count:,}.")
+    if count := found.get("unknown_label_rows"):
+        say(f"Rows whose label the model does not know, counted as misses: {count:,}.")
+
+
+COMMANDS = (predict, evaluate)

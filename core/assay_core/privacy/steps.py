@@ -13,7 +13,9 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
+
+from numpy.typing import NDArray
 
 from assay_core.data.manifest import Rows
 from assay_core.privacy.accounting import Cost
@@ -102,4 +104,70 @@ class Keys:
         return 1 / self.cost.mu
 
 
-Step = Sum | Keys
+@dataclass(frozen=True)
+class Schedule:
+    """Rounds of DP-SGD that are accounted together. Each step samples 1 / `steps` of the units.
+
+    Few sampled steps cost more for their number than many. So a provider's first round also pays a
+    deposit, which holds the whole remainder. After any round, what was paid covers what has left.
+    """
+
+    rounds: int
+    steps: int
+    cost: Cost
+    """Of all the rounds, with the deposit."""
+
+    @property
+    def each(self) -> Cost:
+        return Cost(mu2=self.cost.mu2 * 3 // (4 * self.rounds))
+
+    @property
+    def deposit(self) -> Cost:
+        return self.cost - Cost(mu2=self.rounds * self.each.mu2)
+
+    @property
+    def charges(self) -> tuple[Cost, ...]:
+        """What has been paid after each round."""
+        paid = (Cost(mu2=done * self.each.mu2) for done in range(1, self.rounds + 1))
+        return tuple(self.deposit + rounds for rounds in paid)
+
+    @property
+    def nominal_noise(self) -> float:
+        """The noise multiplier that all members expect: a fit from above, in exact arithmetic.
+
+        No privacy rests on it. The door checks it against the charges, and raises it if need be.
+        """
+        rate, mu = 1 / self.steps, self.cost.mu
+        gaussian, skew = self.rounds * rate / (mu * mu), rate / mu
+        tail = 1.5 * math.sqrt(math.sqrt(skew)) + 6.75 * skew / math.sqrt(self.rounds)
+        return math.sqrt(1.025 * gaussian + (1 - rate) * tail)
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """One round of local DP-SGD: the sum of its steps' noisy, clipped gradients."""
+
+    name: str
+    measure: Callable[[Examples, NDArray[Any], NDArray[Any]], Sequence[Outer]]
+    """As for a `Sum`, but for the given rows alone, and it also sees the noisy sum so far."""
+    size: int
+    clip: float
+    schedule: Schedule
+    keep: float = 1.0
+    """Each step first shrinks the sum so far by this factor, which is FedProx's pull."""
+    part: ClassVar[Part] = "training"
+
+    @property
+    def cost(self) -> Cost:
+        """Without the schedule's deposit."""
+        return self.schedule.each
+
+    def sigma(self, mechanism: Mechanism) -> float:
+        """The standard deviation of one provider's noise, in each entry."""
+        variance = 0.0
+        for _ in range(self.schedule.steps):
+            variance = variance * self.keep * self.keep + 1
+        return self.clip * self.schedule.nominal_noise * math.sqrt(variance)
+
+
+Step = Sum | Keys | Epoch

@@ -1,0 +1,28 @@
+"""What a model file needs of a network."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from assay_core.learning.arrays import Singles
+from assay_core.learning.modelfile import Header
+from assay_core.learning.neural import inputs
+from assay_core.learning.neural.layers import Shapes, Tensors
+from assay_core.learning.neural.network import Network
+from assay_core.privacy.steps import Examples
+
+_ROWS_AT_ONCE = 512
+
+
+def shapes(header: Header) -> Shapes:
+    return Network.of(header).shapes
+
+
+def scores(header: Header, tensors: Tensors, examples: Examples) -> Singles:
+    """(rows, outputs)"""
+    network, parts = Network.of(header), inputs.read(header, examples)
+    found = np.zeros((len(examples), header.target.outputs), np.float32)
+    for start in range(0, len(found) if parts else 0, _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        found[rows] = network.scores(tensors, inputs.take(parts, rows), {})
+    return found

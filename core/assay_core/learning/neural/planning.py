@@ -1,0 +1,70 @@
+"""Choose a network, its batches and its rate from public facts."""
+
+from __future__ import annotations
+
+import math
+
+from assay_core.errors import InputError
+from assay_core.learning.encoding import survey
+from assay_core.learning.features import Recipe
+from assay_core.learning.learner import Asking, Census
+from assay_core.learning.modelfile import Header
+from assay_core.learning.neural.averaging import CLIP, Averaging
+from assay_core.learning.neural.network import Network
+from assay_core.learning.purse import Purse
+from assay_core.privacy.accounting import Cost
+from assay_core.privacy.steps import Schedule
+from assay_core.protocol.task import Task
+
+ROUNDS = 20
+BATCH = 256
+MOST_STEPS = 64
+"""Beyond this many steps a round, the batches grow instead."""
+MOST_WEIGHTS = 1_000_000
+BUCKETS = 2048
+"""For hashed terms, where the providers hold no encoder."""
+WANDER = 0.08
+"""How far the noise of all rounds together may move a weight."""
+STEEPEST = 0.75
+"""The highest learning rate of a local step."""
+
+
+def check(task: Task) -> None:
+    """Raise what can be known before any budget is spent."""
+    if task.mechanism != "gaussian":
+        raise InputError(
+            "mechanism_unfit",
+            f"The model {task.model!r} samples rows, which is accounted for Gaussian noise only. "
+            "Choose the Gaussian mechanism, or the model 'auto'.",
+        )
+
+
+def prepare(task: Task, census: Census, allowance: Cost) -> Asking[Averaging]:
+    """Ask for the scales and the labels, and return a learner whose rounds spend the rest."""
+    check(task)
+    purse = Purse(allowance, census, task.mechanism)
+    encoding, target = yield from survey(task, purse)
+    recipe = Recipe()
+    if encoding.of("text"):
+        recipe = Recipe(encoder=task.encoder) if task.encoder else Recipe(buckets=BUCKETS)
+    head = "cnn" if task.model == "cnn" else "mlp"
+    header = Header(target=target, encoding=encoding, recipe=recipe, head=head)
+    width = sum(Network.of(header).widths)
+    if not width:
+        raise InputError(
+            "no_features",
+            "No category of any feature stands in enough rows to be released. Ask for other "
+            "features, or raise epsilon.",
+        )
+    hidden = 128 if head == "mlp" and encoding.of("array") else 32
+    header = header.model_copy(update={"layers": (max(min(hidden, MOST_WEIGHTS // width), 2),)})
+
+    rows = purse.rows / len(census.rows)
+    steps = min(max(round(rows / BATCH), 1), MOST_STEPS)
+    schedule = Schedule(task.rounds or ROUNDS, steps, purse.left)
+    # The rate is as high as the noise allows, or else as the largest provider's steps stay stable.
+    noise = CLIP * schedule.nominal_noise * census.noise * math.sqrt(steps * schedule.rounds)
+    rate = min(WANDER * len(census.rows) / noise, STEEPEST * steps / max(census.rows))
+    # The proximal step of FedProx, which is stable at any strength.
+    keep = 1 / (1 + task.proximal * rate * rows / steps)
+    return Averaging(header, schedule, rate, rows, keep)

@@ -1,0 +1,117 @@
+"""How much noise Poisson-sampled descent needs, for a charge in the ledger's currency.
+
+Such descent is no Gaussian mechanism: its privacy curve δ(ε) has a heavier tail. So the curve is
+computed, and a charge (μ, r) counts only if δ(ε) ≤ δ_μ(ε) + r at every ε, both for adding a unit
+and for removing one. Every approximation here errs towards a higher δ.
+
+The results differ in their last bits between machines, so only the provider's door uses them.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate, repeat
+
+import numpy as np
+from scipy.fft import irfft, next_fast_len, rfft
+from scipy.special import log_ndtr, ndtr
+
+from assay_core.exact import Floats
+from assay_core.privacy.accounting import DELTA_UNIT, Cost
+from assay_core.privacy.steps import Schedule
+
+_REACH = 8.0
+"""Outcomes further out than this many σ count as giving the unit away."""
+_NEGLIGIBLE = 1e-14
+"""So does a tail of this mass."""
+_RAISES = 100
+
+
+@dataclass(frozen=True)
+class _Losses:
+    """The privacy loss `(first + i) · spacing` has the chance `mass[i]`. The rest is infinite."""
+
+    mass: Floats
+    first: int
+    spacing: float
+
+    def then(self, other: _Losses) -> _Losses:
+        """Losses add up under composition."""
+        size = len(self.mass) + len(other.mass) - 1
+        padded = next_fast_len(size, real=True)
+        mass = irfft(rfft(self.mass, padded) * rfft(other.mass, padded), padded)[:size]
+        start = int(np.argmax(np.cumsum(mass) > _NEGLIGIBLE))
+        end = size - int(np.argmax(np.cumsum(mass[::-1]) > _NEGLIGIBLE))
+        return _Losses(mass[start:end], self.first + other.first + start, self.spacing)
+
+    def times(self, count: int) -> _Losses:
+        if count == 1:
+            return self
+        doubled = self.then(self).times(count // 2)
+        return doubled.then(self) if count % 2 else doubled
+
+    def within(self, charge: Cost) -> bool:
+        """Both curves fall, so each point of this one is held against the Gaussian's next."""
+        mass = np.pad(self.mass, (max(self.first, 0), 1))[max(-self.first, 0) :]
+        epsilons, mu = self.spacing * np.arange(len(mass)), charge.mu
+        discounted = np.cumsum((mass * np.exp(-epsilons))[::-1])[::-1] * np.exp(epsilons)
+        deltas = np.cumsum(mass[::-1])[::-1] - discounted + abs(1 - self.mass.sum())
+        ahead = epsilons + self.spacing
+        gaussian = ndtr(mu / 2 - ahead / mu) - np.exp(ahead + log_ndtr(-mu / 2 - ahead / mu))
+        gaussian[-1] = 0
+        return bool(np.all(deltas <= gaussian + charge.delta * DELTA_UNIT))
+
+
+def _step(noise_multiplier: float, sample_rate: float, spacing: float) -> Iterator[_Losses]:
+    """One step's losses, for removing a unit and for adding one.
+
+    In units of σ the outcome x is N(0, 1) without the unit. With it, x moves by 1/σ with the chance
+    q. The outcomes between two points of the grid are split between both, so that neither
+    distribution loses mass (Doroshenko et al. 2022, "Connect the dots").
+    """
+    shift, q = 1 / noise_multiplier, sample_rate
+    low, high = (
+        math.log(1 - q + q * math.exp(shift * x - shift * shift / 2))
+        for x in (-_REACH, _REACH + shift)
+    )
+    first, last = math.floor(low / spacing), math.ceil(high / spacing)
+    odds = np.exp(spacing * np.arange(first, last + 1))
+    with np.errstate(divide="ignore"):
+        edges = np.log(np.maximum(odds - (1 - q), 0) / q) / shift + shift / 2
+    without = _between(edges)
+    with_unit = (1 - q) * without + q * _between(edges - shift)
+    upper = np.clip((with_unit - odds[:-1] * without) / -math.expm1(-spacing), 0, with_unit)
+    mass = np.append(with_unit - upper, 0) + np.append(0, upper)
+    yield _Losses(mass, first, spacing)
+    yield _Losses((mass / odds)[::-1], -last, spacing)
+
+
+def _between(edges: Floats) -> Floats:
+    """The standard normal's mass between neighbouring edges, accurate in both tails."""
+    return np.where(edges[1:] < 0, np.diff(ndtr(edges)), -np.diff(ndtr(-edges)))
+
+
+def covers(
+    charges: Sequence[Cost], noise_multiplier: float, sample_rate: float, steps: int
+) -> bool:
+    """Whether `charges[k]` bounds k + 1 rounds of `steps` steps, for every k."""
+    spacing = charges[-1].mu / max(5 * math.sqrt(steps * len(charges)), 150)
+    for step in _step(noise_multiplier, sample_rate, spacing):
+        so_far = accumulate(repeat(step.times(steps), len(charges)), _Losses.then)
+        if not all(map(_Losses.within, so_far, charges)):
+            return False
+    return True
+
+
+@lru_cache(maxsize=64)
+def noise_multiplier(schedule: Schedule) -> float:
+    """The noise of one step, as a multiple of the clip, that the schedule's charges pay for."""
+    noise = schedule.nominal_noise
+    for _ in range(_RAISES):
+        if covers(schedule.charges, noise, 1 / schedule.steps, schedule.steps):
+            return noise
+        noise *= 1.02
+    raise ValueError(f"no noise fits {schedule}")
