@@ -75,10 +75,12 @@ def scales(
                 continue
             width = (high - low) / _BINS
             edges = low + width * np.arange(-1, _BINS + 2)
-            widest.setdefault(j, _deviation(filled) * width)
             first, last = _bin_at(filled, 0.1), _bin_at(filled, 0.9)
             lower, upper = _quantile(filled, edges, 0.1), _quantile(filled, edges, 0.9)
             centre, spread = _quantile(filled, edges, 0.5), (upper - lower) / 2.56
+            # Where most values are zero, the magnitudes still showed how large the others are.
+            least = (high - low) / 8 if abs(centre) < width else 0.0
+            widest.setdefault(j, max(_deviation(filled) * width, least))
             seen = float(total(filled)) / max(float(total(row)), sigma)
             if (
                 seen < _ENOUGH
