@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import logging
 from pathlib import Path
 
+from assay_core.errors import InputError, RefusedError
 from assay_core.privacy.accounting import Cost
 from assay_node.datasets import Dataset, Datasets
 from assay_node.ledger import Ledger
 from assay_node.policy import POLICY_FILE, Approvals, Policy
+
+log = logging.getLogger(__name__)
 
 
 class Site:
@@ -21,7 +25,12 @@ class Site:
 
     @property
     def policy(self) -> Policy:
-        return Policy.load(self.policy_file)
+        """For answering a request. What is wrong with the file is only the owner's business."""
+        try:
+            return Policy.load(self.policy_file)
+        except InputError as error:
+            log.warning("Every request is refused: %s", error)
+            raise RefusedError("bad_policy", "The owner's policy file is not valid.") from None
 
 
 def limits(dataset: Dataset, first_batch: int, version: int) -> dict[str, Cost]:

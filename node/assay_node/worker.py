@@ -16,10 +16,11 @@ from assay_core.disk import sole_process
 from assay_core.errors import AssayError, RefusedError
 from assay_core.home import Home, serving
 from assay_core.learning import encoder
-from assay_core.profiles import needs_release
+from assay_core.profiles import Listing, needs_release
 from assay_core.protocol.messages import Presence
 from assay_node.datasets import Dataset
 from assay_node.link import Link
+from assay_node.policy import Policy
 from assay_node.provider import Provider
 from assay_node.registration import register
 from assay_node.site import Site
@@ -61,16 +62,29 @@ class Worker:
         self._link(())
 
     def _publish(self, datasets: list[Dataset]) -> None:
-        site, chain = self._provider.site, self._provider.chain
+        chain = self._provider.chain
         if "provider" not in (member := self._home.announce(chain)).roles:
             raise RefusedError("not_admitted", f"{member.name} is not admitted as a provider.")
-        listings = tuple(filter(None, (register(site, chain, dataset) for dataset in datasets)))
+        listings = tuple(filter(None, map(self._register, datasets)))
         if datasets != self._datasets or listings != self._presence.listings:
             has_text = any(needs_release(listing.manifest) for listing in listings)
             held = encoder.available() if has_text else None
             self._datasets, self._presence = datasets, Presence(listings=listings, encoder=held)
             for link in self._links.values():
                 link.announce()
+
+    def _register(self, dataset: Dataset) -> Listing | None:
+        """After a lost key, the chain holds this home's older data sets under another member."""
+        chain = self._provider.chain
+        state = chain.dataset(dataset.id)
+        if state is None or state.owner == self._provider.key.address:
+            return register(self._provider.site, chain, dataset)
+        if not dataset.withdrawn and dataset not in (self._datasets or ()):
+            log.warning(
+                "%s belongs to another key on the chain. Withdraw it, and add it again.",
+                dataset.manifest.name,
+            )
+        return None
 
     def _link(self, members: Iterable[Member]) -> None:
         supernodes = {(m.address, m.url): m for m in serving(members)}
@@ -96,6 +110,6 @@ def run(
     chain = home.chain()
     with sole_process(home.folder):
         site = Site(home.folder)
-        if site.policy.closed:
+        if Policy.load(site.policy_file).closed:
             log.warning("Every request is refused until %s allows some.", site.policy_file)
         Worker(home, kind(site, chain, home.key), heartbeat).run(threading.Event())

@@ -1,11 +1,11 @@
-"""`assay chain` and `assay supernode`: the two roles that listen on a port."""
+"""`assay chain`, `besu` and `supernode`: the roles that listen on a port."""
 
 from __future__ import annotations
 
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from assay.options import HOME, Home, Json
 from assay.output import emit, log_to_stderr, say
@@ -74,6 +74,7 @@ def supernode(
         raise InputError("bad_url", "Give --url https://HOST:PORT, as the other members reach it.")
     if certificate and not url.startswith("https://"):
         raise InputError("bad_url", "With a certificate, --url must start with https://.")
+    member.network.tls(url)
     if "supernode" not in (admitted := member.member(member.chain())).roles:
         raise RefusedError("not_admitted", f"{admitted.name} is not admitted as a supernode.")
     from assay_supernode.server import serve
@@ -83,4 +84,25 @@ def supernode(
     serve(member, host, port, url, certificate, private_key)
 
 
-COMMANDS = (chain, supernode)
+def besu(
+    folder: Annotated[Path, Argument(help="A new folder, which gets one for each validator.")],
+    validator: Annotated[
+        list[str] | None,
+        Option(metavar="ENODE", help="Repeat for each. Without any, four keys are made here."),
+    ] = None,
+    block_seconds: Annotated[int, Option(min=1, max=10)] = 2,
+    home: Home = HOME,
+    as_json: Json = False,
+) -> None:
+    """Write the genesis and the validators' configuration for Besu with QBFT."""
+    from assay.deployment.besu import write_network
+
+    written = write_network(folder, validator or (), block_seconds)
+    emit(
+        {"validators": [{"address": "0x" + v.address.hex(), "enode": v.enode} for v in written]},
+        as_json,
+        lambda _: say(f"Wrote {folder / 'validator-1'} to {len(written)}. See docs/besu.md."),
+    )
+
+
+COMMANDS = (chain, besu, supernode)

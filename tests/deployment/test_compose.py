@@ -1,0 +1,145 @@
+"""compose.yaml without a Docker engine: Compose reads it, and the lab runs what it says."""
+
+import json
+import re
+import shutil
+import subprocess
+from graphlib import TopologicalSorter
+
+import pytest
+
+from assay.deployment.besu import TRIAL_HOSTS
+from tests.deployment.lab import ROOT, USER, require, until
+from tests.network import plant
+
+DOCKERFILE = (ROOT / "docker/Dockerfile").read_text()
+HOME = "/var/lib/assay"
+
+
+def services(project, *files):
+    """As Compose itself understands them. It fails on a file that is not valid."""
+    require("docker-compose")
+    command = ["docker-compose", "--project-directory", project]
+    command += [word for file in files for word in ("--file", file)]
+    done = subprocess.run([*command, "config", "--format", "json"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    return json.loads(done.stdout.replace("$$", "$"))["services"]
+
+
+@pytest.fixture
+def project(tmp_path):
+    """The testbed, with the override that docs/compose.md gives for a user's own files."""
+    (tmp_path / "files").mkdir()
+    plant(0).to_csv(tmp_path / "files/my-plant.csv", index=False)
+    plant(1, 5)[["heat", "pressure"]].to_csv(tmp_path / "files/queries.csv", index=False)
+    files = [shutil.copy(ROOT / f, tmp_path) for f in ("compose.yaml", "docker/own-files.yaml")]
+    return services(tmp_path, *files)
+
+
+def test_containers_share_only_what_is_public(project):
+    mounts = [(name, mount) for name, service in project.items() for mount in service["volumes"]]
+    for name, mount in mounts:
+        if mount["source"] not in ("addresses", "network"):
+            assert [n for n, m in mounts if m["source"] == mount["source"]] == [name]
+    writers = [n for n, m in mounts if m["source"] == "network" and not m.get("read_only")]
+    assert writers == ["admin"]
+    assert {name for name, mount in mounts if mount["target"] == HOME} == project.keys()
+
+
+def test_only_supernodes_are_published_and_only_on_loopback(project):
+    for name, service in project.items():
+        published = name.startswith("supernode")
+        assert [port["host_ip"] for port in service.get("ports", [])] == ["127.0.0.1"] * published
+        assert list(service["networks"]) == ["inside"] + ["published"] * published
+        assert service["cap_drop"] == ["ALL"] and "user" not in service
+    assert re.findall(r"^USER (.*)", DOCKERFILE, re.MULTILINE) == ["assay"]
+    assert f"useradd --uid {USER} " in DOCKERFILE
+
+
+def test_the_besu_file_fits_what_the_command_writes(assay, tmp_path):
+    assay("besu", tmp_path / "besu", home=tmp_path)
+    validators = services(tmp_path / "besu", ROOT / "docker/besu.yaml").values()
+    for service, address in zip(validators, TRIAL_HOSTS, strict=True):
+        assert service["networks"]["default"]["ipv4_address"] == address
+        assert service["ports"][0]["host_ip"] == "127.0.0.1"
+        (mount,) = service["volumes"]
+        assert f'p2p-host = "{address}"' in (ROOT / mount["source"] / "config.toml").read_text()
+
+
+def create(lab, name, service):
+    host = lab.host(name)
+    host.environment = dict(re.findall(r"(ASSAY_\w+)=(\S+)", DOCKERFILE)) | service["environment"]
+    for mount in service["volumes"]:
+        source = lab.volume(mount["source"]) if mount["type"] == "volume" else mount["source"]
+        host.mounts.append((source, mount["target"], mount.get("read_only", False)))
+
+
+def up(lab, project):
+    """Start each service once those that it depends on are healthy."""
+    order = TopologicalSorter({name: s.get("depends_on", {}) for name, s in project.items()})
+    order.prepare()
+    running, healthy = {}, set()
+
+    def advance():
+        for name in order.get_ready():
+            running[name] = lab.hosts[name].start(*project[name]["command"])
+        for name in running.keys() - healthy:
+            assert running[name].poll() is None, running[name].log()
+            kind, *check = project[name]["healthcheck"]["test"]
+            shell = ["sh", "-c"] * (kind == "CMD-SHELL")
+            if lab.hosts[name].run(*shell, *check).returncode == 0:
+                healthy.add(name)
+                order.done(name)
+        return not order.is_active()
+
+    until(advance, "every service's health")
+    return running
+
+
+def down(lab, running):
+    """By `kill -9`, which is harsher than Docker. Only the volumes are left."""
+    for name, process in running.items():
+        process.kill()
+        process.wait()
+        until(lambda host=lab.hosts[name]: not host.ports(), f"{name}'s end")
+        shutil.rmtree(lab.hosts[name].folder)
+        lab.volume(lab.hosts[name].folder.name)
+
+
+def document(host, *command):
+    done = host.run(*command)
+    assert done.returncode == 0, done.stdout
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def test_the_services_answer_and_keep_their_history(lab, project):
+    for name, service in project.items():
+        create(lab, name, service)
+    running, requester = up(lab, project), lab.hosts["requester"]
+    source = requester.run("python", "-c", "import assay_core; print(assay_core.__file__)").stdout
+    assert source.startswith(str(lab.venv))
+
+    # Docker would pass the published port on to the supernode's own.
+    printed, (port,) = running["requester"].log(), project["supernode-1"]["ports"]
+    assert f"Console: http://127.0.0.1:{port['published']}\n" in printed
+    curl = re.search(r"Try: +curl (.*)", printed)[1]
+    curl = curl.replace(f"127.0.0.1:{port['published']}", f"supernode-1:{port['target']}")
+    first = document(requester, "sh", "-c", f"curl -sS {curl}")
+    assert (first["state"], len(first["providers"])) == ("done", 4)
+    assert 440 < first["predictions"][0] < 490  # Such an hour gave 463 MW.
+
+    own = ["assay", "ask", "--target", "power", "--queries", "/files/queries.csv", "--json"]
+    second = document(requester, *own)
+    assert [provider["name"] for provider in second["providers"]] == ["my-plant"]
+    assert len(second["predictions"]) == 5
+    assert lab.hosts["chain"].ports() >= {"0.0.0.0:8545"}
+    assert not any(lab.hosts[name].ports() for name in project if "plant" in name)
+
+    down(lab, running)
+    running = up(lab, project)
+    assert running["requester"].log() == printed
+    suggested = re.search(r"docker compose exec requester (.*)", printed)[1]
+    again = document(requester, "sh", "-c", f"{suggested} --json")
+    assert again["cached"] and again["model"] == first["model"]
+    audit = document(requester, "assay", "audit", "--replay", "--json")
+    assert (audit["ok"], audit["blocks"]) == (True, 2)
