@@ -16,6 +16,8 @@ _THRESHOLD = 6.5
 """About how many σ a string needs, at one provider, to be released."""
 _KEYS_DELTA = 0.25
 """A job makes at most four thresholded releases."""
+_LEAST = 0.004
+"""A share that the rounds do not miss, and that makes a statistic of many rows precise."""
 _KEPT_FOR_ROUNDS = 0.6
 """No statistic takes more than the rest of what is left."""
 
@@ -40,7 +42,7 @@ class Purse:
     ) -> Sum:
         """A sum whose mean has the noise `error`, if the share `most` of the allowance buys it."""
         ratio = clip * self.noise(size, self._allowance) / error
-        return Sum(name, measure, size, clip, self._take(min(ratio * ratio, most)))
+        return Sum(name, measure, size, clip, self._take(min(max(ratio * ratio, _LEAST), most)))
 
     def keys(
         self,

@@ -1,7 +1,7 @@
 """Find where numbers lie, with no known range.
 
 A first histogram finds each column's order of magnitude. Even histograms then zoom in until the
-middle 80% of the values spans several bins. Only the edges of well-filled bins reach the result,
+values span several bins. Only the edges of well-filled bins reach the result,
 so an outlier moves nothing, and 1013 ± 6 is scaled as well as 0 ± 1.
 """
 
@@ -30,9 +30,10 @@ _POWERS = np.arange(-39, 62)
 """Magnitudes from 1e-12 to 1e18 are told apart."""
 _BINS = 32
 _ZOOMS = 5
-_RESOLVED = 3
-"""The bins that the middle of the values must span."""
+_CROWDED = 0.7
+"""While two neighbouring bins hold this share of the values, the zoom goes on."""
 _ENOUGH = 0.65
+"""The share of the values that must stand out of the noise for their spread to be believed."""
 
 
 class Scale(Frozen):
@@ -73,7 +74,7 @@ def scales(
             filled = _filled(row, sigma)
             if not filled.any():
                 continue
-            width = (high - low) / _BINS
+            width, mass = (high - low) / _BINS, float(total(filled))
             edges = low + width * np.arange(-1, _BINS + 2)
             first, last = _bin_at(filled, 0.1), _bin_at(filled, 0.9)
             lower, upper = _quantile(filled, edges, 0.1), _quantile(filled, edges, 0.9)
@@ -81,17 +82,16 @@ def scales(
             # Where most values are zero, the magnitudes still showed how large the others are.
             least = (high - low) / 8 if abs(centre) < width else 0.0
             widest.setdefault(j, max(_deviation(filled) * width, least))
-            seen = float(total(filled)) / max(float(total(row)), sigma)
-            if (
-                seen < _ENOUGH
-            ):  # Noise hides the flanks, so the values spread further than it seems.
-                spread /= max(seen, 0.2)
-            elif zoom and (first == 0 or last > _BINS):  # The zoom has gone past many values.
-                spread = max(spread, widest[j])
-            elif last - first + 1 < _RESOLVED:
+            seen = mass / max(float(total(row)), sigma)
+            crowded = (filled[1:] + filled[:-1]).max() > _CROWDED * mass
+            if crowded and seen > 0.5 and 0 < first <= last <= min(first + _BINS // 3, _BINS):
                 narrower[j] = (edges[first] - width / 2, edges[last + 1] + width / 2)
                 # Where nearly all rows hold one value, the others give the spread.
                 spread = widest[j] if zoom == _ZOOMS - 1 else spread
+            elif zoom and (first == 0 or last > _BINS):  # The zoom has gone past many values.
+                spread = max(spread, widest[j])
+            elif seen < _ENOUGH:  # Noise hides the flanks.
+                spread /= max(seen, 0.2)
             if spread > 0:
                 found[j] = Scale(centre=centre, spread=spread)
         spans = narrower
@@ -142,7 +142,8 @@ def _filled(counts: Floats, sigma: float) -> Floats:
     start = int(np.argmin(gains[: end + 1]))
     kept = counts > 4.5 * sigma
     if gains[end] - gains[start] > 2.5 * sigma:
-        kept[start:end] = True
+        # A run may bridge two peaks. Beside a tall peak, a low bin is only noise.
+        kept[start:end] = counts[start:end] > min(2.5 * sigma, counts.max() / 10)
     return np.where(kept, np.maximum(counts, 0), 0.0)
 
 
