@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hmac
+import threading
 import time
 from dataclasses import dataclass
 
@@ -10,8 +11,9 @@ from assay_core.chain.client import Chain
 from assay_core.chain.records import Seat
 from assay_core.chain.signing import Key
 from assay_core.data.matching import counterpart
-from assay_core.errors import ProtocolError, RefusedError, UnavailableError
+from assay_core.errors import InputError, ProtocolError, RefusedError, UnavailableError
 from assay_core.frozen import NO_HASH, canonical
+from assay_core.learning.planning import check
 from assay_core.privacy.accounting import FREE, Cost, cost_of, epsilon_of
 from assay_core.protocol.grants import Grant
 from assay_core.protocol.job import MAX_SKEW, Job, Participant, can_seal, readers, too_few
@@ -23,6 +25,8 @@ from assay_node.policy import Policy
 from assay_node.site import Site, limits
 
 _LONGEST_JOB = 24 * 3600
+_OPENING_SECONDS = 15.0
+"""How long after its consent a job counts as about to open."""
 
 
 @dataclass(frozen=True)
@@ -41,18 +45,29 @@ class _Case:
 class Consents:
     def __init__(self, site: Site, chain: Chain, key: Key) -> None:
         self._site, self._chain, self._key = site, chain, key
+        self._opening: dict[str, tuple[str, float]] = {}
+        """Each job that has a consent and has not begun: its fingerprint, and until when."""
+        self._lock = threading.Lock()
 
     def offer(self, enquiry: Enquiry) -> Offer:
+        if abs(skew := time.time() - enquiry.sent) > MAX_SKEW:
+            raise RefusedError(
+                "clock_skew",
+                f"This provider's clock is {skew:+.0f} s off the supernode's. Check both clocks.",
+            )
         case = self._allowed(enquiry.dataset, enquiry.task, enquiry.grant, enquiry.purpose)
         if case.policy.approve_by_hand:
             self._site.approvals.require(case.summary, file=not enquiry.preview)
-        version = len(case.chain_spent)
-        # Older batches run out first. The job then uses the newer ones, unless they share units.
-        for first in range(1 if case.dataset.units_span_batches else version):
+        version, racing = len(case.chain_spent), self._racing()
+        # Older batches run out first. The job then uses the newer ones.
+        for first in range(version):
             try:
                 self._check_room(case, first, version, enquiry.task.cost)
             except RefusedError as error:
-                shortfall: Refusal | None = Refusal.of(error)
+                # A job that is only about to open may yet give its part of the budget back.
+                shortfall: Refusal | None = Refusal(
+                    code=error.code, message=error.message, passing=racing or self._racing()
+                )
             else:
                 shortfall = None
                 break
@@ -78,6 +93,7 @@ class Consents:
         use = (
             case.use if job.source == NO_HASH else case.use.model_copy(update={"kind": "cache hit"})
         )
+        rival = False
         with ledger.transaction():
             if not ledger.knows(job.id):
                 if job.source == NO_HASH:
@@ -88,7 +104,24 @@ class Consents:
                 ledger.hold(
                     job.id, use, job.cost, accounts if job.cost != FREE else {}, job.deadline
                 )
-        return Consent(signature=self._key.sign(self._chain.deployment, job.terms))
+                if job.source == NO_HASH:
+                    rival = self._racing(fingerprint := job.terms.fingerprint)
+                    with self._lock:
+                        self._opening[job.id] = fingerprint, time.monotonic() + _OPENING_SECONDS
+        return Consent(signature=self._key.sign(self._chain.deployment, job.terms), rival=rival)
+
+    def forget(self, job: str) -> None:
+        """The job has begun, or has ended."""
+        with self._lock:
+            self._opening.pop(job, None)
+
+    def _racing(self, fingerprint: str | None = None) -> bool:
+        """Whether any job, or any with this fingerprint, is about to open."""
+        with self._lock:
+            return any(
+                fingerprint in (None, other) and until > time.monotonic()
+                for other, until in self._opening.values()
+            )
 
     def _allowed(self, dataset_id: str, task: Task, grant: Grant, purpose: str) -> _Case:
         requester, policy = grant.holder(self._chain), self._site.policy
@@ -103,6 +136,9 @@ class Consents:
             counterpart(dataset.manifest.columns, column).name
             for column in (task.target, *task.features)
         )
+        if len({target, *features}) <= len(features):
+            raise InputError("features_repeated", "Name each feature once, and not the target.")
+        check(task)
         policy.check(requester.name, purpose, target, task.epsilon)
         use = Use(
             kind="job",
@@ -128,9 +164,7 @@ class Consents:
                 f"The job's noise is set for ε = {epsilon_of(job.cost):g}, "
                 f"but its task calls for {epsilon_of(due):g}.",
             )
-        if not 0 <= seat.first_batch < seat.version <= len(case.chain_spent) or (
-            seat.first_batch and case.dataset.units_span_batches
-        ):
+        if not 0 <= seat.first_batch < seat.version <= len(case.chain_spent):
             raise ProtocolError("wrong_batches", "The job names batches that were not offered.")
         if self._salt(job.task, seat.dataset, seat.version) not in job.salts:
             raise ProtocolError("wrong_fingerprint", "The fingerprint does not cover this task.")

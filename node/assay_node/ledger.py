@@ -19,14 +19,17 @@ from assay_core.errors import ProtocolError, RefusedError
 from assay_core.frozen import Frozen, sha256
 from assay_core.privacy.accounting import Cost, epsilon_of
 from assay_core.privacy.steps import Step
+from assay_node.marks import Marks
 
 FORMAT = 1
 _SCHEMA = """
 CREATE TABLE secret (value BLOB);
+CREATE TABLE mark (name TEXT);
 CREATE TABLE jobs (
     id TEXT PRIMARY KEY, kind TEXT, dataset TEXT, requester TEXT, token TEXT, purpose TEXT,
     target TEXT, began REAL, deadline REAL, held_mu2 INT, held_delta INT,
     spent_mu2 INT DEFAULT 0, spent_delta INT DEFAULT 0, ended INT DEFAULT 0, root TEXT);
+CREATE INDEX live ON jobs (deadline) WHERE NOT ended;
 CREATE TABLE holds (account TEXT, job TEXT, PRIMARY KEY (account, job));
 CREATE TABLE releases (
     job TEXT, number INT, context TEXT, name TEXT, part TEXT, mu2 INT, delta INT, time REAL,
@@ -52,7 +55,10 @@ class Use(Frozen):
 class Ledger:
     def __init__(self, path: Path) -> None:
         self._db = Database(path, _SCHEMA, FORMAT)
+        self._marks = Marks(path.with_name(f"{path.name}.marks"))
         with self._db.transaction() as db:
+            if db.execute("SELECT * FROM mark").fetchone() is None:
+                db.execute("INSERT INTO mark VALUES (?)", [self._marks.make()])
             db.execute(
                 "INSERT INTO secret SELECT ? WHERE NOT EXISTS (SELECT * FROM secret)",
                 [secrets.token_bytes(32)],
@@ -87,6 +93,10 @@ class Ledger:
     ) -> None:
         """Set `cost` aside on each account in `limits`. Holding a job again changes nothing."""
         with self._db.transaction() as db:
+            # A lapsed hold may be given away here, so a clock that is set back must not revive it.
+            lapsed = "SELECT id FROM jobs WHERE NOT ended AND deadline < ?"
+            for (overdue,) in db.execute(lapsed, [time.time()]).fetchall():
+                self.end(overdue)
             if self.knows(job):
                 return
             for account, limit in limits.items():
@@ -156,7 +166,38 @@ class Ledger:
             if not spent.within(_cost(held)):
                 raise RefusedError("over_cost", f"{step.name!r} would pass the job's agreed cost.")
             self._spend(db, job, spent)
+            old = self._move_mark(db)
+        self._marks.remove(old)
         return payload
+
+    def distrust_copy(self) -> bool:
+        """Whether this ledger was restored from a copy. If so, its live jobs are forfeited."""
+        with self._db.transaction() as db:
+            if self._marks.stands(mark := db.execute("SELECT name FROM mark").fetchone()[0]):
+                self._marks.sweep(mark)
+                return False
+            for job in self.live():
+                self.forfeit(job)
+            self._move_mark(db)
+        return True
+
+    def forfeit(self, job: str) -> None:
+        """End a job at its whole cost, because it may have released more than is recorded."""
+        with self._db.transaction() as db:
+            db.execute(
+                "UPDATE jobs SET spent_mu2 = held_mu2, spent_delta = held_delta WHERE id = ?", [job]
+            )
+            self.end(job)
+
+    def live(self) -> dict[str, float]:
+        """The jobs that hold a budget and have not been ended, each with when it began."""
+        with self._db.transaction() as db:
+            return dict(db.execute("SELECT id, began FROM jobs WHERE NOT ended AND held_mu2"))
+
+    def contexts(self, job: str) -> dict[int, str]:
+        """What each release of a job followed, by step."""
+        with self._db.transaction() as db:
+            return dict(db.execute("SELECT number, context FROM releases WHERE job = ?", [job]))
 
     def releases(self, job: str) -> dict[int, str]:
         """The hash of each release of a job, by step."""
@@ -202,6 +243,12 @@ class Ledger:
                 release = dict(row)
                 uses[release.pop("job")]["releases"].append(release)
         return list(uses.values())
+
+    def _move_mark(self, db: sqlite3.Connection) -> str:
+        """Returns the old mark, which has to stand until the transaction is on disk."""
+        (old,) = db.execute("SELECT name FROM mark").fetchone()
+        db.execute("UPDATE mark SET name = ?", [self._marks.make()])
+        return str(old)
 
     def _counted(self, where: str, **values: str) -> Cost:
         with self._db.transaction() as db:

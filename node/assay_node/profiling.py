@@ -41,18 +41,18 @@ def _profile(site: Site, dataset: Dataset, batch: int) -> Profile | None:
     if not path.exists():
         cost = cost_of(1.0)
         cost -= cost.share(1.0) - dataset.batches[batch].limit.share(0.1)
-        accounts = limits(dataset, 0 if dataset.units_span_batches else batch, batch + 1)
+        accounts = limits(dataset, batch, batch + 1)
         use = Use(kind="profile", dataset=dataset.manifest.name)
         try:
             site.ledger.hold(job, use, cost, accounts, math.inf)
-        except RefusedError as error:
+            columns = profiles.profile_columns(dataset.manifest)
+            snapshot = site.datasets.snapshot(dataset.id, batch, batch + 1, columns)
+            door = Door(site.ledger, job, Examples(snapshot.rows), snapshot.units, held_out=0)
+            made = answer_alone(profiles.profile(dataset.manifest, cost), door)
+        except RefusedError as error:  # No budget, or a restored ledger has forfeited it.
             log.warning("No profile is made: %s", error)
             write_atomically(path, b"")
             return None
-        columns = profiles.profile_columns(dataset.manifest)
-        snapshot = site.datasets.snapshot(dataset.id, batch, batch + 1, columns)
-        door = Door(site.ledger, job, Examples(snapshot.rows), snapshot.units, held_out=0)
-        made = answer_alone(profiles.profile(dataset.manifest, cost), door)
         write_atomically(path, made.model_dump_json().encode())
         site.ledger.end(job)
     content = path.read_bytes()

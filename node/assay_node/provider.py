@@ -5,11 +5,13 @@ from __future__ import annotations
 import logging
 import threading
 import time
+from dataclasses import dataclass, field
 
 from assay_core.chain.client import Chain
 from assay_core.chain.records import Settlement, SignedSettlement
 from assay_core.chain.signing import Key
-from assay_core.errors import AssayError, NotFoundError
+from assay_core.errors import AssayError, NotFoundError, ProtocolError, RefusedError
+from assay_core.home import Home
 from assay_core.privacy.accounting import Cost
 from assay_core.protocol.job import Job
 from assay_core.protocol.messages import (
@@ -21,10 +23,15 @@ from assay_core.protocol.messages import (
     Led,
     Proposal,
     Question,
+    Recall,
+    Recalled,
     Refusal,
     Settle,
     Settled,
+    Vote,
+    heads_of,
 )
+from assay_core.protocol.transcript import Transcript
 from assay_node.consent import Consents
 from assay_node.session import Session
 from assay_node.site import Site
@@ -32,14 +39,33 @@ from assay_node.site import Site
 log = logging.getLogger(__name__)
 
 _SETTLEMENT_SECONDS = 24 * 3600
+_UNOPENED_SECONDS = 120.0
+"""A consent that has opened no job by then gives its part of the budget back."""
+_KEPT_SECONDS, _KEPT_JOBS = 300.0, 8
+"""The last transcripts stay in memory, in case their supernode dies before it has copied them."""
+
+
+@dataclass
+class _Live:
+    coordinator: str
+    """The one caller whose entries this provider takes, so that two cannot fork the job."""
+    session: Session | None = None
+    lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 class Provider:
     def __init__(self, site: Site, chain: Chain, key: Key) -> None:
         self.site, self.chain, self.key = site, chain, key
         self._consents = Consents(site, chain, key)
-        self._sessions: dict[str, Session] = {}
+        self._live: dict[str, _Live] = {}
+        self._kept: dict[str, tuple[float, Transcript]] = {}
         self._lock = threading.Lock()
+        if site.ledger.distrust_copy():
+            log.warning(
+                "restored_backup: The ledger in %s is a copy, and may lack later releases. "
+                "Any job that it held as live is ended, and counts at its whole cost.",
+                site.folder,
+            )
 
     def answer(self, question: Question) -> Answer:
         """Never raises. The text of an unforeseen error might quote a row, so it stays here."""
@@ -51,6 +77,8 @@ class Provider:
                     return self._consents.consent(question.job)
                 case Advance():
                     return self._advance(question)
+                case Recall():
+                    return self._recall(question)
                 case Settle():
                     return self._settle(question)
                 case Lead():
@@ -63,23 +91,86 @@ class Provider:
             return Refusal(code="provider_error", message="The provider's own log has the cause.")
 
     def forget_overdue(self) -> None:
+        """End what no supernode has ended: unused consents, and jobs that are over."""
+        now = time.time()
         with self._lock:
-            overdue = [job for job, s in self._sessions.items() if s.job.deadline < time.time()]
-        for job in overdue:
-            self._end(job)
+            self._kept = {job: kept for job, kept in self._kept.items() if kept[0] > now}
+            followed = dict(self._live)
+        for job, began in (dict.fromkeys(followed, 0.0) | self.site.ledger.live()).items():
+            if job.startswith("profile-") or now - began < _UNOPENED_SECONDS:
+                continue
+            session = followed[job].session if job in followed else None
+            if (session and session.job.deadline < now) or self.chain.job_state(job) != "open":
+                self._end(job)
 
     def open_session(self, job: Job, validation: bytes) -> Session:
-        return Session(self.site, self.chain, self.key, job, validation)
+        return Session(self.site, self.chain, self._seat_key(job), job, validation)
+
+    def _seat_key(self, job: Job) -> Key:
+        """A job that opened before a change of key still takes its releases under the old one."""
+        seated = {participant.seat.provider for participant in job.participants}
+        if self.key.address in seated:
+            return self.key
+        return next((k for k in Home(self.site.folder).keys if k.address in seated), self.key)
 
     def _advance(self, message: Advance) -> Answer:
-        session = self._sessions.get(message.id)
-        if session is None:
-            if message.job is None:
-                return Behind(entries=0)
-            session = self.open_session(message.job, message.validation)
-            with self._lock:
-                session = self._sessions.setdefault(session.job.id, session)
-        return session.advance(message)
+        if message.job and message.job.id != message.id:
+            raise ProtocolError("malformed_message", "The message holds another job than it names.")
+        live = self._follow(message.id, message.coordinator)
+        with live.lock:
+            if live.coordinator != message.coordinator:
+                raise ProtocolError("other_coordinator", "Another supernode carries this job on.")
+            if live.session is None:
+                if message.job is None:
+                    return Behind(entries=0)
+                live.session = self.open_session(message.job, message.validation)
+                self._consents.forget(message.id)
+            self._check_memory(live.session, message)
+            answer = live.session.advance(message)
+        if isinstance(answer, Vote) and message.block and not _seated(live.session, self.key):
+            return Vote(signature=self.key.sign(self.chain.deployment, message.block))
+        return answer
+
+    def _check_memory(self, session: Session, message: Advance) -> None:
+        """A release of its own that the ledger lacks shows that the disk was rolled back."""
+        replay, ledger = session.replay, self.site.ledger
+        recorded = ledger.releases(message.id)
+        for number, entry in enumerate(message.entries, message.start):
+            if number not in recorded and any(r.seat == session.seat for r in entry.releases):
+                # Appending checks the signatures, so that nobody can make such a release up.
+                known = len(replay.entries)
+                if not message.start <= known <= number:
+                    return
+                for earlier in message.entries[known - message.start : number - message.start + 1]:
+                    replay.append(earlier)
+                ledger.forfeit(message.id)
+                raise RefusedError(
+                    "restored_backup",
+                    f"This provider's disk lacks its release for step {number}: it is an old copy. "
+                    "The provider leaves the job, which counts at its whole cost.",
+                )
+
+    def _recall(self, message: Recall) -> Recalled:
+        if message.coordinator is not None:
+            live = self._follow(message.id, message.coordinator)
+            with live.lock:
+                live.coordinator = message.coordinator
+        with self._lock:
+            _, transcript = self._kept.get(message.id, (0.0, None))
+            session = self._live[message.id].session if message.id in self._live else None
+        if session and (not transcript or len(session.replay.entries) > len(transcript.entries)):
+            transcript = session.replay.transcript
+        return Recalled(
+            heads=heads_of(transcript) if transcript else (),
+            released=tuple(self.site.ledger.contexts(message.id).items()),
+            transcript=transcript if message.whole else None,
+        )
+
+    def _follow(self, job: str, coordinator: str) -> _Live:
+        if job not in self._live and not self.site.ledger.knows(job):
+            raise RefusedError("no_consent", "This provider never consented to this job.")
+        with self._lock:
+            return self._live.setdefault(job, _Live(coordinator))
 
     def _settle(self, message: Settle) -> Settled:
         """The job ends on disk first, so the figure that is signed can never grow."""
@@ -97,5 +188,15 @@ class Provider:
 
     def _end(self, job: str) -> Cost | None:
         with self._lock:
-            self._sessions.pop(job, None)
-        return self.site.ledger.end(job)
+            live = self._live.pop(job, None)
+            if live and live.session and live.session.replay.entries:
+                self._kept[job] = time.time() + _KEPT_SECONDS, live.session.replay.transcript
+                self._kept = dict(list(self._kept.items())[-_KEPT_JOBS:])
+        spent = self.site.ledger.end(job)
+        self._consents.forget(job)
+        return spent
+
+
+def _seated(session: Session, key: Key) -> bool:
+    """Otherwise the seat names an older key, whose vote the contract no longer counts."""
+    return session.job.participants[session.seat].seat.provider == key.address

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import secrets
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -11,17 +12,19 @@ from typing import Any
 import httpx
 
 from assay_core import errors
-from assay_core.errors import AssayError, InputError, UnavailableError
-from assay_core.home import Network
+from assay_core.errors import AssayError, UnavailableError
+from assay_core.home import Network, host_of, is_loopback
 
 _KINDS = {kind.status: kind for kind in errors.AssayError.__subclasses__()}
 _RETURN_SECONDS = 60.0
+_STREAM_RETURN_SECONDS = 300.0
+"""How long a request that is paid for is followed through a silence."""
+_STREAM_TIMEOUT = httpx.Timeout(30, connect=5)
+"""A supernode's stream says something every few seconds."""
 
 
 class Rest:
     def __init__(self, network: Network, token: str) -> None:
-        if not network.supernodes:
-            raise InputError("bad_network_file", "The network file names no supernode.")
         if not (token.isascii() and token.isprintable()):
             raise errors.UnauthorisedError("bad_token", "The token holds foreign characters.")
         self._clients = [
@@ -29,55 +32,78 @@ class Rest:
                 base_url=url,
                 headers={"Authorization": f"Bearer {token}".strip()},
                 verify=network.tls(url) or False,  # Plain HTTP need not load any certificates.
+                trust_env=not is_loopback(host_of(url)),
                 timeout=httpx.Timeout(300, connect=5),
             )
-            for url in network.supernodes
+            for url in network.supernode_urls()
         ]
+        self._heard: float | None = None
+        """When a supernode last took a call. From then on, a silence may be only a restart."""
 
     def call(self, method: str, path: str, body: Any = None, **query: Any) -> bytes:
-        with closing(self._send(method, path, body, query)) as response:
+        """Every call is safe to repeat: a request that is posted twice is still one request."""
+        headers = {"Idempotency-Key": secrets.token_hex(16)} if path == "/v1/requests" else {}
+        since = time.monotonic()
+        while True:
             try:
-                return response.read()
-            except httpx.TransportError as error:
-                raise _unreachable([f"{response.url}: {error}"]) from None
+                with closing(
+                    self._send(method, path, json=body, params=query, headers=headers)
+                ) as response:
+                    return response.read()
+            except (httpx.TransportError, UnavailableError) as error:
+                self._bear(error, since)
 
     def events(self, path: str) -> Iterator[tuple[str, str]]:
         """Server-sent events, as (name, data). A broken stream is taken up again from its start."""
-        heard = time.monotonic()
+        since = time.monotonic()
         while True:
             try:
-                with closing(self._send("GET", path, None, {})) as response:
+                with closing(self._send("GET", path, timeout=_STREAM_TIMEOUT)) as response:
                     for line in _lines(response):
-                        heard = time.monotonic()
+                        since = time.monotonic()
                         if line.startswith("event: "):
                             name = line.removeprefix("event: ")
                         elif line.startswith("data: "):
                             yield name, line.removeprefix("data: ")
-            except httpx.TransportError:
-                heard = time.monotonic()
-            except UnavailableError:
-                if time.monotonic() - heard > _RETURN_SECONDS:
-                    raise
-            time.sleep(0.5)
+                raise _unreachable([f"{response.url} ended its stream"])
+            except (httpx.TransportError, UnavailableError) as error:
+                self._bear(error, since, _STREAM_RETURN_SECONDS)
 
     def close(self) -> None:
         for client in self._clients:
             client.close()
 
-    def _send(self, method: str, path: str, body: Any, query: dict[str, Any]) -> httpx.Response:
-        causes = []
+    def _bear(self, error: Exception, since: float, seconds: float = _RETURN_SECONDS) -> None:
+        """Pause before another try, or raise the cause. A network that is down is named at once."""
+        if not isinstance(error, UnavailableError):
+            error = _unreachable([str(error) or type(error).__name__])
+        in_use = self._heard is not None and self._heard > since - _RETURN_SECONDS
+        if not in_use or error.code == "bad_certificate" or time.monotonic() - since > seconds:
+            raise error from None
+        time.sleep(0.5)
+
+    def _send(self, method: str, path: str, **options: Any) -> httpx.Response:
+        causes: list[str] = []
+        problem: AssayError | None = None
         for client in list(self._clients):
-            request = client.build_request(method, path, json=body, params=query)
             try:
-                response = client.send(request, stream=True)
+                response = client.send(client.build_request(method, path, **options), stream=True)
             except httpx.TransportError as error:
-                causes.append(f"{client.base_url}: {error or type(error).__name__}")
+                if not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+                    self._heard = time.monotonic()
+                causes.append(f"{client.base_url}: {str(error) or type(error).__name__}")
                 continue
-            self._clients.sort(key=lambda other: other is not client)
-            if response.is_error:
-                with closing(response):
-                    raise _problem(response)
-            return response
+            if not response.is_error:
+                self._heard = time.monotonic()
+                self._clients = sorted(self._clients, key=lambda other: other is not client)
+                return response
+            with closing(response):
+                problem = _problem(response)
+            # Another supernode may have what this one lacks: the chain, room, or the request.
+            if problem.status not in (503, 507) and problem.code != "unknown_request":
+                raise problem
+        if problem and not (causes and problem.code == "unknown_request"):
+            raise problem
         raise _unreachable(causes)
 
 

@@ -1,4 +1,7 @@
-"""Taking requests in, and seeing each one to its end: done, failed with a cause, or cancelled."""
+"""Taking requests in, and seeing each one to its end: done, failed with a cause, or cancelled.
+
+Any supernode answers for any request. The one that holds it runs it, and the others keep a copy.
+"""
 
 from __future__ import annotations
 
@@ -10,115 +13,167 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from assay_core.errors import AssayError, NotFoundError, RateError
+from assay_core.frozen import sha256
 from assay_core.protocol.grants import Grant
 from assay_core.protocol.requests import Ask, Problem, Result
 from assay_supernode import closing
 from assay_supernode.coordinator import Coordinator
+from assay_supernode.copies import Copies
+from assay_supernode.peer_messages import Cancel
+from assay_supernode.records import Record
 from assay_supernode.services import Services
-from assay_supernode.store import Record
 from assay_supernode.ticket import Ticket
 
 log = logging.getLogger(__name__)
 
 MAX_OPEN_REQUESTS = 200
 """For one requester, at one supernode."""
+KEEP_ALIVE_SECONDS = 5.0
 _CLOSE_SECONDS = 10.0
 
 
 class Desk:
     def __init__(self, services: Services) -> None:
-        self._services, self._coordinator = services, Coordinator(services)
-        self._open: dict[str, tuple[Ticket, asyncio.Task[None]]] = {}
+        self._services, self._store = services, services.store
+        self._coordinator = Coordinator(services)
+        self.running: dict[str, Ticket] = {}
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self.copies = Copies(services, self.running, self.end_as_cancelled)
 
     @property
     def jobs(self) -> set[str | None]:
         """The jobs that a request here is working on."""
-        return {ticket.result.job for ticket, _ in self._open.values()}
+        return {ticket.result.job for ticket in self.running.values()}
 
-    def resume(self) -> None:
-        for record, ask in self._services.store.unended():
-            self._start(record, ask)
-
-    async def submit(self, requester: str, grant: Grant, ask: Ask) -> Result:
-        if (
-            sum(t.record.requester == requester for t, _ in self._open.values())
-            >= MAX_OPEN_REQUESTS
-        ):
+    async def submit(
+        self, requester: str, grant: Grant, ask: Ask, idempotency_key: str | None = None
+    ) -> Result:
+        """With a key, a repetition at any supernode gets the first request."""
+        text = await asyncio.to_thread(ask.model_dump_json)
+        record = self._new_record(requester, grant, ask, text, idempotency_key)
+        if idempotency_key and (first := await self._find(record.key)):
+            return await self.result(requester, first.result.id)
+        if sum(t.record.requester == requester for t in self.running.values()) >= MAX_OPEN_REQUESTS:
             raise RateError(
                 "too_many_requests", f"{requester} already has {MAX_OPEN_REQUESTS} open requests."
             )
-        now = time.time()
+        record = await asyncio.to_thread(self._store.add_request, record, text)
+        if record.holder == self._services.name:
+            self._start(record, ask)
+        await self.copies.share(record)
+        return record.result
+
+    async def take_over(self, request: str) -> None:
+        """Run a stored request here, from wherever it stands."""
+        record = await asyncio.to_thread(self._store.request, request)
+        text = await asyncio.to_thread(self._store.ask, request)
+        if record is None or text is None or request in self.running:
+            return
+        if record.holder != self._services.name:
+            log.warning("request %s: taken over from %s", request, record.holder)
+            change = {"holder": self._services.name, "term": record.term + 1}
+            record = record.model_copy(update=change)
+            record = await asyncio.to_thread(self._store.put_request, record)
+        self._start(record, await asyncio.to_thread(Ask.model_validate_json, text))
+
+    async def result(self, requester: str, request: str) -> Result:
+        """Another requester's request looks like one that does not exist."""
+        ticket = self.running.get(request)
+        record = ticket.record if ticket else await self._find(request)
+        if record is None or (record.requester, record.result.id) != (requester, request):
+            raise NotFoundError("unknown_request", f"{requester} has no request {request!r}.")
+        if not record.result.ended and record.holder != self._services.name:
+            record = await self.copies.refresh(record)
+        return record.result
+
+    async def watch(self, requester: str, request: str) -> AsyncIterator[Result]:
+        """The result now, after each change, and now and then without one, until it has ended."""
+        while True:
+            changed = self.running[request].changed if request in self.running else None
+            yield (result := await self.result(requester, request))
+            if result.ended:
+                return
+            with suppress(TimeoutError):
+                async with asyncio.timeout(KEEP_ALIVE_SECONDS):
+                    await (changed.wait() if changed else asyncio.sleep(0.25))
+
+    async def wait(self, requester: str, request: str, seconds: float) -> Result:
+        if seconds:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    async for result in self.watch(requester, request):
+                        if result.ended:
+                            return result
+        return await self.result(requester, request)
+
+    async def cancel(self, requester: str, request: str) -> Result:
+        """The holder is asked first, since only it knows whether the answer has just come."""
+        if not (await self.result(requester, request)).ended and request not in self.running:
+            record = await self._find(request)
+            if record and record.holder in self._services.peers.present:
+                await self._services.peers.call(record.holder, Cancel(request=request), 30)
+                await self.copies.look_for(request, [record.holder])
+        await self.end_as_cancelled(request)
+        return await self.result(requester, request)
+
+    async def end_as_cancelled(self, request: str) -> None:
+        """On disk before the work stops, so that nothing revives it.
+
+        An opening that is already on its way to the chain is closed by the janitor.
+        """
+        record = await asyncio.to_thread(self._store.request, request)
+        if record is None or record.result.ended:
+            return
+        ticket = self.running.get(request) or Ticket(
+            self._store, record, record.question, self.copies.share
+        )
+        await ticket.save(state="cancelled", waiting_for=())
+        if ticket.result.state == "cancelled":
+            if task := self._tasks.get(request):
+                task.cancel()
+            await self._close_job(ticket, "cancelled")
+
+    def _new_record(
+        self, requester: str, grant: Grant, ask: Ask, text: str, key: str | None
+    ) -> Record:
+        now, name = time.time(), self._services.name
         record = Record(
             requester=requester,
             grant=grant,
             received=now,
             deadline=int(now) + ask.timeout,
-            result=Result(
-                id=secrets.token_hex(16), state="queued", epsilon=ask.epsilon, target=ask.target
-            ),
+            question=ask.model_copy(update={"queries": None, "validation": None}),
+            content=sha256(text.encode()),
+            nonce=sha256(key.encode()) if key else secrets.token_hex(32),
+            origin=name,
+            holder=name,
+            result=Result(id="", state="queued", epsilon=ask.epsilon, target=ask.target),
         )
-        await asyncio.to_thread(self._services.store.add_request, record, ask)
-        self._start(record, ask)
-        return record.result
+        return record.changed(id=record.due_id)
 
-    async def result(self, requester: str, request: str) -> Result:
-        """Another requester's request looks like one that does not exist."""
-        if request in self._open:
-            record: Record | None = self._open[request][0].record
-        else:
-            record = await asyncio.to_thread(self._services.store.request, request)
-        if record is None or record.requester != requester:
-            raise NotFoundError("unknown_request", f"{requester} has no request {request!r}.")
-        return record.result
-
-    async def watch(self, requester: str, request: str) -> AsyncIterator[Result]:
-        """The result now, and after each change until it has ended."""
-        while True:
-            changed = self._open[request][0].changed if request in self._open else None
-            yield (result := await self.result(requester, request))
-            if result.ended:
-                return
-            await (changed.wait() if changed else asyncio.sleep(0.25))
-
-    async def wait(self, requester: str, request: str, seconds: float) -> Result:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                async for _ in self.watch(requester, request):
-                    pass
-        return await self.result(requester, request)
-
-    async def cancel(self, requester: str, request: str) -> Result:
-        await self.result(requester, request)
-        if request in self._open:
-            ticket, task = self._open[request]
-            task.cancel()
-            await asyncio.wait([task])
-            if not ticket.result.ended:
-                await ticket.save(state="cancelled", waiting_for=())
-                await self._close_job(ticket, "cancelled")
-        return await self.result(requester, request)
+    async def _find(self, request: str) -> Record | None:
+        if len(request) > 64 or not request.isalnum():
+            return None
+        known = await asyncio.to_thread(self._store.request, request)
+        return known or await self.copies.look_for(request)
 
     def _start(self, record: Record, ask: Ask) -> None:
-        ticket = Ticket(self._services.store, record, ask)
-        task = asyncio.create_task(self._see_through(ticket))
-        self._open[record.result.id] = ticket, task
-        task.add_done_callback(lambda _: self._open.pop(record.result.id))
+        if (request := record.result.id) in self.running or record.result.ended:
+            return
+        self.running[request] = ticket = Ticket(self._store, record, ask, self.copies.share)
+        self._tasks[request] = task = asyncio.create_task(self._see_through(ticket))
+        task.add_done_callback(lambda _: (self.running.pop(request), self._tasks.pop(request)))
 
     async def _see_through(self, ticket: Ticket) -> None:
         try:
-            async with asyncio.timeout(ticket.record.deadline - time.time()):
-                await self._coordinator.answer(ticket)
+            await self._coordinator.answer(ticket)
             return
         except AssayError as error:
             problem = Problem(code=error.code, detail=error.message)
-        except TimeoutError:
-            waiting = ", ".join(ticket.result.waiting_for) or "its next step"
-            detail = f"The request's {ticket.ask.timeout} s ran out while it waited for {waiting}."
-            problem = Problem(code="timeout", detail=detail)
         except Exception:
             log.exception("request %s: failed", ticket.result.id)
             problem = Problem(code="supernode_error", detail="The supernode's log has the cause.")
-        log.info("request %s: failed: %s", ticket.result.id, problem.code)
+        log.info("request %s: failed: %s: %s", ticket.result.id, problem.code, problem.detail)
         await self._close_job(ticket, problem.code)
         while not ticket.result.ended:
             try:
@@ -131,6 +186,6 @@ class Desk:
         """What cannot be closed now is left to the janitor."""
         with suppress(AssayError, TimeoutError):
             async with asyncio.timeout(_CLOSE_SECONDS):
-                job = ticket.result.job and self._services.store.job(ticket.result.job)
-                if job:
-                    await closing.close(self._services, job.terms, cause)
+                job = ticket.result.job
+                if stored := job and await asyncio.to_thread(self._store.job, job):
+                    await closing.close(self._services, stored.job.terms, cause)

@@ -12,6 +12,7 @@ from contextlib import suppress
 from itertools import count
 from typing import TypeVar
 
+from prometheus_client import Counter
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from assay_core.chain.client import Chain
@@ -35,6 +36,8 @@ RETURN_SECONDS = 15.0
 """How long a provider whose link dropped is waited for, as it may only be restarting."""
 
 Expected = TypeVar("Expected", bound=Answer)
+_BYTES = Counter("assay_link_bytes", "Bytes of messages to and from providers.", ["direction"])
+_GREETING_BYTES = 1_024
 _GONE = (WebSocketDisconnect, RuntimeError, OSError)
 
 
@@ -58,7 +61,8 @@ class Link:
         number = next(self._numbers)
         self.pending[number] = asyncio.get_running_loop().create_future()
         try:
-            await self.socket.send_bytes(pack(Down(number=number, body=question)))
+            _BYTES.labels("sent").inc(len(frame := pack(Down(number=number, body=question))))
+            await self.socket.send_bytes(frame)
             return await self.pending[number]
         except _GONE as error:
             raise ConnectionError from error
@@ -82,6 +86,10 @@ class Links:
     def count(self) -> int:
         return len(self._links)
 
+    @property
+    def uptime(self) -> float:
+        return time.monotonic() - self._started
+
     def online(self, provider: str) -> bool:
         return provider in self._links
 
@@ -100,7 +108,7 @@ class Links:
                 return await link.call(question)
             except ConnectionError:
                 self._drop(provider, link)
-        return Refusal(code="offline", message="The provider is not connected.")
+        return Refusal(code="offline", message="The provider is not connected.", passing=True)
 
     async def await_return(self, provider: str, patience: float = RETURN_SECONDS) -> Link | None:
         while not self.online(provider) and (left := patience - self.away_for(provider)) > 0:
@@ -123,6 +131,7 @@ class Links:
         try:
             provider = await asyncio.wait_for(self._greet(socket), 30)
             async for frame in socket.iter_bytes():
+                _BYTES.labels("received").inc(len(frame))
                 message = unpack(Up, frame)
                 if isinstance(message.body, Presence):
                     await self._on_presence(provider, message.body)
@@ -145,7 +154,9 @@ class Links:
     async def _greet(self, socket: WebSocket) -> str:
         ours, deployment = Greeting(nonce=secrets.token_hex(32)), self._chain.deployment
         await socket.send_bytes(pack(ours))
-        theirs = unpack(Greeting, await socket.receive_bytes())
+        if len(frame := await socket.receive_bytes()) > _GREETING_BYTES:
+            raise ProtocolError("malformed_message", "This is too long for a greeting.")
+        theirs = unpack(Greeting, frame)
         statement = link_statement("provider", self._key.address, ours, theirs)
         address = signer(deployment, statement, theirs.signature)
         member = await asyncio.to_thread(self._chain.member, address)

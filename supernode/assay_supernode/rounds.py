@@ -4,37 +4,41 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Collection, Mapping
-from typing import TypeVar
+from collections.abc import Collection
 
 from assay_core.chain.records import COMMITTEE, Block, quorum
-from assay_core.errors import AssayError, ProtocolError, UnavailableError
+from assay_core.errors import ProtocolError, UnavailableError
 from assay_core.protocol.calls import Call
-from assay_core.protocol.messages import Advance, Answer, Behind, Contribution, Refusal
+from assay_core.protocol.messages import (
+    Advance,
+    Answer,
+    Behind,
+    Contribution,
+    Question,
+    Recall,
+    Recalled,
+    Refusal,
+)
 from assay_core.protocol.replay import Replay
 from assay_core.protocol.requests import Stage
-from assay_core.protocol.transcript import Entry, Release
-from assay_supernode.links import RETURN_SECONDS, expect
+from assay_core.protocol.transcript import Entry, Release, Transcript
+from assay_supernode.gathering import LOST_SECONDS, Gathering
+from assay_supernode.links import expect
 from assay_supernode.services import Services
 from assay_supernode.ticket import Ticket
-
-LOST_SECONDS = 120.0
-"""How long a job waits for a provider that it cannot do without."""
-STRAGGLER_SECONDS = 30.0
-"""Once a step has its quorum, the rest get this long, or four times what the quorum took."""
-_LATE_AGAIN_SECONDS = 1.0
-
-Reply = TypeVar("Reply")
 
 
 class Rounds:
     def __init__(self, services: Services, ticket: Ticket, replay: Replay) -> None:
         self.replay, self.job = replay, replay.job
-        self._services, self._ticket = services, ticket
-        self._shown = dict.fromkeys(range(len(self.job.participants)), 0)
+        self.gathering = Gathering(services, ticket, self.job)
+        self.shown = dict.fromkeys(range(len(self.job.participants)), 0)
         """How many entries each seat is known to have."""
-        self._late: set[int] = set()
-        """Seats that missed their last step. They are still called, but hardly waited for."""
+        self.unclaimed: set[int] = set()
+        """Seats that may still follow an earlier coordinator."""
+        self.past: dict[int, tuple[str, set[int]]] = {}
+        """Entries that were shown and then lost: the hash after each, and who is not in it."""
+        self._services, self._ticket = services, ticket
         self._doubtful: set[int] = set()
         """Seats that missed any step. If they had released it, they will not vote."""
 
@@ -46,12 +50,29 @@ class Rounds:
             entry = await self._collect(call)
             await asyncio.to_thread(self._record, entry)
 
-    async def show(self, seat: int, patience: float, block: Block | None = None) -> Answer:
+    def resume(self, transcript: Transcript) -> None:
+        """Go on from this transcript. If it does not hold, nothing changes."""
+        replay = Replay(self._services.chain.deployment, self.job, self.replay.validation)
+        doubtful: set[int] = set()
+        for entry in transcript.entries:
+            doubtful |= _missing(replay.call, entry)
+            replay.append(entry)
+        self.replay, self._doubtful = replay, doubtful
+
+    async def claim(self, seat: int) -> Recalled:
+        """Make a seat follow this supernode, and learn what it holds."""
+        question = Recall(id=self.job.id, coordinator=self._services.mark)
+        recalled = expect(Recalled, await self._ask(seat, question))
+        self.unclaimed.discard(seat)
+        return recalled
+
+    async def show(self, seat: int, block: Block | None = None) -> Answer:
         """Bring a seat up to date, and return what it answers."""
-        provider, entries = self.job.participants[seat].seat.provider, tuple(self.replay.entries)
-        began = time.monotonic()
+        entries = tuple(self.replay.entries)
+        if seat in self.unclaimed:
+            await self.claim(seat)
         while True:
-            start = self._shown[seat]
+            start = self.shown[seat]
             message = Advance(
                 id=self.job.id,
                 start=start,
@@ -59,78 +80,51 @@ class Rounds:
                 job=None if start else self.job,
                 validation=b"" if start else self.replay.validation,
                 block=block,
+                coordinator=self._services.mark,
             )
-            answer = await self._services.links.call(provider, message, patience)
-            if isinstance(answer, Behind) and answer.entries < start:
-                self._shown[seat] = answer.entries
-            elif not isinstance(answer, Refusal):
-                self._shown[seat] = len(entries)
+            answer = await self._ask(seat, message)
+            if not isinstance(answer, Behind) or answer.entries >= start:
+                if not isinstance(answer, Refusal):
+                    self.shown[seat] = len(entries)
                 return answer
-            elif answer.passing and time.monotonic() - began < patience:
-                await asyncio.sleep(0.2)
-            else:
-                return answer
+            self.shown[seat] = answer.entries
 
-    async def gather(
-        self,
-        what: str,
-        calls: Mapping[int, Awaitable[Reply]],
-        needed: int,
-        enough: Callable[[Collection[int]], bool] = lambda _: True,
-    ) -> dict[int, Reply]:
-        """Wait for all; or for `needed` that are `enough`, and then for the rest a while."""
-        tasks = {asyncio.ensure_future(call): seat for seat, call in calls.items()}
-        replies: dict[int, Reply] = {}
-        faults: dict[int, AssayError] = {}
-        began, sufficed = time.monotonic(), None
-        try:
-            while tasks and len(replies) + len(tasks) >= needed:
-                done, _ = await asyncio.wait(tasks, timeout=0.25)
-                for task in done:
-                    seat = tasks.pop(task)
-                    try:
-                        replies[seat] = task.result()
-                    except AssayError as error:
-                        faults[seat] = error
-                now = time.monotonic()
-                if len(replies) >= needed and (enough(replies) or now - began > LOST_SECONDS):
-                    sufficed = sufficed or now
-                    limit = max(STRAGGLER_SECONDS, 4 * (sufficed - began))
-                    if all(self._given_up(s, now - sufficed, limit) for s in tasks.values()):
-                        break
-                self._ticket.waiting_for(map(self._state, sorted(tasks.values())))
-        finally:
-            for task in tasks:
-                task.cancel()
-        self._ticket.waiting_for(())
-        if len(replies) < needed:
-            causes = " ".join(
-                f"{self.job.participants[seat].name} ({error.code}): {error}"
-                for seat, error in sorted(faults.items())[:8]
-            )
-            passing = time.monotonic() - began < LOST_SECONDS and any(
-                error.code == "offline" for error in faults.values()
-            )
-            raise (UnavailableError if passing else ProtocolError)(
-                "no_quorum", f"{needed} of {len(calls)} must answer for {what}. {causes}"
-            )
-        return replies
+    async def _ask(self, seat: int, question: Question) -> Answer:
+        """Ask again after a passing refusal, and wait for a provider that is away."""
+        links, began = self._services.links, time.monotonic()
+        while self.gathering.active(seat):
+            address = self.gathering.address(seat)  # It changes if the provider changes its key.
+            answer = await links.call(address, question, patience=0)
+            if not isinstance(answer, Refusal) or not answer.passing:
+                return answer
+            if max(time.monotonic() - began, links.away_for(address)) > LOST_SECONDS:
+                return answer
+            self.gathering.refuses(seat, "" if answer.code == "offline" else answer.code)
+            await asyncio.sleep(0.25)
+        return Refusal(code="not_admitted", message="The consortium's admin has revoked it.")
 
     async def _collect(self, call: Call) -> Entry:
         voters = min(len(self.job.participants), COMMITTEE)
+        head, absent = self.past.get(len(self.replay.entries), (None, set()))
 
         def keeps_the_vote(seats: Collection[int]) -> bool:
             doubtful = self._doubtful | set(call.seats) - set(seats)
             return sum(seat not in doubtful for seat in range(voters)) >= quorum(voters)
 
-        calls = {seat: self._release(seat) for seat in call.seats}
-        releases = await self.gather(f"the {call.step.name}", calls, call.quorum, keeps_the_vote)
-        self._late = set(call.seats) - set(releases)
-        self._doubtful |= self._late
-        return Entry(releases=tuple(releases[seat] for seat in sorted(releases)))
+        calls = {seat: self._release(seat) for seat in call.seats if seat not in absent}
+        releases = await self.gathering.gather(
+            f"the {call.step.name}", calls, call.quorum, keeps_the_vote
+        )
+        entry = Entry(releases=tuple(releases[seat] for seat in sorted(releases)))
+        if head not in (None, entry.after(self.replay.head)):
+            raise UnavailableError(
+                "no_transcript", "Only the supernode that began this job still has its transcript."
+            )
+        self._doubtful |= _missing(call, entry)
+        return entry
 
     async def _release(self, seat: int) -> Release:
-        release = expect(Contribution, await self.show(seat, LOST_SECONDS)).release
+        release = expect(Contribution, await self.show(seat)).release
         if release.seat != seat:
             raise ProtocolError("uncalled_release", "It answered for another seat.")
         self.replay.check(release)
@@ -138,19 +132,12 @@ class Rounds:
 
     def _record(self, entry: Entry) -> None:
         """On disk before anyone is shown it, so that a restart cannot fork the transcript."""
-        self._services.store.add_entry(self.job.id, len(self.replay.entries), entry)
+        self._services.store.put_entries(self.job.id, len(self.replay.entries), [entry])
         self.replay.append(entry)
 
-    def _given_up(self, seat: int, waited: float, limit: float) -> bool:
-        away = self._services.links.away_for(self.job.participants[seat].seat.provider)
-        return away > RETURN_SECONDS or waited > (
-            _LATE_AGAIN_SECONDS if seat in self._late else limit
-        )
 
-    def _state(self, seat: int) -> str:
-        participant = self.job.participants[seat]
-        online = self._services.links.online(participant.seat.provider)
-        return f"{participant.name} ({'working' if online else 'offline'})"
+def _missing(call: Call | None, entry: Entry) -> set[int]:
+    return set(call.seats if call else ()) - {release.seat for release in entry.releases}
 
 
 def _describe(call: Call) -> tuple[Stage, str]:

@@ -16,7 +16,7 @@ from assay_core.disk import sole_process
 from assay_core.home import Home
 from assay_core.protocol.messages import LINK_PATH
 from assay_supernode import console, metrics
-from assay_supernode.api import network, records, requests, uploads, verification
+from assay_supernode.api import network, peering, records, requests, uploads, verification
 from assay_supernode.api.guards import MAX_BODY, PROBLEMS, guard
 from assay_supernode.desk import Desk
 from assay_supernode.janitor import Janitor
@@ -33,7 +33,6 @@ def create_app(services: Services) -> FastAPI:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
         services.restock(await services.history())
-        desk.resume()
         janitor = asyncio.create_task(Janitor(services, desk).run())
         yield
         janitor.cancel()
@@ -52,6 +51,7 @@ def create_app(services: Services) -> FastAPI:
         app.include_router(routes.router)
     console.mount(app)
     metrics.mount(app)
+    app.add_middleware(peering.PeerRoute, services, desk)
     app.router.add_websocket_route(LINK_PATH, services.links.serve)
 
     @app.get("/healthz")
@@ -73,8 +73,9 @@ def serve(
     """`url` is where providers reach this supernode."""
     home.network.tls(url)
     with sole_process(home.folder):
+        home.announce(chain := home.chain(), url)
+        chain.disconnect()
         services = Services(home)
-        home.announce(services.chain, url)
         uvicorn.run(
             create_app(services),
             host=host,

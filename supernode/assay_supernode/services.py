@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import secrets
 
 from assay_core.chain.history import History
 from assay_core.home import Home
 from assay_core.profiles import Listing
 from assay_core.protocol.messages import Presence
 from assay_supernode.links import Links
+from assay_supernode.peers import Peers
 from assay_supernode.retrieval.catalogue import Catalogue
 from assay_supernode.store import Store
 
@@ -20,13 +22,26 @@ class Services:
     def __init__(self, home: Home) -> None:
         self.home, self.key = home, home.key
         self.chain = home.chain()
-        self.store = Store(home.folder)
+        self.latest = self.chain.history()
+        """The chain's state when it was last read, which is at least once a second."""
+        self.name = self.latest.name_at(self.key.address)
+        self.mark = secrets.token_hex(16)
+        """By which providers tell this process from another coordinator."""
+        self.store = Store(home.folder, self.name)
+        self.peers = Peers(home.network, self.key, lambda: self.latest)
         self.catalogue = Catalogue()
         self.links = Links(self.chain, self.key, self._list)
 
     async def history(self) -> History:
         """The chain's state as of now."""
-        return await asyncio.to_thread(self.chain.history)
+        await asyncio.to_thread(self.chain.history)
+        self.latest = self.chain.last_history
+        return self.latest
+
+    def address_now(self, address: str) -> str:
+        """The present address of the member that a seat names. It may have changed its key."""
+        member = self.latest.member_at(address)
+        return member.address if member else address
 
     def restock(self, history: History) -> None:
         """Make the catalogue hold the stored listings that the chain still stands by."""

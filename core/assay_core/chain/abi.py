@@ -41,6 +41,12 @@ def encode_call(function: str, *arguments: object) -> bytes:
         raise InputError("bad_argument", f"The contract's `{function}` refuses: {error}") from error
 
 
+def decode_call(function: str, data: bytes) -> dict[str, Any] | None:
+    """The arguments by their names, or None if `data` calls another function."""
+    selector, entry = _function(function)
+    return _decode(entry["inputs"], data[4:]) if data[:4] == selector else None
+
+
 def decode_result(function: str, data: str) -> Any:
     """The one value that a function returns, or several by their names."""
     values = _decode(_function(function)[1]["outputs"], bytes.fromhex(data[2:]))

@@ -31,7 +31,6 @@ from assay_core.chain.records import (
 from assay_core.chain.rpc import Call, Rpc, result_of
 from assay_core.chain.sender import Sender
 from assay_core.chain.signing import Key, struct_hash
-from assay_core.chain.transactions import true_sender
 from assay_core.errors import InputError, ProtocolError, UnavailableError
 from assay_core.frozen import Address, Hash, Hex
 from assay_core.privacy.accounting import Cost
@@ -79,6 +78,8 @@ class Chain:
         self._anchor: tuple[int, str] | None = None
         """The number and hash of the last chain block whose events were read."""
         self._syncing = threading.Lock()
+        self._readings = self._read_through = 0
+        """How many readings of the history have begun, and the last that succeeded."""
         self._history, self._cursor = History(), deployment.first_block
 
     def admit(
@@ -203,24 +204,32 @@ class Chain:
         own = (log for log in logs if log["address"].lower() == self.deployment.contract)
         return list(filter(None, map(abi.decode_event, own)))
 
-    def senders(self, transactions: Sequence[str]) -> dict[str, Address | None]:
-        """Who signed each transaction, or None where its signature does not hold."""
+    def transactions(self, hashes: Sequence[str]) -> dict[str, Any]:
+        """Each transaction as the endpoint gives it, or None where it has none."""
         found: list[Any] = []
-        for start in range(0, len(transactions), _BATCH):
-            part = transactions[start : start + _BATCH]
+        for start in range(0, len(hashes), _BATCH):
+            part = hashes[start : start + _BATCH]
             found += self._ask(*(("eth_getTransactionByHash", [sent]) for sent in part))
-        signed = (true_sender(transaction, self.deployment.chain_id) for transaction in found)
-        return dict(zip(transactions, signed, strict=True))
+        return dict(zip(hashes, found, strict=True))
 
     def history(self) -> History:
         """The state as of now. What it returns never changes, so any thread may read it."""
+        asked = self._readings
         with self._syncing:
+            if self._read_through > asked:  # A reading that began after this call has ended.
+                return self._history
+            self._readings += 1
             events, cursor = self.events(self._cursor)
             history = self._history.copy() if events else self._history
             for event in events:
                 history.apply(event)
-            self._history, self._cursor = history, cursor
+            self._history, self._cursor, self._read_through = history, cursor, self._readings
             return history
+
+    @property
+    def last_history(self) -> History:
+        """The newest state that any thread has read."""
+        return self._history
 
     def disconnect(self) -> None:
         self._rpc.close()

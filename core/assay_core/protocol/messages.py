@@ -10,14 +10,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from assay_core.chain.records import Block, Seat, SignedSettlement, Statement
+from assay_core.chain.records import MAX_TEXT, Block, Seat, SignedSettlement, Statement
 from assay_core.errors import AssayError
 from assay_core.frozen import NO_HASH, Frozen, Hash, Hex, canonical, sha256
 from assay_core.profiles import Listing
 from assay_core.protocol.grants import Grant
 from assay_core.protocol.job import MAX_SKEW, Job
 from assay_core.protocol.task import Task
-from assay_core.protocol.transcript import Entry, Release
+from assay_core.protocol.transcript import Entry, Release, Transcript
 
 LINK_PATH = "/v1/link"
 
@@ -46,9 +46,11 @@ class Enquiry(Frozen):
     dataset: Hash
     task: Task
     grant: Grant
-    purpose: str
+    purpose: str = Field(max_length=MAX_TEXT)
     preview: bool = False
     """A preview does not trouble an owner who approves by hand."""
+    sent: float = Field(default_factory=time.time)
+    """By the supernode's clock, so that a skewed clock is noticed before anything is spent."""
 
 
 class Offer(Frozen):
@@ -71,6 +73,8 @@ class Proposal(Frozen):
 class Consent(Frozen):
     kind: Literal["consent"] = "consent"
     signature: Hex
+    rival: bool = False
+    """Whether an equal job got this owner's consent a moment ago, and is about to open."""
 
 
 class Advance(Frozen):
@@ -84,6 +88,8 @@ class Advance(Frozen):
     validation: bytes = b""
     block: Block | None = None
     """Once the transcript is complete: the block to vote on."""
+    coordinator: str = Field("", max_length=64)
+    """A random mark of the caller. In one job, a provider follows one caller at a time."""
 
 
 class Behind(Frozen):
@@ -101,6 +107,34 @@ class Contribution(Frozen):
 class Vote(Frozen):
     kind: Literal["vote"] = "vote"
     signature: Hex
+
+
+class Recall(Frozen):
+    """What do you hold of this job?"""
+
+    kind: Literal["recall"] = "recall"
+    id: Hash
+    coordinator: str | None = Field(None, max_length=64)
+    """If given, the provider follows this caller from now on, and no earlier one."""
+    whole: bool = False
+    """Send the transcript itself."""
+
+
+class Recalled(Frozen):
+    kind: Literal["recalled"] = "recalled"
+    heads: tuple[Hash, ...]
+    """The transcript's hash after each entry that the provider holds in memory."""
+    released: tuple[tuple[int, Hash], ...]
+    """From its disk: each step that it released, and the transcript's hash before that step."""
+    transcript: Transcript | None = None
+
+
+def heads_of(transcript: Transcript) -> tuple[str, ...]:
+    """The transcript's hash after each of its entries."""
+    heads = [transcript.job.id]
+    for entry in transcript.entries:
+        heads.append(entry.after(heads[-1]))
+    return tuple(heads[1:])
 
 
 class Settle(Frozen):
@@ -139,7 +173,12 @@ class Refusal(Frozen):
 
     @classmethod
     def of(cls, error: AssayError) -> Refusal:
-        return cls(code=error.code, message=error.message[:2_000], passing=error.status == 503)
+        return cls(code=error.code, message=error.message[:2_000], passing=passes(error))
+
+
+def passes(error: AssayError) -> bool:
+    """Whether waiting may mend it: something cannot be reached, or a disk is full."""
+    return error.status == 503 or error.code == "write_failed"
 
 
 class Presence(Frozen):
@@ -150,8 +189,10 @@ class Presence(Frozen):
     encoder: Hash | None = None
 
 
-Question = Enquiry | Proposal | Advance | Settle | Lead
-Answer = Offer | Consent | Behind | Contribution | Vote | Settled | Led | Refusal | Presence
+Question = Enquiry | Proposal | Advance | Recall | Settle | Lead
+Answer = (
+    Offer | Consent | Behind | Contribution | Vote | Recalled | Settled | Led | Refusal | Presence
+)
 
 
 class Down(Frozen):

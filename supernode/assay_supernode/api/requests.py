@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import json
+import time
 from collections.abc import AsyncIterator
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Path, Query, Response
+from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
@@ -17,11 +18,18 @@ from assay_core.learning.model import Model, Prediction
 from assay_core.protocol.requests import MAX_QUERIES, Ask, Preview, Records, Result
 from assay_supernode.answers import entitled_job, model_of
 from assay_supernode.api.guards import Authorised, Caller
+from assay_supernode.desk import KEEP_ALIVE_SECONDS
 from assay_supernode.planning import make_plan, shape_task
 
 router = APIRouter(prefix="/v1")
 
 Wait = Annotated[float, Query(ge=0, le=3_600, description="Seconds to wait for the end.")]
+_REPEATABLE = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "schema": {"type": "string"},
+    "description": "With the same key and body, a repetition gets the first request.",
+}
 Digest = Annotated[str, Path(pattern=r"^[0-9a-f]{64}$")]
 BYTES: dict[int | str, dict[str, Any]] = {200: {"content": {"application/octet-stream": {}}}}
 
@@ -30,12 +38,25 @@ class Queries(Frozen):
     queries: Records = Field(min_length=1, max_length=MAX_QUERIES)
 
 
-@router.post("/requests", status_code=202, responses={200: {"model": Result}})
-async def submit(ask: Ask, caller: Authorised, response: Response, wait: Wait = 0) -> Result:
+@router.post(
+    "/requests",
+    status_code=202,
+    responses={200: {"model": Result}},
+    openapi_extra={"parameters": [_REPEATABLE]},
+)
+async def submit(
+    ask: Ask,
+    caller: Authorised,
+    request: Request,
+    response: Response,
+    wait: Wait = 0,
+) -> Result:
     """Ask a question. A fault that shows before any owner is asked is answered with a 4xx."""
     name = _requester(caller)
     await shape_task(caller.services, ask)
-    result = await caller.desk.submit(name, caller.grant, ask)
+    result = await caller.desk.submit(
+        name, caller.grant, ask, request.headers.get("Idempotency-Key")
+    )
     response.headers["Location"] = f"/v1/requests/{result.id}"
     if wait and (result := await caller.desk.wait(name, result.id, wait)).ended:
         response.status_code = 200
@@ -70,7 +91,7 @@ async def events(id: str, caller: Authorised) -> StreamingResponse:
     await caller.desk.result(caller.member.name, id)
 
     async def stream() -> AsyncIterator[str]:
-        told, waiting = 0.0, "[]"
+        told, waiting, spoke = 0.0, "[]", time.monotonic()
         async for result in caller.desk.watch(caller.member.name, id):
             for line in result.progress:
                 if line.time > told:
@@ -80,6 +101,9 @@ async def events(id: str, caller: Authorised) -> StreamingResponse:
                 yield f"event: result\ndata: {result.model_dump_json()}\n\n"
             elif waiting != (waiting := json.dumps(result.waiting_for)):
                 yield f"event: waiting\ndata: {waiting}\n\n"
+            elif time.monotonic() - spoke >= KEEP_ALIVE_SECONDS:
+                spoke = time.monotonic()
+                yield ": alive\n\n"  # Proxies and clients drop a stream that is silent for long.
 
     return StreamingResponse(stream(), media_type="text/event-stream")
 

@@ -1,0 +1,65 @@
+"""The route that other supernodes call. It takes no token: each call is signed."""
+
+from __future__ import annotations
+
+import asyncio
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from assay_core.errors import AssayError, UnauthorisedError
+from assay_core.frozen import sha256
+from assay_core.protocol.wire import pack, unpack
+from assay_supernode.desk import Desk
+from assay_supernode.peer_messages import Call, Cancel, Envelope, Fetch, Find, Keep, Reply, Since
+from assay_supernode.peers import PEER_PATH, read_all
+from assay_supernode.services import Services
+
+
+class PeerRoute:
+    """It stands before the REST API's guards, and like them reads no stranger's body."""
+
+    def __init__(self, app: ASGIApp, services: Services, desk: Desk) -> None:
+        self._app, self._services, self._desk = app, services, desk
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["path"] != PEER_PATH:
+            return await self._app(scope, receive, send)
+        try:
+            response = await self._respond(Request(scope, receive))
+        except AssayError as error:
+            response = PlainTextResponse(f"{error.code}: {error}", error.status)
+        except ClientDisconnect:
+            return None
+        return await response(scope, receive, send)
+
+    async def _respond(self, request: Request) -> Response:
+        peers = self._services.peers
+        sender, content = peers.caller(request.headers)
+        if sha256(body := await read_all(request.stream())) != content:
+            raise UnauthorisedError("bad_signature", "The body is not the one that was signed.")
+        reply = await _answer(self._services, self._desk, sender, unpack(Envelope, body).body)
+
+        def signed() -> Response:
+            packed = pack(reply)
+            return Response(packed, headers=peers.prove_reply(request.headers, packed))
+
+        return await asyncio.to_thread(signed)
+
+
+async def _answer(services: Services, desk: Desk, sender: str, call: Call) -> Reply:
+    match call:
+        case Keep():
+            await desk.copies.accept(sender, call.copy_)
+        case Since():
+            return await asyncio.to_thread(desk.copies.since, call.changed)
+        case Cancel():
+            await desk.end_as_cancelled(call.request)
+        case Find():
+            return await asyncio.to_thread(desk.copies.find, call)
+        case Fetch(kind="model"):
+            return Reply(model=await asyncio.to_thread(services.store.model, call.name))
+        case Fetch():
+            return Reply(transcript=await asyncio.to_thread(services.store.transcript, call.name))
+    return Reply()
