@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime
 from typing import Any, Literal
 
@@ -59,7 +59,7 @@ def share_records(
     provider: str | None = None,
     since: date | None = None,
     until: date | None = None,
-    reader: Key | None = None,
+    readers: Sequence[Key] = (),
 ) -> list[ShareRecord]:
     """Oldest first. Dates are in UTC, and both ends count."""
     records = []
@@ -73,7 +73,8 @@ def share_records(
             if provider in (None, history.name_at(seat.provider))
         ]
         origin = history.origin(job)
-        block, details = origin.block, own and reader and decrypt(job.terms.details, reader)
+        readings = (decrypt(job.terms.details, key) for key in readers if own)
+        block, details = origin.block, next(filter(None, readings), None)
         shares = zip(origin.terms.seats, block.block.shares if block else (), strict=False)
         expelled = {seat.dataset for seat, share in shares if share.expelled}
         for seat, spent in own:

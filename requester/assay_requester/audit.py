@@ -11,14 +11,14 @@ from assay_core.audit.jobs import replayed
 from assay_core.audit.reading import read_events, read_transactions
 from assay_core.chain.client import Chain
 from assay_core.chain.history import BlockRecord, History
-from assay_core.errors import AssayError, NotFoundError, ProtocolError, UnavailableError
+from assay_core.errors import AssayError, ProtocolError
 from assay_core.frozen import sha256
-from assay_core.home import Network
 from assay_core.protocol.requests import Problem
-from assay_requester.rest import Rest
 
 Fetch = Callable[[str], bytes]
 """Gets a path of the REST API."""
+_OWN_TROUBLE = ("supernode_unreachable", "bad_certificate")
+"""Like a bad token, these end the audit, and say nothing about the history."""
 
 
 @dataclass(frozen=True)
@@ -54,23 +54,6 @@ def audit(chain: Chain, fetch: Fetch | None = None) -> Audit:
     return done
 
 
-def from_any_supernode(network: Network, token: str) -> Fetch:
-    """A transcript may lie only with the supernode that ran its job."""
-    apart = (network.model_copy(update={"supernodes": (url,)}) for url in network.supernodes)
-    supernodes = [Rest(one, token) for one in apart] or [Rest(network, token)]
-
-    def fetch(path: str) -> bytes:
-        causes: list[AssayError] = []
-        for supernode in supernodes:
-            try:
-                return supernode.call("GET", path)
-            except (NotFoundError, UnavailableError) as error:
-                causes.append(error)
-        raise max(causes, key=lambda cause: isinstance(cause, UnavailableError))
-
-    return fetch
-
-
 def _replay(chain: Chain, done: Audit, record: BlockRecord, fetch: Fetch) -> None:
     try:
         transcript = fetch(f"/v1/blocks/{record.number}/transcript")
@@ -81,7 +64,7 @@ def _replay(chain: Chain, done: Audit, record: BlockRecord, fetch: Fetch) -> Non
                 "forged_model", f"The stored model is {digest}, not {record.block.model}."
             )
     except AssayError as error:
-        if error.status == 401:  # The auditor's own token says nothing about the history.
+        if error.status == 401 or error.code in _OWN_TROUBLE:
             raise
         done.problems.append(Problem(code=error.code, detail=f"Block {record.number}: {error}"))
 

@@ -12,7 +12,7 @@ import typer
 from typer import Argument, Option
 
 from assay.commands import findings
-from assay.commands.findings import show_audit, show_budgets
+from assay.commands.findings import show_budgets
 from assay.commands.models import ModelFile
 from assay.options import HOME, Home, Json
 from assay.output import emit, progress, say
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from assay_core.home import Network
     from assay_requester.audit import Fetch
 
-__all__ = ["COMMANDS", "budgets", "show_audit", "show_budgets"]
+__all__ = ["COMMANDS", "budgets", "show_budgets"]
 
 Day = Annotated[datetime | None, Option(formats=["%Y-%m-%d"], help="In UTC. The day counts.")]
 Rpc = Annotated[
@@ -95,7 +95,7 @@ def audit(
             "unknown_member", f"{provider!r} was never a member. Providers: {known}"
         )
     days = (day.date() if day else None for day in (since, until))
-    records = share_records(history, provider, next(days), next(days), _reader(home))
+    records = share_records(history, provider, next(days), next(days), _readers(home))
     listed = {(record.job, record.provider) for record in records}
     document = {
         "ok": not found.problems,
@@ -116,7 +116,7 @@ def audit(
         sys.stdout.buffer.write(shares_csv(records).encode("utf-8-sig"))  # Excel needs the mark.
         progress("\n".join(findings.verdict(document)))
     else:
-        emit(document, as_json, show_audit)
+        emit(document, as_json, findings.show_audit)
     if found.problems:
         raise typer.Exit(1)
 
@@ -193,29 +193,30 @@ def _network(
 
 
 def _fetch(home: Path, network: Network, supernodes: list[str] | None) -> Fetch:
-    """A token goes only to URLs that the user or the network file gave, never to a chain's."""
+    """A token goes only to URLs that the user gave, or that a pinned network names."""
     from assay_core.home import Home as MemberHome
-    from assay_requester.audit import from_any_supernode
+    from assay_requester.client import Client
 
-    token, file = os.environ.get("ASSAY_TOKEN"), MemberHome(home).token_file
+    member = MemberHome(home)
+    token, file = os.environ.get("ASSAY_TOKEN"), member.token_file
     if not (token or file.exists()):
         raise NotFoundError("no_token", "Transcripts need an auditor's token. Set ASSAY_TOKEN.")
-    if not (urls := tuple(supernodes or network.supernodes)):
+    if not (supernodes or member.network_file.exists()):
         raise InputError("no_supernode", "Transcripts lie with supernodes. Give --supernode URL.")
-    chosen = network.model_copy(update={"supernodes": urls})
-    return from_any_supernode(chosen, (token or file.read_text()).strip())
+    chosen = network.model_copy(update={"supernodes": tuple(supernodes)} if supernodes else {})
+    return Client(chosen, (token or file.read_text()).strip()).fetch
 
 
-def _reader(home: Path) -> Key | None:
+def _readers(home: Path) -> tuple[Key, ...]:
     """A key that is at hand opens the targets and the features. The audit goes on without one."""
     from assay_core.errors import StorageError
     from assay_core.home import Home as MemberHome
 
     try:
-        return member.key if (member := MemberHome(home)).key_file.exists() else None
+        return MemberHome(home).keys
     except StorageError as error:
         progress(f"Targets and features are left out. {error}")
-        return None
+        return ()
 
 
 COMMANDS = (verify, budget, audit, bundle, verify_bundle)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -76,11 +75,10 @@ def _show_shares(document: Document) -> None:
         say("No share records.")
     for one in document["expulsions"]:
         line = f"Block {one['block']} expels {one['provider']}"
-        if (evidence := one["evidence"]) is None:
+        if one["evidence"] is None:
             say(f"{line}. The evidence is in the transcript, which --replay reads.")
         else:
-            text = evidence if isinstance(evidence, str) else json.dumps(evidence)
-            say(f"{line}, in round {one['round']}: {text}")
+            say(f"{line}, in round {one['round']}: {one['evidence']}")
 
 
 def _show_costs(columns: dict[str, str], rows: list[Document]) -> None:

@@ -22,7 +22,7 @@ from assay_supernode.api.requests import Digest
 
 router = APIRouter(prefix="/v1")
 
-_FIRST_ROWS = 10
+_FIRST_ROWS = 6
 _MAX_CELLS = 5_000_000
 """In a sheet of predictions, which has a column for each label."""
 

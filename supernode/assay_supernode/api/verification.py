@@ -12,7 +12,7 @@ from assay_core.audit.jobs import check_job, concerning, replayed
 from assay_core.audit.reading import read_events, read_transactions
 from assay_core.chain.client import Chain
 from assay_core.chain.history import BlockRecord, History
-from assay_core.errors import NotFoundError, ProtocolError, RefusedError
+from assay_core.errors import NotFoundError, ProtocolError, RefusedError, UnavailableError
 from assay_core.frozen import Frozen
 from assay_core.protocol.requests import Problem
 from assay_core.protocol.wire import pack
@@ -100,7 +100,7 @@ async def _replay(caller: Caller, history: History, record: BlockRecord) -> tupl
         replay = await asyncio.to_thread(
             lambda: replayed(deployment, history, record, pack(transcript))
         )
-    except NotFoundError as error:
+    except (NotFoundError, UnavailableError) as error:
         return Check(rule=_REPLAY, outcome="not checked", detail=error.message), None
     except ProtocolError as error:
         return Check(rule=_REPLAY, outcome="failed", detail=error.message), None

@@ -89,9 +89,9 @@ export async function datasetPage({ id }) {
     card("Columns", table([
       ["Name", (column) => h("strong", column.name)],
       ["Type", (column) => column.type],
-      ["Role", (column) => badge(column.role)],
+      ["Role", (column) => badge(column.role), "optional"],
       ["Unit", (column) => column.unit ?? "–"],
       ["", predict, "number"],
-    ], dataset.columns)),
+    ], dataset.columns, true)),
   ];
 }

@@ -35,7 +35,7 @@ function settle(nodes, edges, width, height) {
   for (let step = 0; step < STEPS; step++) {
     for (const node of nodes) [node.dx, node.dy] = [-0.8 * node.x, -0.8 * node.y];
     pairs(nodes, (a, b) => push(a, b, (gap) => (ideal * ideal) / gap));
-    for (const { a, b } of edges) push(a, b, (gap) => (-0.5 * gap * gap) / ideal);
+    for (const { a, b } of edges) push(a, b, (gap) => (-0.12 * gap * gap) / ideal);
     for (const node of nodes) {
       const scale = Math.min(1, (20 * (1 - step / STEPS)) / Math.hypot(node.dx, node.dy));
       [node.x, node.y] = [node.x + scale * node.dx, node.y + scale * node.dy];
@@ -67,7 +67,7 @@ function push(a, b, force) {
 }
 
 function part(a, b) {
-  const overlap = { x: a.w + b.w + 6 - Math.abs(a.x - b.x), y: a.h + b.h + 6 - Math.abs(a.y - b.y) };
+  const overlap = { x: a.w + b.w + 12 - Math.abs(a.x - b.x), y: a.h + b.h + 12 - Math.abs(a.y - b.y) };
   if (overlap.x <= 0 || overlap.y <= 0) return;
   const axis = overlap.x < overlap.y ? "x" : "y";
   const shift = (Math.sign(a[axis] - b[axis]) || 1) * overlap[axis] / 2;

@@ -1,7 +1,7 @@
 // The pieces that several pages share.
 
 import { fill, h, svg } from "./dom.js";
-import { count, epsilon, number } from "./format.js";
+import { count, epsilon } from "./format.js";
 
 const ICONS = {
   network: "M12 9a3 3 0 1 0 0 6 3 3 0 0 0 0-6M12 9V5M9.4 13.5 6 16M14.6 13.5 18 16M12 3v.5M4.5 17v.5M19.5 17v.5M10 4a2 2 0 1 0 4 0 2 2 0 0 0-4 0M2.5 17a2 2 0 1 0 4 0 2 2 0 0 0-4 0M17.5 17a2 2 0 1 0 4 0 2 2 0 0 0-4 0",
@@ -50,7 +50,7 @@ export const notice = (tone, title, ...text) =>
     h("div", h("strong", title), h("p", text)));
 
 export const problem = (error, title = "That did not work") =>
-  notice("bad", title, prose(error.message ?? error.detail), " ", error.code && h("code", error.code));
+  notice("bad", title, prose(error.message ?? error.detail), " ", error.code && h("code.muted", `(${error.code})`));
 
 export const facts = (pairs) =>
   h("dl.facts", pairs.filter(Boolean).map(([name, value]) => [h("dt", name), h("dd", value)]));
@@ -59,11 +59,11 @@ export const figures = (triples) =>
   h("dl.figures", triples.map(([name, value, note]) =>
     h("div", h("dt", name), h("dd", h("b", value), note && h("span", note)))));
 
-/** Each column is `[title, row => content, "number" if it is one]`. Narrow screens stack the cells. */
-export function table(columns, rows) {
+/** Each column is `[title, row => content, class]`. Narrow screens stack all but a `slim` table. */
+export function table(columns, rows, slim = false) {
   const cell = (tag, kind) => (kind ? `${tag}.${kind}` : tag);
   const shown = columns.filter(Boolean);
-  return h("div.scroll", h("table",
+  return h("div.scroll", h(slim ? "table" : "table.stacking",
     h("thead", h("tr", shown.map(([title, , kind]) => h(cell("th", kind), { scope: "col" }, title)))),
     h("tbody", rows.map((row) => h("tr", shown.map(([title, content, kind]) =>
       h(cell("td", kind), { "data-title": title }, h("div", content(row)))))))));
@@ -120,17 +120,16 @@ export function election(providers, leader, signers) {
     ["Provider", (one) => [h("strong", one.name), " ",
       one.name === leader && badge("leader"), one.expelled && badge("expelled")]],
     ["Unified error", (one) => one.mae == null ? h("span.muted", "not scored")
-      : h("div.scored", bar(one.mae / worst, tone(one)), h("span", number(one.mae)))],
-    ["Rounds", (one) => one.rounds, "number"],
-    ["Credit", (one) => one.credit, "number"],
-    signers && ["Signed", (one) => (signers.includes(one.name) ? badge("signed", "good") : "–")],
-  ], order);
+      : h("div.scored", bar(one.mae / worst, tone(one)), h("span", one.mae.toFixed(4)))],
+    ["Rounds", (one) => one.rounds, signers ? "number.optional" : "number"],
+    ["Credit", (one) => one.credit, "number.optional"],
+    signers && ["Signed", (one) => (signers.includes(one.name) ? "yes" : "no"), "number"],
+  ], order, true);
 }
 
 export const expulsion = ({ provider, round, evidence }) =>
   notice("bad", `${provider} was expelled${round == null ? "" : ` in round ${round}`}`,
-    evidence == null ? "The evidence is in the transcript, for the job's requesters and for auditors."
-      : typeof evidence === "string" ? evidence : JSON.stringify(evidence));
+    evidence ?? "The evidence is in the transcript, for the job's requesters and for auditors.");
 
 /** The first `size` rows, and a button for as many more. */
 export function paged(rows, size, view) {

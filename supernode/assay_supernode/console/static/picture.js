@@ -4,7 +4,8 @@ import { svg } from "./dom.js";
 import { count, shorten } from "./format.js";
 
 const RING = 190;
-const HUB = 84;
+const CORE = 118;
+const HUB = 74;
 const LEVEL_LABELS = 16; // With more providers than this, their names point outward.
 const MOST_LABELS = 72;
 
@@ -17,7 +18,6 @@ export function picture(network, providers, supernodes, here) {
   const size = Math.min(10, Math.max(2, 0.36 * RING * step));
   const hubs = supernodes.map((member, index) => (
     { member, spot: at(HUB, 2 * Math.PI * (index / supernodes.length - 0.25)) }));
-  const own = hubs.find((hub) => hub.member.name === here)?.spot ?? [0, 0];
   const level = seats.length <= LEVEL_LABELS;
   const online = providers.filter((one) => one.online).length;
   const label = `${count(providers.length, "provider")}, ${online} online, around ${count(hubs.length, "supernode")}`;
@@ -25,16 +25,17 @@ export function picture(network, providers, supernodes, here) {
     svg("circle.orbit", { r: RING }),
     groups.map((group) => band(group, size)),
     seats.filter((seat) => seat.member.online).map((seat) => svg(`path.link.${shade(seat.community)}`,
-      { d: `M${at(RING, seat.angle)} Q${at(0.55 * RING, seat.angle)} ${own}` })),
+      { d: `M${at(RING, seat.angle)} L${at(CORE, seat.angle)}` })),
+    svg("circle.core", { r: CORE }),
     hubs.map(({ spot }) => svg("path.trunk", { d: `M0,0 L${spot}` })),
-    svg("g.chain", svg("circle", { r: 32 }),
+    svg("g.chain", svg("circle", { r: 30 }),
       svg("text.height", { y: 2 }, String(network.blocks)),
       svg("text.unit", { y: 16 }, network.blocks === 1 ? "block" : "blocks")),
     hubs.map(({ member, spot }) => svg(`g.hub.${member.name === here ? "here" : "there"}`,
       { transform: `translate(${spot})` },
       svg("title", member.name),
       svg("rect", { x: -12, y: -12, width: 24, height: 24, rx: 7 }),
-      hubs.length <= 6 && svg("text", { y: 30 }, shorten(member.name, 14)))),
+      hubs.length <= 6 && svg("text", { y: 30 }, shorten(member.name, 12)))),
     seats.map((seat) => provider(seat, size, seats.length)));
 }
 

@@ -17,7 +17,7 @@ export function predictions(result) {
     const save = () => downloadCsv("predictions.csv", sheet.csv);
     const cell = (value) => (typeof value === "number" ? number(value) : value);
     return [
-      table(sheet.header.slice(0, SHOWN_COLUMNS).map((title, at) => [title, (row) => cell(row[at])]), sheet.first_rows),
+      table(sheet.header.slice(0, SHOWN_COLUMNS).map((title, at) => [title, (row) => cell(row[at])]), sheet.first_rows, true),
       h("div.spread",
         h("span.muted", `${sheet.first_rows.length} of ${count(sheet.rows, "row")}`),
         h("button", { onclick: save }, icon("download"), "Download the predictions")),

@@ -66,18 +66,21 @@ function finished(result) {
     result.privacy?.assumption && sealedNote(result.privacy),
     expelled.map(expulsion),
     h("div.split",
-      result.quality && qualityReport(result.quality),
-      card("Election",
-        h("p.muted.small", "Each member's model is scored by the others. The lowest error leads."),
-        election(result.providers, result.leader))),
-    h("div.split", predictions(result), card("Model", facts([
-      ["Block", h("a", { href: `#/blocks/${result.block.number}` }, `Block ${result.block.number}`)],
-      ["SHA-256", hash(result.model.sha256)],
-      ["Mode", result.mode],
-      ["Features", chips(result.features)],
-      unused.length > 0 && ["Not used", unused.map(([name, why]) => h("p", h("strong", name), `: ${why}`))],
-      result.passed_over.length > 0 && ["Passed over", passedOver(result.passed_over)],
-    ]))),
+      h("div.stack",
+        result.quality && qualityReport(result.quality),
+        card("Model", facts([
+          ["Block", h("a", { href: `#/blocks/${result.block.number}` }, `Block ${result.block.number}`)],
+          ["SHA-256", hash(result.model.sha256)],
+          ["Mode", result.mode],
+          ["Features", chips(result.features)],
+          unused.length > 0 && ["Not used", unused.map(([name, why]) => h("p", h("strong", name), `: ${why}`))],
+          result.passed_over.length > 0 && ["Passed over", passedOver(result.passed_over)],
+        ]))),
+      h("div.stack",
+        card("Election",
+          h("p.muted.small", "Each member's model is scored by the others. The lowest error leads."),
+          election(result.providers, result.leader)),
+        predictions(result))),
   ];
 }
 

@@ -1,0 +1,251 @@
+"""The console in Chromium, on a real testbed whose names and labels are markup and formulas.
+
+The tests follow one user, in order. ASSAY_CHROMIUM names a browser that is not on the PATH.
+"""
+
+import csv
+import hashlib
+import os
+import re
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.network import plant, running
+
+MARKUP = "<img src=x onerror=alert(1)>"
+PURPOSE = f'={MARKUP}"><script>alert(2)</script>'
+TARGET = "<b>state"
+LABELS = {"hot": "=1+1", "cool": "<i>cool"}
+QUIET = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update"
+
+
+def rows(seed, count=2_000):
+    return plant(seed, count).replace(LABELS).rename(columns={"state": TARGET})
+
+
+@pytest.fixture(scope="module")
+def net(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("console")
+    files = [folder / f"{name}.csv" for name in (MARKUP, "north", "south", "hostile")]
+    for seed, file in enumerate(files):
+        rows(seed).to_csv(file, index=False)
+    with running(folder / "home", files, "--supernodes", 1, "--attack", "hostile=scaling") as net:
+        yield net
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = os.environ.get("ASSAY_CHROMIUM") or shutil.which("chromium")
+    if not program:
+        pytest.skip("Chromium is not installed.")
+    with sync_playwright() as playwright:
+        expect.set_options(timeout=90_000)
+        yield playwright.chromium.launch(executable_path=program, args=QUIET.split())
+
+
+@pytest.fixture
+def page(browser, net):
+    """Any script error, dialog, breach of the policy or call to another place fails the test."""
+    page, faults = browser.new_page(base_url=net.info["url"]), []
+    page.set_default_timeout(90_000)
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+    page.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
+    page.on("request", lambda call: net.info["url"] in call.url or faults.append(call.url))
+    page.goto(f"/#token={net.info['token']}")
+    expect(page.locator("h1")).to_have_text("Network")
+    yield page
+    page.close()
+    assert faults == []
+
+
+def visit(page, address, title):
+    page.goto(f"/#/{address}")
+    expect(page.locator("h1")).to_have_text(title)
+
+
+def downloaded(page, button):
+    with page.expect_download() as download:
+        page.get_by_role("button", name=button).click()
+    return Path(download.value.path()).read_bytes()
+
+
+def cells(content):
+    return list(csv.reader(content.decode("utf-8-sig").splitlines()))
+
+
+def preview(page, target, queries=None):
+    visit(page, "ask", "Ask")
+    page.get_by_label("Column to predict").fill(target)
+    page.get_by_label("Purpose").fill(PURPOSE)
+    if queries:
+        page.get_by_label("Queries", exact=False).first.set_input_files(queries)
+    page.get_by_role("button", name="Preview the cost").click()
+
+
+def test_signing_in_and_out_by_keyboard(page, net):
+    assert "token" not in page.url and page.evaluate("localStorage.length") == 0
+    page.get_by_role("button", name="Sign out").press("Enter")
+    expect(page.get_by_label("Token")).to_be_focused()
+    assert page.evaluate("sessionStorage.length") == 0
+    page.keyboard.insert_text(net.info["token"][:-20])
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("bad_token")
+    page.keyboard.insert_text(f" {net.info['token']} ")
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name="Ledger").press("Enter")
+    expect(page.get_by_role("heading", name="Ledger")).to_be_focused()
+    expect(page.get_by_text("No block yet")).to_be_visible()
+
+
+def test_the_network_and_the_catalogue(page):
+    expect(page.locator(".seat.online")).to_have_count(4)
+    expect(page.get_by_role("cell", name=MARKUP).first).to_be_visible()
+    visit(page, "catalogue", "Catalogue")
+    expect(page.locator(".tile")).to_have_count(4)
+    page.get_by_role("searchbox").fill("<u>zebra")
+    expect(page.get_by_text("No data set resembles “<u>zebra”")).to_be_visible()
+    page.get_by_role("searchbox").fill("pressure")
+    page.get_by_role("link", name=MARKUP).click()
+    expect(page.locator("h1")).to_have_text(MARKUP)
+    expect(page.locator(".graph")).to_contain_text("pressure")
+    expect(page.locator(".budget")).to_contain_text(re.compile(r"\d+ jobs left"))
+
+
+def test_bad_queries_are_refused_before_anything_is_spent(page, net, tmp_path):
+    (file := tmp_path / "bad.csv").write_text("heat,pressure\n20,1013\n21,1012\n<b>warm,1000\n")
+    preview(page, TARGET, file)
+    expect(page.get_by_role("alert")).to_contain_text("<b>warm")
+    assert net.http().get("/v1/requests").json() == {"requests": []}
+
+
+def test_asking_from_preview_to_downloads(page, net, tmp_path):
+    queries = rows(9, 40)
+    queries[["heat", "pressure"]].to_excel(file := tmp_path / "queries.xlsx", index=False)
+    preview(page, TARGET, file)
+    expect(page.locator(".price")).to_contain_text("ε = 1for each of 4 data sets")
+    page.get_by_role("button", name="Ask, and spend").click()
+    expect(page.get_by_text("hostile was expelled in round")).to_be_visible()
+    expect(page.locator(".cells .warn").first).to_have_attribute("title", re.compile("hostile"))
+    expect(page.locator(".badge", has_text="leader")).to_have_count(1)
+    expect(page.get_by_text("Recall by label")).to_be_visible()
+
+    header, *answers = cells(downloaded(page, "Download the predictions"))
+    assert header[:2] == ["row", TARGET] and {row[1] for row in answers} == {"'=1+1", "<i>cool"}
+    hits = [row[1].lstrip("'") == t for row, t in zip(answers, queries[TARGET], strict=True)]
+    assert sum(hits) >= 28
+    digest = hashlib.sha256(downloaded(page, "Download the model")).hexdigest()
+    assert digest == net.http().get("/v1/blocks/1").json()["model"]
+
+    preview(page, TARGET, file)
+    expect(page.get_by_role("cell", name=PURPOSE)).to_be_visible()
+    page.get_by_role("button", name="Ask, at no cost").click()
+    expect(page.get_by_role("status")).to_have_text("cache hit")
+
+
+def test_cancelling_a_request_that_waits(page, net):
+    preview(page, "power")
+    expect(page.locator(".price")).to_be_visible()
+    pid = next(p["pid"] for p in net.run("status")["processes"] if p["name"] == "north")
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        page.get_by_role("button", name="Ask, and spend").click()
+        page.get_by_role("button", name="Cancel").click()
+        expect(page.get_by_role("status")).to_have_text("cancelled")
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+def test_the_ledger_and_its_filters(page):
+    visit(page, "ledger/shares", "Ledger")
+    page.get_by_label("Provider").select_option(MARKUP)
+    expect(page.get_by_role("status")).to_have_text("2 share records")
+    _, *records = cells(downloaded(page, "Download as CSV"))
+    assert [(row[1], row[5]) for row in records] == [(MARKUP, "'" + PURPOSE)] * 2
+    page.get_by_role("link", name="Expulsions").click()
+    expect(page.get_by_text("Nothing matches")).to_be_visible()
+    page.get_by_label("Provider").select_option("hostile")
+    expect(page.get_by_role("link", name="Block 1")).to_be_visible()
+    page.get_by_label("To", exact=True).fill("2020-01-01")
+    expect(page.get_by_text("Nothing matches")).to_be_visible()
+
+
+def test_every_page_fits_a_phone_and_parses_no_markup(page, net):
+    request = net.http().get("/v1/requests").json()["requests"][-1]["id"]
+    dataset = net.http().get("/v1/datasets").json()["datasets"][0]
+    page.set_viewport_size({"width": 360, "height": 740})
+    for address, title in {
+        "catalogue": "Catalogue",
+        f"datasets/{dataset['dataset']}": dataset["name"],
+        "ask": "Ask",
+        f"requests/{request}": f"Predict {TARGET}",
+        "ledger/shares": "Ledger",
+        "blocks/1": "Block 1",
+        "blocks/9": "Not found",
+        "network": "Network",
+    }.items():
+        visit(page, address, title)
+        assert page.locator("main img, main script").count() == 0, address
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, address
+    assert "Trusted" in page.evaluate(
+        "() => { try { document.body.innerHTML = '<b>' } catch (error) { return error.message } }"
+    )
+
+
+def test_a_supernode_that_does_not_answer(page):
+    page.route("**/v1/**", lambda route: route.abort())
+    visit(page, "ledger", "This page did not load")
+    page.unroute("**/v1/**")
+    page.get_by_role("button", name="Try again").click()
+    expect(page.locator("h1")).to_have_text("Ledger")
+
+
+def test_the_reference_works_offline(page):
+    page.goto("/docs")
+    page.get_by_text("/v1/previews", exact=True).click()
+    page.get_by_role("link", name="Preview", exact=True).click()
+    expect(page.locator("#Preview")).to_contain_text("passed_over")
+
+
+def test_new_routes_need_a_token_and_files_stay_in_their_folder(net):
+    stranger = net.http(token="none")
+    for path in ("session", "network", "requests", "blocks", "datasets/x"):
+        assert stranger.get(f"/v1/{path}").status_code == 401
+    assert stranger.post("/v1/blocks/1/verification").status_code == 401
+    assert stranger.get("/console/..%2F__init__.py").status_code == 404
+
+
+def test_metrics_count_and_name_nobody(net):
+    net.http().request("PURGE", "/north")
+    text = net.http(token="none").get("/metrics").text
+    found = {
+        (sample.name, *sample.labels.values()): sample.value
+        for family in text_string_to_metric_families(text)
+        for sample in family.samples
+    }
+    assert not re.search("north|hostile|onerror|PURGE|[0-9a-f]{32}", text)
+    assert found["assay_providers_linked",] == 4
+    assert found["assay_chain_height",] == found["assay_jobs", "reused"] == 1
+    assert found["assay_http_calls_total", "POST", "/v1/requests", "202"] == 3
+    assert found["assay_requests_total", "done"] == 2
+    assert found["assay_request_duration_seconds_count", "done"] == 2
+    assert found["assay_requests_total", "cancelled"] == found["assay_cache_hits_total",] == 1
+
+
+def test_the_verify_button_says_who_checked_and_what_failed(page, net):
+    visit(page, "blocks/1", "Block 1")
+    page.get_by_role("button", name="Verify this block").click()
+    expect(page.locator(".notice.good")).to_contain_text("Checked by supernode-1")
+    expect(page.get_by_text("hostile was expelled in round")).to_be_visible()
+    verdict = net.http().post("/v1/blocks/1/verification").json()
+    assert re.fullmatch(r"\d+ steps, \d+ signed releases.", verdict["checks"][-1]["detail"])
+    verdict["checks"][0] |= {"outcome": "failed", "detail": MARKUP}
+    page.route("**/verification", lambda route: route.fulfill(json=verdict | {"ok": False}))
+    page.get_by_role("button", name="Verify this block").click()
+    expect(page.get_by_text("The block does not hold")).to_be_visible()
+    expect(page.locator(".checks .bad")).to_contain_text(MARKUP)
