@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import importlib
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from assay_core.data.manifest import Column
 from assay_core.errors import InputError, LimitError
 from assay_core.exact import total
 from assay_core.learning import arrays, encoder
@@ -24,7 +22,7 @@ from assay_core.learning.waves import WAVES, with_waves
 from assay_core.learning.whitening import whiten
 from assay_core.privacy.accounting import Cost
 from assay_core.privacy.steps import Examples, Outer
-from assay_core.protocol.task import ModelKind, Task
+from assay_core.protocol.task import Task
 
 MOST_WEIGHTS = 2_000_000
 MOST_TABLE_COLUMNS = 2_000
@@ -33,11 +31,6 @@ MOST_TABLE_COLUMNS = 2_000
 _LONG_TEXT = 1_500
 _TERMS_SIGNAL = 45.0
 """Above this signal (see `_with_text`), single terms stand out of the noise."""
-
-
-def wants_encoder(model: ModelKind, features: Sequence[Column]) -> bool:
-    """Whether a task could use the public encoder, so that it is worth naming in the task."""
-    return model == "auto" and any(column.type == "text" for column in features)
 
 
 def check(task: Task) -> None:

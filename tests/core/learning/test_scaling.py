@@ -37,6 +37,6 @@ def test_a_constant_is_its_own_centre():
 
 
 def test_where_most_values_are_zero_the_others_give_the_spread():
-    scale = scale_of(np.where(np.arange(10 * ROWS) % 12, 0.0, 500.0))
-    assert abs(scale.centre) < 30
-    assert 70 < scale.spread < 600
+    found = [scale_of(np.where(np.arange(ROWS) % 12, 0.0, 500.0)) for _ in range(7)]
+    assert abs(np.median([scale.centre for scale in found])) < 30
+    assert 70 < np.median([scale.spread for scale in found]) < 300
