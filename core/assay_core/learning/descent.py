@@ -197,7 +197,7 @@ class Descent:
         roots = np.array(self.target.shares or [1.0])
         for _ in range(20):
             roots = np.sqrt(roots)
-        return (roots - 1) * (1 << 20)
+        return np.asarray((roots - 1) * (1 << 20))
 
 
 def _overshot(before: Floats, now: Floats, noise: float) -> bool:
