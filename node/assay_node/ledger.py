@@ -84,6 +84,11 @@ class Ledger:
     def spent_under(self, token: str) -> Cost:
         return self._counted("WHERE token = :t", t=token)
 
+    def spent_on(self, job: str) -> Cost:
+        with self._db.transaction() as db:
+            query = "SELECT spent_mu2, spent_delta FROM jobs WHERE id = ?"
+            return _cost(db.execute(query, [job]).fetchone() or (0, 0))
+
     def knows(self, job: str) -> bool:
         with self._db.transaction() as db:
             return db.execute("SELECT 1 FROM jobs WHERE id = ?", [job]).fetchone() is not None
@@ -109,10 +114,15 @@ class Ledger:
             )
             db.executemany("INSERT INTO holds VALUES (?, ?)", [(a, job) for a in limits])
 
-    def raise_to(self, accounts: Sequence[str], dataset: str, floor: Cost) -> bool:
-        """Record spending that no job here can explain, as after restoring an old backup."""
+    def raise_to(
+        self, accounts: Sequence[str], dataset: str, floor: Cost, exact: bool = False
+    ) -> bool:
+        """Record spending that no job here can explain, as after restoring an old backup.
+
+        Unless it is `exact`, the floor may include any job's whole reservation.
+        """
         with self._db.transaction() as db:
-            if any(floor.within(self._summed("held", account)) for account in accounts):
+            if any(floor.within(self._summed("spent" if exact else "held", a)) for a in accounts):
                 return False
             for account in accounts:
                 job, missing = secrets.token_hex(32), floor - self.used(account)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 
 from assay_core.chain.client import Chain
+from assay_core.chain.history import History
 from assay_core.privacy.accounting import FREE, Cost
 from assay_core.profiles import Listing
 from assay_node.datasets import Batch, Dataset
@@ -12,6 +13,9 @@ from assay_node.profiling import listing_of
 from assay_node.site import Site
 
 log = logging.getLogger(__name__)
+
+_compared: set[tuple[Site, str, int]] = set()
+"""The batches that were compared exactly. Once is enough: restoring a disk takes a restart."""
 
 
 def register(site: Site, chain: Chain, dataset: Dataset) -> Listing | None:
@@ -42,13 +46,32 @@ def register(site: Site, chain: Chain, dataset: Dataset) -> Listing | None:
     for index, (batch, budget) in enumerate(zip(dataset.batches, budgets, strict=False)):
         if (behind := used[index] - budget.spent) != FREE:
             chain.charge(dataset.id, index, behind)
-        if site.ledger.raise_to(batch.accounts, dataset.manifest.name, budget.spent):
+        floor, exact = budget.spent, (site, dataset.id, index) not in _compared
+        if exact and not floor.within(used[index]):
+            floor = _without_reservations(site, chain, dataset.id, index)
+        raised = site.ledger.raise_to(batch.accounts, dataset.manifest.name, floor, exact)
+        _compared.add((site, dataset.id, index))
+        if raised:
             log.warning(
-                "The chain shows more spending on %s than this disk: is it an old backup? "
+                "restored_backup: The chain shows more spending on %s than this disk. "
                 "The chain's figure now counts.",
                 dataset.manifest.name,
             )
     return listing_of(site, dataset, dataset.version)
+
+
+def _without_reservations(site: Site, chain: Chain, dataset: str, batch: int) -> Cost:
+    """The chain's figure, less what the ledger's own jobs have still to give back."""
+    history = History()
+    for event in chain.events()[0]:
+        history.apply(event)
+    spent = history.datasets[dataset].budgets[batch].spent
+    for job in history.jobs.values():
+        seats = (s for s in job.terms.seats if s.dataset == dataset)
+        reserved = any(s.first_batch <= batch < s.version for s in seats)
+        if reserved and dataset not in job.settled and site.ledger.knows(job.terms.job):
+            spent -= job.terms.cost - site.ledger.spent_on(job.terms.job)
+    return spent
 
 
 def _used(site: Site, batch: Batch) -> Cost:

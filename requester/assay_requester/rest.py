@@ -60,7 +60,7 @@ class Rest:
             try:
                 with closing(self._send("GET", path, timeout=_STREAM_TIMEOUT)) as response:
                     for line in _lines(response):
-                        since = time.monotonic()
+                        self._heard = since = time.monotonic()
                         if line.startswith("event: "):
                             name = line.removeprefix("event: ")
                         elif line.startswith("data: "):

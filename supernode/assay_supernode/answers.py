@@ -90,7 +90,7 @@ async def transcript_of(services: Services, job: str) -> Transcript:
     store, root = services.store, record.block.block.root
     with suppress(ProtocolError):
         own = await asyncio.to_thread(store.transcript, job)
-        if own and await asyncio.to_thread(_is_whole, own, job, root):
+        if own is not None and await asyncio.to_thread(_is_whole, own, job, root):
             with suppress(StorageError):
                 await asyncio.to_thread(store.mark_whole, job, root)
             return own

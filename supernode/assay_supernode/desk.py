@@ -186,6 +186,5 @@ class Desk:
         """What cannot be closed now is left to the janitor."""
         with suppress(AssayError, TimeoutError):
             async with asyncio.timeout(_CLOSE_SECONDS):
-                job = ticket.result.job
-                if stored := job and await asyncio.to_thread(self._store.job, job):
+                if stored := await asyncio.to_thread(self._store.job, ticket.result.job or ""):
                     await closing.close(self._services, stored.job.terms, cause)

@@ -104,7 +104,7 @@ class Janitor:
             return "timeout"
         store = self._services.store
         stored = await asyncio.to_thread(store.job, job.terms.job)
-        record = stored and await asyncio.to_thread(store.request, request_of(stored.job))
+        record = await asyncio.to_thread(store.request, request_of(stored.job) if stored else "")
         if record is None:  # This supernode's own, if it lost its store and nobody has a copy.
             ours = job.supernode == self._services.key.address
             return ABANDONED if ours and self._services.links.uptime > _OVERDUE_SECONDS else None

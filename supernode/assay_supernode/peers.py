@@ -64,8 +64,7 @@ class Peers:
                 log.warning("%s at %s does not answer: %s", name, member.url, cause)
                 self._lost[name] = time.monotonic()
             return None
-        if self._lost.pop(name, None):
-            log.info("%s answers again", name)
+        self._found(name)
         return reply
 
     def caller(self, headers: Mapping[str, str]) -> tuple[str, str]:
@@ -77,10 +76,15 @@ class Peers:
             member and member.address == address and member.active and "supernode" in member.roles
         ):
             raise UnauthorisedError("not_admitted", "The call is no admitted supernode's.")
+        self._found(member.name)
         return member.name, content
 
     def prove_reply(self, call: Mapping[str, str], body: bytes) -> dict[str, str]:
         return self._prove("reply", call[PROOF], body)
+
+    def _found(self, name: str) -> None:
+        if self._lost.pop(name, None):
+            log.info("%s is back", name)
 
     async def _post(self, member: Member, call: Call) -> Reply:
         body = pack(Envelope(body=call))

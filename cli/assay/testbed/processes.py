@@ -45,7 +45,7 @@ def recorded(folder: Path) -> tuple[int | None, psutil.Process | None]:
     pid, started = (folder / "pid").read_text().split()
     with suppress(psutil.Error):
         process = psutil.Process(int(pid))
-        if abs(process.create_time() - float(started)) < 2 and _alive(process):
+        if abs(process.create_time() - float(started)) < 2 and alive(process):
             return process.pid, process
     return int(pid), None
 
@@ -57,11 +57,11 @@ def stop(folders: Sequence[Path]) -> None:
             with suppress(psutil.Error):
                 end(process)
         deadline = time.monotonic() + 10
-        while (running := list(filter(_alive, running))) and time.monotonic() < deadline:
+        while (running := list(filter(alive, running))) and time.monotonic() < deadline:
             time.sleep(0.02)
 
 
-def _alive(process: psutil.Process) -> bool:
+def alive(process: psutil.Process) -> bool:
     """A killed process shows as a zombie while its other threads still hold its locks."""
     try:
         return bool(process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)

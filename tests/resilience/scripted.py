@@ -1,0 +1,72 @@
+"""Members whose faults a test can switch on, through a file `script.json` beside their folder."""
+
+import json
+import time
+from contextlib import suppress
+
+from assay_core.protocol.messages import Advance, Lead, Refusal
+from assay_supernode import coordinator, gathering, janitor, links, opening, rounds
+from benchmarks.chaos_member import Tapped
+
+STEP = 4
+"""A step in the midst of any job."""
+
+
+def script_file(folder):
+    return folder.with_name(f"{folder.name}.script")
+
+
+def script(folder):
+    with suppress(FileNotFoundError):
+        return json.loads(script_file(folder).read_text())
+    return {}
+
+
+class Scripted(Tapped):
+    def answer(self, question):
+        folder = self.site.folder
+        if isinstance(question, Advance):
+            step = question.start + len(question.entries)
+            time.sleep(script(folder).get("delay", 0))
+            if script(folder).get("busy"):
+                return Refusal(code="busy", message="Ask again.", passing=True)
+            self._hold(lambda held: isinstance(held, int) and step >= held)
+        else:
+            self._hold(lambda held: held == question.kind)
+        if isinstance(question, Lead) and script(folder).get("mute_leader"):
+            return Refusal(code="provider_error", message="It does not send.")
+        return super().answer(question)
+
+    def _hold(self, applies):
+        while applies(script(self.site.folder).get("hold")):
+            self.site.folder.with_name(f"{self.site.folder.name}.held").touch()
+            time.sleep(0.02)
+
+
+def prepare(role, folder):
+    """Shorten the waits, and set the clock."""
+    if skew := script(folder).get("skew"):
+        true_time = time.time
+        time.time = lambda: true_time() + skew
+    gathering.RETURN_SECONDS, gathering.STRAGGLER_SECONDS = 1.0, script(folder).get("straggler", 30)
+    janitor.TAKEOVER_SECONDS = script(folder).get("takeover", 0.5)
+    coordinator._STAND_DOWN_SECONDS = 1.0
+    links.Links.await_return.__defaults__ = links.Links.ask.__defaults__ = (2.0,)
+    if lost := script(folder).get("lost"):
+        gathering.LOST_SECONDS = rounds.LOST_SECONDS = opening.LOST_SECONDS = lost
+    if role == "supernode":
+        _cut_off_from_peers(folder)
+    return Scripted
+
+
+def _cut_off_from_peers(folder):
+    from assay_supernode.peers import Peers
+
+    post = Peers._post
+
+    async def unless_parted(self, member, call):
+        if script(folder).get("parted"):
+            raise TimeoutError
+        return await post(self, member, call)
+
+    Peers._post = unless_parted
