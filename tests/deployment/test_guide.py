@@ -3,7 +3,9 @@
 import json
 import re
 import shlex
+from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatch
+from functools import partial
 
 import tomlkit
 
@@ -27,7 +29,7 @@ class Reader:
     def __init__(self, lab):
         self.hosts, self.addresses, self.servers = lab.hosts, {}, {}
 
-    def follow(self, host, command, shown):
+    def follow(self, command, shown, host):
         words = shlex.split(command)
         if words[0] == "export":
             host.environment.update([words[1].split("=", 1)])
@@ -39,7 +41,7 @@ class Reader:
             policy.update(tomlkit.parse(re.search(r"```toml\n(.*?)```", GUIDE, re.DOTALL)[1]))
             path.write_text(tomlkit.dumps(policy))
         else:
-            host.environment |= self.addresses
+            host.environment |= self.addresses.copy()
             if words[-1] == "&":
                 self._serve(host, command.removesuffix("&"), words[1])
             else:
@@ -55,14 +57,14 @@ class Reader:
             self.addresses[host.name.upper().replace("-", "_")] = address[1]
 
     def _serve(self, host, command, role):
-        before = host.ports()
         server = self.servers[host.name, role] = host.start("sh", "-c", f"exec {command}")
 
         def ready():
             assert server.poll() is None, server.log()
             if role == "node":
                 return "Linked to hub" in server.log()
-            return any(port.startswith("0.0.0.0:") for port in host.ports() - before)
+            url = re.search(r"https://\S+", server.log())
+            return url and host.run("curl", "-fk", f"{url[0]}/healthz").returncode == 0
 
         until(ready, f"{command} on {host.name}")
 
@@ -77,12 +79,12 @@ def test_the_guide_works_as_written(lab):
     code = (ROOT / "tests/deployment/proxy.py").read_text()
     proxy = gateway.start("python", "-c", code, "hub.example:8545", "hub.example:8443")
 
-    reader = Reader(lab)
+    # A sandbox ends with the thread that started it, so the threads last as long as the lab.
+    reader, pool = Reader(lab), lab.cleanup.enter_context(ThreadPoolExecutor())
     for pattern, command, *shown in steps():
         matching = [host for name, host in hosts.items() if fnmatch(name, pattern)]
         assert matching, pattern
-        for host in matching:
-            reader.follow(host, command, shown)
+        list(pool.map(partial(reader.follow, command, shown), matching))
 
     # The first job was the three plants', and the second had the newcomer for the revoked one.
     shares = json.loads(hosts["plant-a"].run("assay", "audit", "--json").stdout)["shares"]

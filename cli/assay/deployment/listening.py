@@ -37,9 +37,11 @@ class Listener:
             )
         family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
         try:
-            socket.create_server((self.host, self.port), family=family).close()
+            with socket.socket(family) as trial:  # It does not listen, so no client is misled.
+                trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                trial.bind((self.host, self.port))
         except (OSError, TypeError) as error:
-            cause = str(error).rpartition("] ")[2].partition(" (while")[0]
+            cause = str(error).rpartition("] ")[2]
             raise UnavailableError(
                 "cannot_listen",
                 f"Cannot listen on {self.host}:{self.port}: {cause}. Check --host and --port.",
