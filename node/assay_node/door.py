@@ -121,7 +121,7 @@ class Door:
             sampled = generator.integers(steps, size=self._units.max(initial=0) + 1) == 0
             rows = np.flatnonzero(sampled[self._units] & (weights > 0))
             noisy = normals(generator, step.size, sigma)
-            for start in range(0, len(rows), _BATCH):
+            for start in range(0, len(rows) or 1, _BATCH):  # An empty batch fails alike.
                 batch = rows[start : start + _BATCH]
                 blocks = step.measure(self._examples, batch, total)
                 _add_clipped(noisy, blocks, weights[batch], step.clip)
@@ -188,7 +188,9 @@ def _add_clipped(
 ) -> None:
     squares = np.zeros(len(weights))
     for block in blocks:
-        squares += _squares(block.right) * (1 if block.left is None else _squares(block.left))
+        sides = [_squares(side) for side in (block.right, block.left) if side is not None]
+        # A huge factor could overflow below, even where the other one is zero.
+        squares += np.where(np.max(sides, axis=0) < 1e30, np.prod(sides, axis=0), np.nan)
     sound = np.isfinite(squares)
     scales = np.where(sound, weights * clip / np.maximum(np.sqrt(squares), clip), 0.0)
     end = 0

@@ -53,4 +53,38 @@ def _show_evaluation(found: dict[str, Any]) -> None:
         say(f"Rows whose label the model does not know, counted as misses: {count:,}.")
 
 
-COMMANDS = (predict, evaluate)
+def export(
+    model: ModelFile,
+    out: Annotated[Path, typer.Argument(metavar="OUT.onnx", help="The file to write.")],
+    home: Home = HOME,
+    as_json: Json = False,
+) -> None:
+    """Write a model as ONNX, with its preprocessing: the inputs are the raw columns."""
+    from assay_core.disk import write_atomically
+    from assay_core.errors import InputError
+    from assay_core.exporting.graph import signature
+    from assay_core.exporting.heads import to_onnx
+    from assay_core.learning.model import Model
+
+    loaded = Model.load(model)
+    if out.exists() and (not out.is_file() or out.samefile(model) or out.suffix != ".onnx"):
+        raise InputError("file_in_the_way", f"{out} exists and is no ONNX file. Name another.")
+    exported = to_onnx(loaded)
+    write_atomically(out, exported.SerializeToString())
+    sides = {"inputs": signature(exported.graph.input), "outputs": signature(exported.graph.output)}
+    emit({"file": str(out), **sides}, as_json, _show_export)
+
+
+def _show_export(found: dict[str, Any]) -> None:
+    say(f"Wrote {found['file']}.\n")
+    rows = [
+        (side[:-1], value["name"], value["type"], " × ".join(map(str, value["shape"])))
+        for side in ("inputs", "outputs")
+        for value in found[side]
+    ]
+    table(["", "name", "type", "shape"], rows)
+    if any(value["type"] == "int32" for value in found["inputs"]):
+        say("\nA text goes in as its Unicode code points, padded with zeros.")
+
+
+COMMANDS = (predict, evaluate, export)

@@ -15,14 +15,14 @@ MOST_VALUES = 1 << 22
 MOST_STEPS = 1 << 17
 MOST_CHANNELS = 128
 
-_SIDE = 32
+SIDE = 32
 """A larger image is shrunk to this many pixels a side."""
-_CELLS = 7
-_DIRECTIONS = 8
-_PATCHES = 4
-_SEGMENTS = 16
-_BANDS = 16
-_TINY = np.float32(1e-6)
+CELLS = 7
+DIRECTIONS = 8
+PATCHES = 4
+SEGMENTS = 16
+BANDS = 16
+TINY = np.float32(1e-6)
 
 
 def usable(shape: tuple[int, ...]) -> bool:
@@ -36,7 +36,7 @@ def usable(shape: tuple[int, ...]) -> bool:
     return fits and layout(shape)[0] <= MOST_CHANNELS
 
 
-def _channel_axis(shape: tuple[int, ...]) -> int | None:
+def channel_axis(shape: tuple[int, ...]) -> int | None:
     if len(shape) == 3:
         return 0 if shape[0] < shape[2] else 2
     if len(shape) == 2 and (min(shape) < 8 or max(shape) > 4 * min(shape)):
@@ -50,12 +50,12 @@ def layout(shape: tuple[int, ...]) -> tuple[int, ...]:
     Two sides of at least 8, within a factor of 4, are a grey image. Otherwise the shorter of the
     first and the last axis holds the channels.
     """
-    axis = _channel_axis(shape)
+    axis = channel_axis(shape)
     return (1, *shape) if axis is None else (shape[axis], *shape[:axis], *shape[axis + 1 :])
 
 
 def channels_first(values: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
-    axis = _channel_axis(shape)
+    axis = channel_axis(shape)
     return values[:, None] if axis is None else np.moveaxis(values, axis + 1, 1)
 
 
@@ -85,31 +85,31 @@ def _pooled(planes: Singles, cells: int) -> Singles:
 
 def _image(images: Singles) -> Singles:
     """How strongly edges run in each direction in each cell, and the colour of a few patches."""
-    if max(images.shape[2:]) > _SIDE:
-        images = _pooled(images, _SIDE)
+    if max(images.shape[2:]) > SIDE:
+        images = _pooled(images, SIDE)
     grey = np.pad(images.mean(axis=1), ((0, 0), (1, 1), (1, 1)), mode="edge")
     across = grey[:, 1:-1, 2:] - grey[:, 1:-1, :-2]
     down = grey[:, 2:, 1:-1] - grey[:, :-2, 1:-1]
-    floor = np.sqrt(across * across + down * down) * np.float32(math.cos(2 * math.pi / _DIRECTIONS))
+    floor = np.sqrt(across * across + down * down) * np.float32(math.cos(2 * math.pi / DIRECTIONS))
     cells = []
-    for turn in range(_DIRECTIONS):
-        angle = 2 * math.pi * turn / _DIRECTIONS
+    for turn in range(DIRECTIONS):
+        angle = 2 * math.pi * turn / DIRECTIONS
         along = across * np.float32(math.cos(angle)) + down * np.float32(math.sin(angle))
-        cells.append(_pooled(np.maximum(along - floor, 0), _CELLS))
+        cells.append(_pooled(np.maximum(along - floor, 0), CELLS))
     edges = unit(np.sqrt(_flat(np.stack(cells, axis=1))))
-    patches = _flat(_pooled(images, _PATCHES))
+    patches = _flat(_pooled(images, PATCHES))
     return np.hstack([edges, patches * np.float32(0.3 / math.sqrt(patches.shape[1]))])
 
 
 def _window(windows: Singles) -> Singles:
     """Each channel's course, its level and extremes, and its strength in bands of frequency."""
     time = windows.shape[2]
-    course = windows @ pooling(time, _SEGMENTS)
+    course = windows @ pooling(time, SEGMENTS)
     levels = [f(windows, axis=2) for f in (np.mean, np.std, np.min, np.max)]
     parts = [course, np.stack(levels, axis=2)]
-    if time > _SEGMENTS:
+    if time > SEGMENTS:
         power = np.abs(np.fft.rfft(windows, norm="ortho")[:, :, 1:]) ** 2
-        parts.append(np.log(power @ pooling(time // 2, _BANDS) + 0.01) / 2)
+        parts.append(np.log(power @ pooling(time // 2, BANDS) + 0.01) / 2)
     flats = [_flat(part) for part in parts]
     return np.hstack([flat / math.sqrt(flat.shape[1]) for flat in flats], dtype=np.float32)
 
@@ -121,4 +121,4 @@ def _flat(values: Singles) -> Singles:
 def unit(matrix: Singles) -> Singles:
     """Each row at length 1. A row of zeros stays."""
     lengths = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
-    return np.asarray(matrix / (lengths + _TINY)[:, None])
+    return np.asarray(matrix / (lengths + TINY)[:, None])

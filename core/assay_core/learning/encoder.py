@@ -27,7 +27,7 @@ FILES = {
 PINNED: Hash = sha256(canonical(FILES))
 WIDTH = 384
 
-_CHARACTERS = 4_000
+CHARACTERS = 4_000
 """Only the start of a longer text is read."""
 _FIRST_WORD = 1_996
 _COMMON_WORDS = 300
@@ -49,16 +49,11 @@ def embed(texts: Sequence[str], encoder: Hash) -> Singles:
     """A vector of length 1 for each text, or zeros for an empty one."""
     from scipy.sparse import csr_array
 
-    if encoder != PINNED:
-        raise UnavailableError(
-            "encoder_unknown",
-            f"The model needs the encoder {encoder}, but this version of Assay knows {PINNED}.",
-        )
-    tokenizer, vectors = _load()
+    tokenizer, vectors = load(encoder)
     result = np.zeros((len(texts), WIDTH), np.float32)
     for start in range(0, len(texts), _BATCH):
         batch = [
-            text[:_CHARACTERS].encode(errors="replace").decode()
+            text[:CHARACTERS].encode(errors="replace").decode()
             for text in texts[start : start + _BATCH]
         ]
         ids = [np.array(row.ids[1:-1], np.int32) for row in tokenizer.encode_batch(batch)]
@@ -71,10 +66,16 @@ def embed(texts: Sequence[str], encoder: Hash) -> Singles:
 
 
 @lru_cache(maxsize=1)
-def _load() -> tuple[Any, Singles]:
+def load(encoder: Hash) -> tuple[Any, Singles]:
+    """The tokeniser, and a weighted vector for each of its pieces."""
     import onnx
     from tokenizers import Tokenizer
 
+    if encoder != PINNED:
+        raise UnavailableError(
+            "encoder_unknown",
+            f"The model needs the encoder {encoder}, but this version of Assay knows {PINNED}.",
+        )
     network, vocabulary = _files()
     tokenizer = Tokenizer.from_str(vocabulary.decode())
     tokenizer.padding = tokenizer.truncation = None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import math
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from assay_core.errors import InputError, LimitError
 from assay_core.exact import total
-from assay_core.learning import arrays, encoder
+from assay_core.learning import arrays, encoder, neural
 from assay_core.learning.descent import Descent
 from assay_core.learning.encoding import Encoding, survey
 from assay_core.learning.features import Features, Recipe
@@ -59,6 +58,8 @@ def check(task: Task) -> None:
             "model_unfit",
             f"The model {task.model!r} needs a feature of the type {needed}. Try the model 'auto'.",
         )
+    if task.model in ("mlp", "cnn"):
+        neural.check(task)
     _check_size(task, len(target.categories) or 1)
 
 
@@ -73,9 +74,7 @@ def prepare(task: Task, census: Census, allowance: Cost) -> Asking[Learner[Any]]
             "Raise epsilon, or ask where there is more data.",
         )
     if task.model in ("mlp", "cnn"):
-        neural = importlib.import_module("assay_core.learning.neural")
-        learner: Learner[Any] = yield from neural.prepare(task, census, allowance)
-        return learner
+        return (yield from neural.prepare(task, census, allowance))
 
     encoding, target = yield from survey(task, purse)
     _check_size(task, target.outputs)

@@ -2,7 +2,9 @@
 
 Such descent is no Gaussian mechanism: its privacy curve δ(ε) has a heavier tail. So the curve is
 computed, and a charge (μ, r) counts only if δ(ε) ≤ δ_μ(ε) + r at every ε, both for adding a unit
-and for removing one. Every approximation here errs towards a higher δ.
+and for removing one. That must hold after every round. It must also hold for a supernode that looks
+at the releases before it stops the job, and spends the refund elsewhere. Every approximation here
+errs towards a higher δ.
 
 The results differ in their last bits between machines, so only the provider's door uses them.
 """
@@ -40,11 +42,9 @@ class _Losses:
 
     def then(self, other: _Losses) -> _Losses:
         """Losses add up under composition."""
-        size = len(self.mass) + len(other.mass) - 1
-        padded = next_fast_len(size, real=True)
-        mass = irfft(rfft(self.mass, padded) * rfft(other.mass, padded), padded)[:size]
+        mass = _convolved(self.mass, other.mass)
         start = int(np.argmax(np.cumsum(mass) > _NEGLIGIBLE))
-        end = size - int(np.argmax(np.cumsum(mass[::-1]) > _NEGLIGIBLE))
+        end = len(mass) - int(np.argmax(np.cumsum(mass[::-1]) > _NEGLIGIBLE))
         return _Losses(mass[start:end], self.first + other.first + start, self.spacing)
 
     def times(self, count: int) -> _Losses:
@@ -53,16 +53,22 @@ class _Losses:
         doubled = self.then(self).times(count // 2)
         return doubled.then(self) if count % 2 else doubled
 
-    def within(self, charge: Cost) -> bool:
-        """Both curves fall, so each point of this one is held against the Gaussian's next."""
+    def curve(self) -> Floats:
+        """δ at ε = 0, at ε = `spacing`, and so on."""
         mass = np.pad(self.mass, (max(self.first, 0), 1))[max(-self.first, 0) :]
-        epsilons, mu = self.spacing * np.arange(len(mass)), charge.mu
-        discounted = np.cumsum((mass * np.exp(-epsilons))[::-1])[::-1] * np.exp(epsilons)
-        deltas = np.cumsum(mass[::-1])[::-1] - discounted + abs(1 - self.mass.sum())
-        ahead = epsilons + self.spacing
-        gaussian = ndtr(mu / 2 - ahead / mu) - np.exp(ahead + log_ndtr(-mu / 2 - ahead / mu))
-        gaussian[-1] = 0
-        return bool(np.all(deltas <= gaussian + charge.delta * DELTA_UNIT))
+        odds = np.exp(self.spacing * np.arange(len(mass)))
+        discounted = np.cumsum((mass / odds)[::-1])[::-1] * odds
+        return np.asarray(np.cumsum(mass[::-1])[::-1] - discounted + abs(1 - self.mass.sum()))
+
+    def before(self, deltas: Floats) -> Floats:
+        """The curve of these losses followed by a mechanism whose curve is `deltas`.
+
+        To the left of `deltas` a curve is at most 1, and to the right at most its last value.
+        """
+        last = self.first + len(self.mass) - 1
+        left, right = np.ones(max(last, 0)), np.full(max(-self.first, 0), deltas[-1])
+        mixed = _convolved(np.concatenate([left, deltas, right]), self.mass)
+        return np.asarray(mixed[len(left) - self.first :][: len(deltas)] + abs(1 - self.mass.sum()))
 
 
 def _step(noise_multiplier: float, sample_rate: float, spacing: float) -> Iterator[_Losses]:
@@ -91,17 +97,48 @@ def _step(noise_multiplier: float, sample_rate: float, spacing: float) -> Iterat
 
 def _between(edges: Floats) -> Floats:
     """The standard normal's mass between neighbouring edges, accurate in both tails."""
-    return np.where(edges[1:] < 0, np.diff(ndtr(edges)), -np.diff(ndtr(-edges)))
+    mass: Floats = np.where(edges[1:] < 0, np.diff(ndtr(edges)), -np.diff(ndtr(-edges)))
+    return mass
+
+
+def _convolved(left: Floats, right: Floats) -> Floats:
+    size = len(left) + len(right) - 1
+    padded = next_fast_len(size, real=True)
+    return np.asarray(irfft(rfft(left, padded) * rfft(right, padded), padded)[:size])
+
+
+def _gaussian(mu: float, epsilons: Floats) -> Floats:
+    """δ_μ(ε)"""
+    if mu == 0:
+        return -np.expm1(np.minimum(epsilons, 0))
+    above = ndtr(mu / 2 - epsilons / mu)
+    return np.asarray(above - np.exp(epsilons + log_ndtr(-mu / 2 - epsilons / mu)))
+
+
+def _within(deltas: Floats, spacing: float, charge: Cost) -> bool:
+    """For a curve from ε = 0 on. Both fall, so each point is held against the Gaussian's next."""
+    gaussian = np.append(_gaussian(charge.mu, spacing * np.arange(1, len(deltas))), 0)
+    return bool(np.all(deltas <= gaussian + charge.delta * DELTA_UNIT))
 
 
 def covers(
     charges: Sequence[Cost], noise_multiplier: float, sample_rate: float, steps: int
 ) -> bool:
-    """Whether `charges[k]` bounds k + 1 rounds of `steps` steps, for every k."""
-    spacing = charges[-1].mu / max(5 * math.sqrt(steps * len(charges)), 150)
+    """Whether `charges[k]` pays for k + 1 rounds of `steps` steps, wherever they are stopped."""
+    whole = charges[-1]
+    spacing = whole.mu / max(5 * math.sqrt(steps * len(charges)), 150)
     for step in _step(noise_multiplier, sample_rate, spacing):
-        so_far = accumulate(repeat(step.times(steps), len(charges)), _Losses.then)
-        if not all(map(_Losses.within, so_far, charges)):
+        one = step.times(steps)
+        curves = [so_far.curve() for so_far in accumulate(repeat(one, len(charges)), _Losses.then)]
+        if not all(map(_within, curves, repeat(spacing), charges)):
+            return False
+        # Backwards from the last round: the worse of going on and of spending the refund.
+        reach = max(len(curves[-1]), math.ceil(whole.mu * (whole.mu / 2 + _REACH) / spacing))
+        epsilons = spacing * np.arange(-reach, reach)
+        worst = np.zeros(len(epsilons))
+        for paid in reversed(charges):
+            worst = one.before(np.maximum(worst, _gaussian((whole - paid).mu, epsilons)))
+        if not _within(worst[reach:], spacing, whole):
             return False
     return True
 

@@ -90,7 +90,7 @@ class Averaging:
     def _errors(self, scores: Singles, truth: NDArray[Any]) -> Singles:
         """The gradient of the Huber loss or the cross-entropy. Zero for a row without a target."""
         if self.header.target.scale:
-            return np.nan_to_num(np.clip(scores - truth[:, None], -1, 1)).astype(np.float32)
+            return np.asarray(np.nan_to_num(np.clip(scores - truth[:, None], -1, 1)), np.float32)
         errors: Singles = softmax(scores) - (truth[:, None] == np.arange(scores.shape[1]))
         errors[truth < 0] = 0
         return errors

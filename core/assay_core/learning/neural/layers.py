@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from assay_core.learning.arrays import Singles
@@ -80,24 +79,27 @@ class Convolution:
 
     def patches(self, planes: Singles) -> Singles:
         """(rows · places, values in a patch)"""
-        padded = np.pad(planes, ((0, 0), *((pad, pad) for pad in self.padding), (0, 0)))
-        windows = sliding_window_view(padded, self.kernel, axis=(1, 2))  # type: ignore[call-overload]
-        taken = np.moveaxis(windows[:, :: self.stride[0], :: self.stride[1]], 3, 5)
-        patches: Singles = taken.reshape(-1, self.dense.inputs)
-        return patches
+        padded, inside = self._padded(len(planes))
+        inside[...] = planes
+        # A patch's line is copied as one item, which is several times faster than value by value.
+        line = np.dtype((np.void, padded.itemsize * self.kernel[1] * self.plane[2]))
+        row, down, across, _ = padded.strides
+        strides = (row, down * self.stride[0], across * self.stride[1], down)
+        shape = (len(planes), *self.result[:2], self.kernel[0])
+        lines = np.ndarray(shape, line, padded, strides=strides).copy()
+        return lines.view(np.float32).reshape(-1, self.dense.inputs)
 
     def forward(self, tensors: Tensors, patches: Singles) -> Singles:
         return self.dense.forward(tensors, patches).reshape(-1, *self.result)
 
     def backward(self, tensors: Tensors, errors: Singles) -> Singles:
-        (height, width, channels), (top, left) = self.plane, self.padding
+        padded, inside = self._padded(len(errors))
         patches = self.dense.backward(tensors, errors.reshape(-1, self.outputs))
-        patches = patches.reshape(*errors.shape[:3], *self.kernel, channels)
-        padded = np.zeros((len(errors), height + 2 * top, width + 2 * left, channels), np.float32)
+        patches = patches.reshape(*errors.shape[:3], *self.kernel, self.plane[2])
         for y, x in np.ndindex(self.kernel):
             places = padded[:, y :: self.stride[0], x :: self.stride[1]]
             places[:, : errors.shape[1], : errors.shape[2]] += patches[:, :, :, y, x]
-        return padded[:, top : top + height, left : left + width]
+        return inside
 
     def gradients(self, patches: Singles, errors: Singles) -> list[Outer]:
         """A kernel is smaller than the patches it meets, so each row's gradient is formed."""
@@ -106,6 +108,12 @@ class Convolution:
         kernels = errors.swapaxes(1, 2) @ patches.reshape(rows, places, self.dense.inputs)
         biases = np.ones(places, np.float32) @ errors
         return [Outer(kernels.reshape(rows, self.outputs * self.dense.inputs)), Outer(biases)]
+
+    def _padded(self, rows: int) -> tuple[Singles, Singles]:
+        """Planes of zeros with their margins, and a view of them without."""
+        (height, width, channels), (top, left) = self.plane, self.padding
+        padded = np.zeros((rows, height + 2 * top, width + 2 * left, channels), np.float32)
+        return padded, padded[:, top : top + height, left : left + width]
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,8 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from assay_core.learning.arrays import Singles
 from assay_core.learning.modelfile import Header
@@ -114,5 +112,6 @@ def _back(tower: Tower, errors: Singles, tensors: Tensors, trace: Trace) -> list
     return blocks
 
 
-def _relu(values: NDArray[Any]) -> Singles:
-    return np.maximum(values, 0, out=values)
+def _relu(values: Singles) -> Singles:
+    np.maximum(values, 0, out=values)
+    return values

@@ -41,7 +41,6 @@ def check(task: Task) -> None:
 
 def prepare(task: Task, census: Census, allowance: Cost) -> Asking[Averaging]:
     """Ask for the scales and the labels, and return a learner whose rounds spend the rest."""
-    check(task)
     purse = Purse(allowance, census, task.mechanism)
     encoding, target = yield from survey(task, purse)
     recipe = Recipe()

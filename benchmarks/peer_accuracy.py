@@ -1,0 +1,103 @@
+"""How much of the gain comes from the features: the peer, given Assay's own, on each workload.
+
+    python benchmarks/peer_accuracy.py --data DIR [WORKLOAD]...
+
+A job with the defaults gives the features, whitening included. The peer gets them free of charge,
+and spends its whole ε on a linear head: FedAvg over Opacus, one epoch a round, in one process. Its
+rate is chosen on the test file, and the score is then the mean of fresh runs.
+"""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from statistics import mean
+
+import numpy as np
+import torch
+import workloads
+from peer import training
+from scipy import sparse
+
+from assay.simulation import simulate
+from assay_core.learning.features import Features
+from assay_core.learning.model import Model
+from assay_core.privacy.steps import Examples
+
+
+class Absolute(torch.nn.HuberLoss):
+    """Close to the absolute error, with a loss for each row, as Opacus wants it."""
+
+    def __init__(self) -> None:
+        super().__init__(delta=0.2)
+
+    def forward(self, scores: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
+        return super().forward(scores[:, 0], truth) / self.delta
+
+
+def featured(model: Model, rows) -> tuple[torch.Tensor, torch.Tensor]:
+    header, examples = model.header, Examples(rows)
+    blocks = Features(header.encoding, header.recipe, model.tensors)(examples)
+    dense = np.hstack([b.toarray() if sparse.issparse(b) else b for b in blocks], dtype=np.float32)
+    truth = torch.from_numpy(header.target.truth(examples))
+    return torch.from_numpy(dense), truth if model.labels else truth.float()
+
+
+def peer_model(ours: Model, providers, rate: float, rounds: int, epsilon: float) -> Model:
+    """Our model, with the peer's head in place of its own."""
+    start = [np.zeros_like(ours.tensors[name]) for name in ("weights", "bias")]
+    trainers = [
+        training.Trainer(
+            torch.nn.Linear(*start[0].shape[::-1]),
+            rows,
+            rate,
+            training.noise_multiplier(epsilon, rounds, training.steps_of(len(rows[0]))),
+            None if ours.labels else Absolute(),
+        )
+        for rows in providers
+    ]
+    for _ in range(rounds):
+        start = training.averaged(trainers, start)
+    return Model(ours.header, {**ours.tensors, "weights": start[0], "bias": start[1]})
+
+
+def compare(workload: workloads.Workload, rounds: int, runs: int, epsilon: float) -> list[str]:
+    ours = [simulate(workload.task(epsilon=epsilon), workload.providers).model for _ in range(runs)]
+    providers = [featured(ours[0], rows) for rows in workload.providers]
+    sign, tried = -1 if workload.goal.measure == "MAE" else 1, {}
+
+    def score(rate: float) -> float:
+        return workload.score(peer_model(ours[0], providers, rate, rounds, epsilon))
+
+    def goodness(rate: float) -> float:
+        if rate not in tried:
+            tried[rate] = sign * score(rate)
+        return tried[rate]
+
+    rate = 2.0
+    while (better := max((rate, rate / 2, rate * 2), key=goodness)) != rate:
+        rate = better
+    theirs = mean(score(rate) for _ in range(runs))
+    return [f"{mean(map(workload.score, ours)):.2f}", f"{theirs:.2f}", f"{rate:g}"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("workloads", nargs="*", default=list(workloads.GOALS))
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--epsilon", type=float, default=1.0)
+    parser.add_argument("--rounds", type=int, default=10, help="the peer's")
+    parser.add_argument("--runs", type=int, default=3)
+    options = parser.parse_args()
+    print("| workload | measure | Assay | the peer on our features | its rate |")
+    print("| --- " * 5 + "|")
+    for name in options.workloads:
+        workload = workloads.load(options.data, name)
+        cells = compare(workload, options.rounds, options.runs, options.epsilon)
+        print(f"| {' | '.join([name, workload.goal.measure, *cells])} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
