@@ -1,14 +1,18 @@
 """The audit against a chain whose operator cheats: a bare Anvil of the test's own."""
 
 import json
+from contextlib import suppress
 
+import msgpack
 import pytest
 
 from assay_core.chain import abi
 from assay_core.chain.signing import Key, keccak
+from assay_core.errors import InputError
 from assay_core.privacy.accounting import Cost, epsilon_of
 from assay_core.reports import budget_report, share_records
 from assay_requester.audit import audit
+from assay_requester.bundle import gather, verify_bundle
 from assay_requester.discovery import discover
 from tests.chain_fixtures import bare_anvil, rpc
 from tests.core.chain.consortium import COST, LIMIT, Consortium, random_hash, refused
@@ -122,3 +126,31 @@ def test_discovery_does_not_guess(group):
         discover(group.url, group.requester)
     with refused("bad_url"):
         discover("chain")
+
+
+def leaves(node):
+    for key, value in node.items() if isinstance(node, dict) else enumerate(node):
+        yield from leaves(value) if isinstance(value, dict | list) else [(node, key)]
+
+
+def test_no_change_to_a_bundle_alters_what_it_proves(url):
+    """Each value in turn. What still verifies says the same, but for what is its own word."""
+
+    def proven(raw):
+        report = verify_bundle(msgpack.packb(raw))
+        own_word = dict.fromkeys(("time", "transaction"))
+        return report["ok"] and [part | own_word for part in (report["block"], *report["shares"])]
+
+    group = Consortium(url, providers=1)
+    group.commit(group.open())
+    raw = msgpack.unpackb(gather(group.client(), "1", None))
+    assert (truth := proven(raw))
+    for node, key in [*leaves(raw)]:
+        value = node[key]
+        if isinstance(value, str):
+            node[key] = value[:-1] + ("1" if value[-1:] == "0" else "0")
+        else:
+            node[key] = not value if isinstance(value, bool) else 2**36 + (value or 0)
+        with suppress(InputError):
+            assert proven(raw) in (False, truth), key
+        node[key] = value

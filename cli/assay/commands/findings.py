@@ -9,6 +9,8 @@ from assay.output import say, table
 
 Document = dict[str, Any]
 
+_SHOWN_SHARES = 500
+
 
 def show_verified(document: Document) -> None:
     _show_block(document["block"])
@@ -70,7 +72,11 @@ def _show_shares(document: Document) -> None:
         for share in document["shares"]
     ]
     if rows:
-        _show_costs(columns | {"block": "block", "": "note"}, rows)
+        _show_costs(columns | {"block": "block", "": "note"}, rows[-_SHOWN_SHARES:])
+        if len(rows) > _SHOWN_SHARES:
+            say(
+                f"These are the latest {_SHOWN_SHARES} of {len(rows):,}. --csv and --json give all."
+            )
     else:
         say("No share records.")
     for one in document["expulsions"]:

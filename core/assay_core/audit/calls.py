@@ -96,12 +96,7 @@ def _asks_for(event: events.Event, sent: dict[str, Any]) -> bool:
     if isinstance(event, events.MemberAdmitted):
         said["roles"] = sum(1 << ROLES.index(role) for role in event.roles)
     try:
-        arguments = _decode_call(function, data)
+        arguments = abi.decode_call(function, data)
     except (DecodingError, OverflowError):
         return False
     return arguments is not None and [*arguments.values()] == [said[name] for name in fields]
-
-
-def _decode_call(function: str, data: bytes) -> dict[str, Any] | None:
-    selector, entry = abi._function(function)
-    return abi._decode(entry["inputs"], data[4:]) if data[:4] == selector else None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from eth_abi.exceptions import DecodingError
 
@@ -13,7 +12,6 @@ from assay_core.chain.events import AdminChanged, Event
 from assay_core.chain.signing import keccak
 from assay_core.errors import ProtocolError
 
-_BATCH = 50
 _OFFER = "0x" + keccak(b"OwnershipTransferStarted(address,address)").hex()
 
 
@@ -34,8 +32,4 @@ def read_transactions(chain: Chain, found: Sequence[Event]) -> Transactions:
         span = {"fromBlock": hex(start), "toBlock": hex(min(start + LOG_RANGE - 1, last))}
         query = {"address": chain.deployment.contract, "topics": [_OFFER], **span}
         hashes += [log["transactionHash"] for log in chain._ask(("eth_getLogs", [query]))[0]]
-    sent: list[Any] = []
-    for start in range(0, len(hashes), _BATCH):
-        part = hashes[start : start + _BATCH]
-        sent += chain._ask(*(("eth_getTransactionByHash", [one]) for one in part))
-    return dict(zip(hashes, sent, strict=True))
+    return chain.transactions(hashes)

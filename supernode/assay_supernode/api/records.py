@@ -132,7 +132,8 @@ async def transcript(number: int, caller: Authorised) -> Response:
 
 def block_numbered(history: History, number: int) -> BlockRecord:
     if not 1 <= number <= len(history.blocks):
-        raise NotFoundError("unknown_block", f"The blocks are 1 to {len(history.blocks)}.")
+        known = f"The latest is {len(history.blocks)}." if history.blocks else "There is none yet."
+        raise NotFoundError("unknown_block", f"There is no block {number}. {known}")
     return history.blocks[number - 1]
 
 

@@ -99,7 +99,7 @@ async function show(moveFocus) {
   const context = { session, signal, id: pattern.exec(path)[1], query: Object.fromEntries(new URLSearchParams(query)) };
   const content = await page(context).catch((error) => signal.aborted || [
     heading(error.status === 404 ? "Not found" : "This page did not load", null,
-      h("button", { onclick: () => show(true) }, "Try again")),
+      error.status !== 404 && h("button", { onclick: () => show(true) }, "Try again")),
     problem(error),
   ]);
   if (signal.aborted) return;

@@ -9,7 +9,8 @@ const MOMENT = new Intl.DateTimeFormat("en-GB", {
 
 export const number = (value) => (value == null ? "–" : DIGITS.format(value));
 export const whole = (value) => value.toLocaleString("en-GB");
-export const epsilon = (value) => (value == null ? "∞" : value.toFixed(2));
+/** Rounded up, so that a cost never looks smaller than it is. */
+export const epsilon = (value) => (value == null ? "∞" : (Math.ceil(100 * value - 1e-6) / 100).toFixed(2));
 export const count = (n, noun, nouns = `${noun}s`) => `${whole(n)} ${n === 1 ? noun : nouns}`;
 export const shorten = (text, most) => {
   const letters = [...text];

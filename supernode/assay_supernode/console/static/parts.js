@@ -86,7 +86,7 @@ export function budget(dataset) {
 
 export const sealedNote = ({ assumption, epsilon_if_all_collude: worst }) =>
   notice("warn", "Sealed mode rests on an assumption",
-    `${assumption} If all the others collude, ε is ${epsilon(worst)}.`);
+    `${assumption} If all the others collude, ε\u00a0is\u00a0${epsilon(worst)}.`);
 
 export const field = (label, input, hint) =>
   h("label.field", h("span", label), input, hint && h("small", hint));
