@@ -17,7 +17,10 @@ RUN pip install --no-cache-dir --no-deps --index-url "$TORCH_INDEX" --constraint
 COPY . .
 RUN pip install --no-cache-dir --constraint constraints.txt . \
     && python -c "import torch; assert torch.version.cuda is None, 'This is not the CPU build.'"
-RUN cp "$(python -P -c 'from assay.chain import find_anvil; print(find_anvil())')" /opt/assay/bin/anvil
+RUN version="$(python -P -c 'from assay.chain.anvil import VERSION; print(VERSION)')" \
+    && npm install --prefix /anvil --ignore-scripts --no-audit --no-fund \
+        "@foundry-rs/anvil-linux-$(dpkg --print-architecture)@$version" \
+    && install /anvil/node_modules/@foundry-rs/anvil-*/bin/anvil /opt/assay/bin/anvil
 
 FROM base
 COPY --from=build /opt/assay /opt/assay
