@@ -8,6 +8,7 @@ Every fault is mended within a minute, so every request has to end as `done`.
 
 import argparse
 import random
+import signal
 import sys
 import tempfile
 import threading
@@ -26,7 +27,7 @@ from benchmarks.chaos_cluster import Cluster, Starter, until
 KILLS = ("provider", "leader", "supernode", "chain", "all")
 CUTS = ("provider cut off", "supernode cut off", "supernodes parted", "network halved")
 _DELAYS = {"plant-1": "10+5", "supernode-2": "3+2"}
-_CLIENTS = 4
+_CLIENTS = 6
 
 
 class Faults(threading.Thread):
@@ -41,7 +42,7 @@ class Faults(threading.Thread):
     def run(self):
         while True:
             for kind in self.random.sample(self.kinds, len(self.kinds)):
-                self.await_requests(self.random.randint(0, 5))
+                self.await_requests(self.random.randint(1, 7))
                 if self.over.wait(self.random.uniform(0, self.longest / 6)):
                     return
                 self.counts[kind] += (self.kill if kind in KILLS else self.cut)(kind)
@@ -88,8 +89,8 @@ class Faults(threading.Thread):
 def follow(cluster, number):
     """One request, as the client makes it. Each tenth repeats the one before it."""
     urls = cluster.network.supernodes[:: 1 if number % 2 else -1]
-    body = {"target": "power", "rounds": 3, "queries": [{"heat": number, "pressure": 1013}]}
-    body["epsilon"] = 0.1 + (number - (number % 10 == 9)) / 10_000
+    body = {"target": "power", "model": "linear", "rounds": 3, "queries": [{"heat": number}]}
+    body["epsilon"] = 0.5 + (number - (number % 10 == 9)) / 10_000
     network = cluster.network.model_copy(update={"supernodes": urls})
     with closing(Rest(network, cluster.token)) as rest:
         until(lambda: _reaches(rest), 300, "a supernode")
@@ -143,11 +144,12 @@ def main():
     parser.add_argument("--namespaces", action="store_true", help="partitions and delay; root")
     parser.add_argument("--home", type=Path, help="keep the members' folders and logs here")
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the namespaces are removed.
     with ExitStack() as stack:
         if options.namespaces:
             chaos_network.leave_the_host()
         home = options.home or stack.enter_context(tempfile.TemporaryDirectory())
-        cluster = Cluster(stack.enter_context(Starter()), home, providers=5, budget=16)
+        cluster = Cluster(stack.enter_context(Starter()), home, providers=5, budget=32)
         if options.namespaces:
             stack.enter_context(chaos_network.namespaces(cluster, _DELAYS))
         kinds, began = KILLS + CUTS * options.namespaces, time.monotonic()

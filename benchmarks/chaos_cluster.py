@@ -181,7 +181,7 @@ class Cluster:
 
     def ask(self, at="supernode-1", wait=0, key=None, **request):
         """Post a small request. Each `epsilon` makes a job of its own."""
-        body = {"target": "power", "rounds": 3, "epsilon": 0.5} | request
+        body = {"target": "power", "model": "linear", "rounds": 3, "epsilon": 0.5} | request
         headers = {"Idempotency-Key": key} if key else {}
         options = {"json": body, "params": {"wait": wait}, "headers": headers}
         return self.call("POST", "/v1/requests", at, **options).raise_for_status().json()
@@ -195,7 +195,7 @@ def _free_port(sockets):
     return sockets.enter_context(socket.create_server((HOST, 0))).getsockname()[1]
 
 
-def _plant(path, seed, rows=400):
+def _plant(path, seed, rows=2_000):
     random = np.random.default_rng(seed)
     heat, pressure = random.normal(20, 7, rows), random.normal(1013, 6, rows)
     power = 480 - 2 * heat + 0.5 * (pressure - 1013) + random.normal(0, 2, rows)

@@ -8,6 +8,7 @@ python -m benchmarks.load history      memory, restart and audit over 1,000 jobs
 
 import argparse
 import resource
+import signal
 import statistics
 import sys
 import tempfile
@@ -53,9 +54,9 @@ def racing(network, _):
 def providers(network, options):
     for count in options.providers:
         with network(count) as cluster:
-            _done(cluster.ask(wait=140, rounds=1, epsilon=0.2))  # Loads what a first job loads.
+            _done(cluster.ask(wait=140, rounds=1))  # Loads what a first job loads.
             before, cpu, began = _link_bytes(cluster), _cpu(cluster), time.monotonic()
-            request = cluster.ask(rounds=None, epsilon=1)
+            request = cluster.ask(model="auto", rounds=None, epsilon=1)
             result = until(lambda: _ended(cluster, request), 3600)  # noqa: B023
             seconds, used = time.monotonic() - began, _cpu(cluster) - cpu
             moved, rpc = _link_bytes(cluster) - before, Rpc(cluster.network.rpc)
@@ -94,13 +95,14 @@ def reads(network, _):
 
 
 def history(network, options):
-    with network(3, budget=16) as cluster, ThreadPoolExecutor(3) as pool:
+    with network(2, budget=64) as cluster, ThreadPoolExecutor(3) as pool:
         marks = [options.jobs * tenth // 10 for tenth in (0, 1, 4, 7, 10)]
         rows = []
         for start, end in pairwise(marks):
             cpu, began = _cpu(cluster), time.monotonic()
             for result in pool.map(
-                lambda n: cluster.ask(wait=140, rounds=1, epsilon=0.1 + n / 1e6), range(start, end)
+                lambda n: cluster.ask(wait=140, rounds=1, features=["heat"], epsilon=0.5 + n / 1e6),
+                range(start, end),
             ):
                 _done(result)
             used, seconds = _cpu(cluster) - cpu, time.monotonic() - began
@@ -146,7 +148,7 @@ def _training(cluster, jobs):
             _done(cluster.ask(wait=140, rounds=100, epsilon=(epsilon := epsilon + 1e-4)))
 
     with ThreadPoolExecutor(jobs) as pool:
-        trainers = [pool.submit(train, 0.2 + number / 50) for number in range(jobs)]
+        trainers = [pool.submit(train, 0.6 + number / 50) for number in range(jobs)]
         until(lambda: sum(j.state == "open" for j in cluster.chain.history().jobs.values()) >= jobs)
         try:
             yield
@@ -202,6 +204,7 @@ def main():
     parser.add_argument("--providers", type=int, nargs="+", default=[5, 10, 30, 100])
     parser.add_argument("--jobs", type=int, default=1000)
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with Starter() as starter:
 
         @contextmanager

@@ -14,6 +14,8 @@ from filelock import FileLock, Timeout
 
 from assay_core.errors import StorageError
 
+_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
+
 
 def write_atomically(path: Path, content: bytes) -> None:
     """Replace `path`, so that it holds the old bytes or the new. Only its owner can read it."""
@@ -86,4 +88,8 @@ class Database:
         try:
             yield
         except (sqlite3.DatabaseError, OSError) as error:
+            if getattr(error, "sqlite_errorname", "").startswith(_DAMAGE):
+                raise StorageError(
+                    "store_damaged", f"{self._path} is damaged: {error}. Restore it from a backup."
+                ) from error
             raise StorageError("write_failed", f"Cannot use {self._path}: {error}.") from error

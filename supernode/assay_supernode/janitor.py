@@ -70,7 +70,10 @@ class Janitor:
                 return
 
     async def _take_over(self) -> None:
-        for record in await asyncio.to_thread(self._services.store.open_requests):
+        records = await asyncio.to_thread(self._services.store.open_requests)
+        holders = {record.holder for record in records}
+        await asyncio.gather(*map(self._services.peers.answers, holders))
+        for record in records:
             request = record.result.id
             if request in self._desk.running or not self._falls_to_us(record):
                 continue
@@ -124,6 +127,7 @@ class Janitor:
             elif services.links.online(services.address_now(seat.provider)) and self._try(key):
                 for signed in await closing.settlements(services, job.terms.job, [seat]):
                     await asyncio.to_thread(services.chain.settle, job.terms, signed)
+                    del self._due[key]
 
     async def _hold_blocks(self) -> None:
         """Get the model and the transcript of every block, the newest first."""

@@ -70,9 +70,11 @@ class Opening:
                 await self._give_way()
             else:
                 break
-        for entry, why in plan.refused:
-            if not plan.seated and why.code != "awaiting_approval" and why.passing:
-                raise UnavailableError(why.code, f"{entry.provider}: {why.message}")
+        causes = [(entry.provider, why) for entry, why in plan.refused if why.code != "unfit"]
+        if causes and not (plan.willing or undecided) and all(why.passing for _, why in causes):
+            raise UnavailableError(
+                causes[0][1].code, " ".join(f"{name}: {why.message}" for name, why in causes[:8])
+            )
         if plan.seated:
             names = ", ".join(entry.listing.manifest.name for entry, _ in plan.seated)
             ticket.report("retrieval", f"Found {names}")

@@ -70,7 +70,7 @@ class Store:
 
     def request(self, request: str) -> Record | None:
         """By its id, or by the key that it shares with its repetitions."""
-        found = self._records("id = ?1 OR key = ?1 ORDER BY received LIMIT 1", request)
+        found = self._records("id = ?1 OR key = ?1 ORDER BY rowid LIMIT 1", request)
         return found[0] if found else None
 
     def ask(self, request: str) -> str | None:
