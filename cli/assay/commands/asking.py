@@ -154,7 +154,7 @@ def _show_defence(defence: dict[str, Any]) -> None:
     for found in defence.get("expelled", ()):
         say(f"Expelled in round {found['round']}: {found['provider']}: {found['evidence']}")
     for found in defence.get("suspicions", ()):
-        if found["outcome"] == "held out":
+        if found["outcome"] in ("held out", "set aside"):
             say(f"Held out from round {found['round']}: {found['provider']}: {found['cause']}.")
 
 

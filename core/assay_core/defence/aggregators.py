@@ -28,7 +28,8 @@ def clipped(updates: Updates, hostile: int) -> Pooled:
     The distance is net of the known noise, so among honest providers this is the weighted mean.
     """
     found = distances(updates, hostile)
-    kept = updates.weights / np.sqrt(np.maximum(found.levels, 1))
+    levels = found.levels / [updates.leeway.get(seat, 1.0) for seat in updates.seats]
+    kept = updates.weights / np.sqrt(np.maximum(levels, 1))
     return updates.combined(kept + total(updates.weights - kept) * found.core / total(found.core))
 
 

@@ -13,12 +13,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from assay_core.defence.credit import Agreement
+from assay_core.defence.agreement import Agreement
 from assay_core.defence.distance import Distances, Sums, distances
+from assay_core.defence.spot_check import Shortfall
 from assay_core.defence.updates import Updates, gram, tolerated
 from assay_core.exact import Floats, total
 
 GRACE = 5
+_GROSS = 0.2
+"""A distance for one row, as a share of the clip."""
 _CALM = 0.3
 """Below this share of its threshold, a provider's sum over the rounds has not begun to stray."""
 
@@ -31,8 +34,21 @@ class Suspicion:
     cause: str
     offences: int = 0
     """The later rounds in which it stood apart."""
+    gross: int = 0
+    """Those in which it stood so far apart that many of its rows must contradict the model."""
+    shortfall: Shortfall | None = None
+    """Set if it failed the spot check."""
     forgeries: list[tuple[int, str]] = field(default_factory=list)
     """Each round in which its release cannot have been honest, and why."""
+
+    @property
+    def persists(self) -> bool:
+        return self.offences > 0 or self.shortfall is not None
+
+    @property
+    def proven(self) -> bool:
+        """One forgery may be a fault, and the grace is there to mend it."""
+        return len(self.forgeries) > 1
 
 
 class Watch:
@@ -42,7 +58,9 @@ class Watch:
         self.suspects: dict[int, Suspicion] = {}
         self.expelled: set[int] = set()
         self.different: dict[int, float] = {}
-        """Seats that stood apart and did no harm, with the distance that they were cleared at."""
+        """Seats that stood apart and did no harm, with the level that they may now reach."""
+        self.leeway: dict[int, float] = {}
+        """Those of them that count in full, up to this level. Only a forgery reopens a case."""
         self.agreement = Agreement()
         self.levels: dict[int, float] = {}
         """Each seat's distance in the latest round or over all rounds, whichever is higher."""
@@ -87,14 +105,17 @@ class Watch:
 
         self.latest = updates.seats, now, ever
         self.levels = dict(zip(seats, np.maximum(now.levels, ever.levels).tolist(), strict=True))
-        new = []
+        new, gross = [], _GROSS * updates.clip
         for seat in sorted(seats, key=lambda seat: (seat not in forged, -self.levels[seat])):
             at = seats.index(seat)
             cause = self._cause(seat, forged)
             if seat in self.suspects:
+                square = now.levels[at] * now.thresholds[at]
                 self.suspects[seat].offences += cause is not None
-            elif cause and 2 * (len(self.suspects) + len(self.expelled) + 1) < self._seats:
-                self.suspects[seat] = Suspicion(number, self._calm[seat] + 1, cause)
+                self.suspects[seat].gross += sudden[at] and bool(square > gross * gross)
+            elif cause and self._has_room:
+                onset = self._calm[seat] + 1 if ever.levels[at] > 2 * _CALM else number
+                self.suspects[seat] = Suspicion(number, onset, cause)
                 new.append(seat)
             if seat in forged and seat in self.suspects:
                 self.suspects[seat].forgeries.append((number, forged[seat]))
@@ -102,17 +123,32 @@ class Watch:
                 self._calm[seat] = number
         return new
 
-    def due(self, number: int) -> list[int]:
-        """The suspects whose grace has run out."""
-        return sorted(seat for seat, s in self.suspects.items() if number == s.since + GRACE)
+    def accuse(self, seat: int, number: int, shortfall: Shortfall) -> bool:
+        """Make a suspect of a seat that failed the spot check."""
+        if self._has_room:
+            cause = f"its update gained {shortfall.share:.0%} of the usual on the committee's rows"
+            self.suspects[seat] = Suspicion(number, number, cause, shortfall=shortfall)
+        return seat in self.suspects
 
-    def clear(self, seat: int, number: int, *, different: bool) -> None:
-        del self.suspects[seat]
+    def trusted(self, seats: Sequence[int]) -> tuple[int, ...]:
+        return tuple(seat for seat in seats if seat not in self.suspects)
+
+    def in_grace(self, number: int) -> bool:
+        return any(number <= suspicion.since + GRACE for suspicion in self.suspects.values())
+
+    def idle(self, seat: int) -> bool:
+        """Whether a seat has been found to bring nothing."""
+        shortfall = self.suspects[seat].shortfall if seat in self.suspects else None
+        return bool(shortfall and shortfall.idle) or self.agreement.absent(seat)
+
+    def clear(self, seat: int, number: int, *, in_full: bool) -> None:
         self._calm[seat] = number
         if self.agreement.opposes(seat):
             self.agreement.forget(seat)
-        if different:
-            self.different[seat] = max(self.levels.get(seat, 1.0), 1.0)
+        if self.suspects.pop(seat).persists:
+            self.different[seat] = 4 * max(self.levels.get(seat, 1.0), 1.0)
+            if in_full:
+                self.leeway[seat] = 4 * self.different[seat]
 
     def expel(self, seat: int) -> bool:
         """Never more than may be hostile. Beyond that, a suspect stays held out."""
@@ -122,12 +158,19 @@ class Watch:
         self.expelled.add(seat)
         return True
 
+    @property
+    def _has_room(self) -> bool:
+        """Those who are held out or expelled stay fewer than half."""
+        return 2 * (len(self.suspects) + len(self.expelled) + 1) < self._seats
+
     def _cause(self, seat: int, forged: Mapping[int, str]) -> str | None:
         if seat in forged:
             return f"its update {forged[seat]}"
-        if (level := self.levels[seat]) > 4 * self.different.get(seat, 1 / 4):
+        if seat in self.leeway:
+            return None
+        if (level := self.levels[seat]) > self.different.get(seat, 1.0):
             return f"its updates lay {np.sqrt(level):.1f} times the threshold from the others'"
-        if self.agreement.opposes(seat) and seat not in self.different:
+        if self.agreement.opposes(seat):
             return "its updates pointed against the others'"
         if self.agreement.absent(seat):
             return "its updates held nothing but noise"

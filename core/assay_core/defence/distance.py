@@ -64,7 +64,7 @@ def distances(
     if np.count_nonzero(core) < 3:
         return Distances(np.zeros(count), slack, core if core.any() else updates.weights)
     squares, allowed = _from_the_rest(signal, slack, core)
-    for _ in range(min(hostile, np.count_nonzero(core) - 3)):
+    for _ in range(min(hostile, int(np.count_nonzero(core)) - 3)):
         core[np.argmax(np.where(core > 0, squares - allowed, -math.inf))] = 0
         squares, allowed = _from_the_rest(signal, slack, core)
     spread = (total(core * squares) - core * squares) / (total(core) - core)

@@ -28,17 +28,23 @@ class Record:
         self._suspicions.append(self._open[seat])
         self._tell(f"{self._names[seat]} is held out as a suspect: {suspicion.cause}.")
 
-    def cleared(self, seat: int, why: str) -> None:
+    def cleared(self, seat: int, *, different: bool) -> None:
         self._open.pop(seat)["outcome"] = "cleared"
+        why = "it differs, but no offence is shown" if different else "it fits in again"
         self._tell(f"{self._names[seat]} is cleared: {why}.")
+
+    def set_aside(self, seat: int, back_to: int | None) -> None:
+        self._open[seat] |= {"outcome": "set aside", "rolled_back_to": back_to}
+        self._tell(f"{self._names[seat]} is not expelled, but stays out of this model.", back_to)
 
     def expelled(
         self, seat: int, suspicion: Suspicion, verdict: Verdict | None, back_to: int | None
     ) -> None:
         evidence = f"In round {suspicion.since} {suspicion.cause}. "
+        if suspicion.offences:
+            evidence += f"It stood apart in {suspicion.offences} of {GRACE} rounds of grace. "
         if verdict:
             evidence += (
-                f"It stood apart in {min(suspicion.offences, GRACE)} of {GRACE} rounds of grace. "
                 f"The model that its updates lead to has an error of {verdict.error:.3f}, where "
                 f"the others' have at most {verdict.peers:.3f}."
             )
@@ -61,8 +67,7 @@ class Record:
                 "rolled_back_to": back_to,
             }
         )
-        undone = "" if back_to is None else f" The model goes back to round {back_to}."
-        self._tell(f"{self._names[seat]} is expelled. {evidence}{undone}")
+        self._tell(f"{self._names[seat]} is expelled. {evidence}", back_to)
 
     def left_out(self, step: str, seats: Collection[int]) -> None:
         if seats:
@@ -87,6 +92,7 @@ class Record:
     def _named(self, seats: Iterable[int]) -> list[str]:
         return [self._names[seat] for seat in sorted(seats)]
 
-    def _tell(self, note: str) -> None:
-        self._turns.notes.append(note)
+    def _tell(self, note: str, back_to: int | None = None) -> None:
+        undone = "" if back_to is None else f" The model goes back to round {back_to}."
+        self._turns.notes.append(note + undone)
         self._turns.suspects = tuple(self._named(self._open))

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from statistics import median
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from assay_core.learning.model import Model
 from assay_core.privacy.accounting import FREE, Cost
 from assay_core.privacy.grid import pack_values
 from assay_core.privacy.steps import GRID, Examples, Outer, Sum
+from assay_core.protocol import election
 from assay_core.protocol.calls import Released
 from assay_core.protocol.task import Mechanism
 
@@ -62,8 +62,7 @@ def rejected(
 ) -> list[int]:
     """By each measure, the `most` seats whose removal gains most, and more than `margin`."""
     public = isinstance(released.step, Validating)
-    reports = [(released.of(s) / (1 if public else rows[s])).tolist() for s in released.seats]
-    gains = np.array([median(column) for column in zip(*reports, strict=True)])
+    gains, _ = election.medians(released, dict.fromkeys(rows, 1.0) if public else rows)
     by_measure = gains.reshape(len(seats), -1).T
     ranks = np.argsort(-by_measure, axis=1, kind="stable")
     found = [

@@ -17,14 +17,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from assay_core.defence.updates import Updates
+from assay_core.exact import Floats
 from assay_core.learning.learner import Learner, Pooled
 from assay_core.learning.model import Model
+from assay_core.privacy.accounting import Cost
+from assay_core.privacy.steps import Examples, Outer, Sum
 from assay_core.protocol import election
 from assay_core.protocol.calls import Released
 
 PEERS = 4
 """The trusted providers whose models are scored beside the suspects'."""
-_SURE = 4.0
+_SURE = 5.0
+_RARE = 0.02
 _LEAST_HARM = 0.05
 
 
@@ -55,33 +59,66 @@ class Verdict:
     peers: float
     """The highest error among the trusted providers' models."""
     threshold: float
+    teaches: bool
+    """Whether the suspect mostly pulls towards labels that the others hardly hold."""
 
     @property
     def harmful(self) -> bool:
         return self.error > self.threshold
 
 
-def led_to(learner: Learner[Any], exhibits: Sequence[Exhibit], seat: int) -> Model:
-    """The model if everyone had sent this seat's updates."""
-    state = exhibits[0].start
-    for exhibit in exhibits:
-        update = exhibit.applied.total + exhibit.own.get(seat, 0.0)
-        state = learner.advance(state, replace(exhibit.applied, total=update))
-    return learner.model(state)
+def scoring(
+    learner: Learner[Any],
+    exhibits: Sequence[Exhibit],
+    suspects: Sequence[int],
+    peers: Sequence[int],
+    cost: Cost,
+) -> Sum:
+    """The errors of the suspects' models, the peers' and the untrained one. Then, for each
+    suspect's, the chance that it gives to labels which the members hardly hold."""
+    size = 2 * len(suspects) + len(peers) + 1
+
+    def measure(examples: Examples) -> list[Outer]:
+        states = [*(_led_to(learner, exhibits, s) for s in (*suspects, *peers)), learner.start()]
+        errors, novel = zip(*(_errors(learner.model(s), examples) for s in states), strict=True)
+        return [Outer(np.column_stack([*errors, *novel[: len(suspects)]]) - 0.5)]
+
+    return Sum("trial scores", measure, size, math.sqrt(size) / 2, cost)
 
 
 def verdicts(
     released: Released, rows: Mapping[int, float], suspects: Sequence[int]
 ) -> dict[int, Verdict]:
-    """From the scores of the suspects' models, then the peers', and last the untrained model.
+    """To do harm, a model must err clearly more than every peer's, and have lost at least half of
+    what the worst of them gains over no training at all."""
+    centred, noise = election.medians(released, rows)
+    scores, count = np.clip(centred + 0.5, 0, 1).tolist(), len(suspects)
+    (*errors, untrained), novel = scores[:-count], scores[-count:]
+    peers = max(errors[count:], default=1.0)
+    threshold = peers + max((untrained - peers) / 2, _SURE * noise, _LEAST_HARM)
+    # One provider may teach a label that the others lack. Several together could swamp them.
+    teaching = [at for at in range(count) if novel[at] > 0.5]
+    teaching = teaching if all(errors[at] < untrained for at in teaching) else []
+    return {
+        seat: Verdict(errors[at], peers, threshold, teaching == [at])
+        for at, seat in enumerate(suspects)
+    }
 
-    To do harm, a model must err clearly more than every peer's, and have lost at least half of what
-    the worst of them gains over no training at all.
-    """
-    reports = list(election.scores(released, rows).values())
-    *errors, untrained = (median(column) for column in zip(*reports, strict=True))
-    noise = released.sigma / median(rows[seat] for seat in released.seats)
-    doubt = _SURE * noise * math.sqrt(math.pi / len(reports))
-    peers = max(errors[len(suspects) :], default=1.0)
-    threshold = peers + max((untrained - peers) / 2, doubt, _LEAST_HARM)
-    return {seat: Verdict(errors[at], peers, threshold) for at, seat in enumerate(suspects)}
+
+def _led_to(learner: Learner[Any], exhibits: Sequence[Exhibit], seat: int) -> Any:
+    """The state if everyone had sent this seat's updates."""
+    state = exhibits[0].start
+    for exhibit in exhibits:
+        update = exhibit.applied.total + exhibit.own.get(seat, 0.0)
+        state = learner.advance(state, replace(exhibit.applied, total=update))
+    return state
+
+
+def _errors(model: Model, examples: Examples) -> tuple[Floats, Floats]:
+    """Each row's error among the labels that are not rare, and the chance of those that are."""
+    if not model.labels:
+        return model.errors(examples), np.zeros(len(examples))
+    common = model.baseline >= min(_RARE, 0.25 / len(model.labels))
+    chances, truth = model.outputs(examples) * common, model.header.target.truth(examples)
+    hits, whole = chances[np.arange(len(truth)), np.maximum(truth, 0)], chances.sum(axis=1)
+    return np.where(truth >= 0, 1 - hits / (whole + 1e-300), np.nan), 1 - whole

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -76,6 +76,8 @@ class Updates:
     """The most variance that chance in one claimed row adds to a release."""
     plain: bool
     """Whether the noise was added last. That of local descent is known only roughly."""
+    leeway: Mapping[int, float] = field(default_factory=dict)
+    """For seats that are known to differ honestly, how many times the usual threshold is theirs."""
 
     @classmethod
     def of(
@@ -84,7 +86,8 @@ class Updates:
         step, seats, unit = released.step, tuple(released.seats), released.sigma / GRID
         assert not isinstance(step, Keys)
         values = np.stack([released.values[seat] for seat in seats], dtype=np.float64)
-        clip, share = step.clip / unit, HELD_OUT if step.part == "held_out" else 1.0
+        # How many rows are held out is chance too. That has one direction, and so a long tail.
+        clip, share = step.clip / unit, 10 * HELD_OUT if step.part == "held_out" else 1.0
         bits = (53 - step.size.bit_length()) // 2
         small = all(released.values[seat].itemsize * 8 <= bits for seat in seats)
         return cls(
@@ -110,7 +113,7 @@ class Updates:
         expected = np.full(len(self.seats), VARIANCE * self.size)
         if self.plain:
             return expected
-        return np.minimum(self.products.diagonal(), expected * (_ROUGHLY * _ROUGHLY))
+        return self.products.diagonal().clip(max=expected * (_ROUGHLY * _ROUGHLY))
 
     @cached_property
     def means(self) -> Floats:

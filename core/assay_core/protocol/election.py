@@ -8,19 +8,20 @@ from statistics import median
 
 import numpy as np
 
+from assay_core.exact import Floats
 from assay_core.learning.model import Model
 from assay_core.privacy.accounting import Cost
 from assay_core.privacy.steps import Examples, Outer, Sum
 from assay_core.protocol.calls import Released
 
 
-def scoring(name: str, models: Sequence[Model], cost: Cost) -> Sum:
+def scoring(models: Sequence[Model], cost: Cost) -> Sum:
     """Each model's error on a member's rows. Centring errors on ½ halves the sensitivity."""
 
     def measure(examples: Examples) -> list[Outer]:
         return [Outer(np.column_stack([model.errors(examples) for model in models]) - 0.5)]
 
-    return Sum(name, measure, size=len(models), clip=math.sqrt(len(models)) / 2, cost=cost)
+    return Sum("election scores", measure, len(models), math.sqrt(len(models)) / 2, cost)
 
 
 def scores(released: Released, rows: Mapping[int, float]) -> dict[int, list[float]]:
@@ -29,6 +30,15 @@ def scores(released: Released, rows: Mapping[int, float]) -> dict[int, list[floa
         seat: np.clip(0.5 + released.of(seat) / rows[seat], 0, 1).tolist()
         for seat in released.seats
     }
+
+
+def medians(released: Released, rows: Mapping[int, float]) -> tuple[Floats, float]:
+    """Each entry's median over the scorers' means, and about how much noise that leaves."""
+    seats = released.seats
+    ranked = np.sort([released.of(seat) / rows[seat] for seat in seats], axis=0)
+    noise = released.sigma / median(rows[seat] for seat in seats)
+    middle = (ranked[len(seats) // 2] + ranked[(len(seats) - 1) // 2]) / 2
+    return middle, noise * math.sqrt(math.pi / 2 / len(seats))
 
 
 def unified_errors(

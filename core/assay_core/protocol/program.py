@@ -111,7 +111,8 @@ class Program:
         if not turns.contributed:
             raise ProtocolError("over_cost", "Repeated steps have left no ε for training.")
         if last is None:
-            step = replace(learner.step(state), name="open update", cost=open_update)
+            assert isinstance(step, Sum)  # All rounds were sealed, and only a sum can be.
+            step = replace(step, name="open update", cost=open_update)
             last = state, (yield from turns.call(step, turns.committee))
         # A member's local model is the last round's start plus its own update.
         start, released = last
@@ -126,7 +127,7 @@ class Program:
         turns, guard = self.turns, self.guard
         if len(self.seats) == 1:
             return {}
-        step = election.scoring("election scores", list(local_models.values()), guard.scoring)
+        step = election.scoring(list(local_models.values()), guard.court.purse)
         reports = election.scores((yield from turns.call(step, turns.committee)), guard.claimed)
         return election.unified_errors(list(local_models), reports, turns.contributed, turns.round)
 

@@ -26,12 +26,14 @@ class Agreement:
     """Each seat's inner products with the core, summed over the rounds."""
 
     def __init__(self) -> None:
+        self.first: dict[int, float] = {}
+        """Each seat's `share` after its first round."""
         self._own: dict[int, float] = defaultdict(float)
         self._usual: dict[int, float] = defaultdict(float)
         """What the median seat had in the same rounds."""
         self._variance: dict[int, float] = defaultdict(float)
-        self._energy: dict[int, float] = defaultdict(float)
-        """The most by which one of its updates was longer than noise, in deviations."""
+        self._excused: set[int] = set()
+        """Seats that have clearly shown some signal, or that have too few rows to be asked to."""
 
     def add(self, updates: Updates, core: Floats, passed_over: Collection[int] = ()) -> None:
         claimed, shares = updates.claimed, core / total(core)
@@ -45,6 +47,7 @@ class Agreement:
         variance = noise * (total(towards * shares) + 2 * updates.size * shares * shares * noise)
         variance = (variance + blur * signal) * updates.tails
         energy = signal / (noise * (math.sqrt(2 * updates.size) + _SURE) * updates.tails)
+        small = 2 * updates.weights < median(updates.weights.tolist())
         # Later rounds hold mostly noise, and count only as far as the core has a direction.
         weight = max(usual, 0.0) / (max(usual, 0.0) + updates.size * blur)
         for at, seat in enumerate(updates.seats):
@@ -52,22 +55,30 @@ class Agreement:
                 self._own[seat] += weight * float(own[at])
                 self._usual[seat] += weight * usual
                 self._variance[seat] += weight * weight * float(variance[at])
-                self._energy[seat] = max(self._energy[seat], float(energy[at]))
+                if small[at] or energy[at] > _SURE or self._own[seat] > self._doubt(seat):
+                    self._excused.add(seat)
+                self.first.setdefault(seat, self.share(seat))
+
+    @property
+    def blind(self) -> bool:
+        """Whether noise would hide it if the usual seat showed nothing."""
+        return median(usual - 2 * self._doubt(seat) for seat, usual in self._usual.items()) <= 0
 
     def forget(self, seat: int) -> None:
         self._own[seat] = self._usual[seat] = self._variance[seat] = 0.0
 
     def share(self, seat: int) -> float:
-        """About 1 for a provider like the others."""
-        return self._own[seat] / self._usual[seat] if self._usual[seat] > 0 else 1.0
+        """About 1 for a provider like the others. Where noise leaves doubt, it errs upwards."""
+        most, usual = self._own[seat] + self._doubt(seat) / 2, self._usual[seat]
+        return most / usual if usual > self._doubt(seat) / 2 else 1.0
 
     def opposes(self, seat: int) -> bool:
         return self._own[seat] < -max(self._doubt(seat), _AGAINST * self._usual[seat])
 
     def absent(self, seat: int) -> bool:
         """Whether the seat shows nothing, where a provider of its size clearly would."""
-        own, doubt = self._own[seat], self._doubt(seat)
-        return abs(own) < doubt < self._usual[seat] - own and self._energy[seat] < _SURE
+        shortfall = self._usual[seat] - self._own[seat]
+        return seat not in self._excused and shortfall > max(self._doubt(seat), 2 * self._own[seat])
 
     def _doubt(self, seat: int) -> float:
         return _SURE * math.sqrt(self._variance[seat])

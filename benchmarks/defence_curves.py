@@ -1,0 +1,68 @@
+"""Loss and accuracy by round on `digits`, with one attacker of ten, for three defences.
+
+python benchmarks/defence_curves.py --data DIR [--out docs/images/defence-curves.png]
+"""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import matplotlib.pyplot as plt
+from defence_lab import Lab, workload
+
+from assay.attacks.attacker import updating
+from assay.attacks.kinds import KINDS
+from assay_core.defence.guard import Guard
+
+DEFENCES = {
+    "no defence": {"defence": "none", "aggregator": "mean"},
+    "loss-based rejection": {"defence": "lfr", "aggregator": "mean"},
+    "DCR": {"defence": "dcr", "aggregator": "mean"},
+}
+FROM_ROUND = 4
+ATTACK = replace(
+    KINDS["label-flip"], boost=3.0, when=lambda call: updating(call) and call.round >= FROM_ROUND
+)
+
+
+def curve(lab: Lab, options: dict[str, str]) -> list[tuple[float, float]]:
+    points, play = [], Guard.round
+
+    def watched(guard: Guard, learner: Any, *rest: Any) -> Any:
+        state = yield from play(guard, learner, *rest)
+        points.append((lab.loss(model := learner.model(state)), lab.score(model)))
+        return state
+
+    with patch.object(Guard, "round", watched):
+        lab.run(ATTACK, (2,), **options)
+    return points
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--out", type=Path, default=Path("docs/images/defence-curves.png"))
+    given = parser.parse_args()
+    lab = Lab(workload(given.data, "digits"))
+    figure, axes = plt.subplots(1, 2, figsize=(8, 3), layout="constrained")
+    print("| defence | final loss | final accuracy |\n| --- | --- | --- |")
+    for name, options in DEFENCES.items():
+        points = curve(lab, options)
+        print(f"| {name} | {points[-1][0]:.3f} | {points[-1][1]:.2f} |")
+        for axis, values in zip(axes, zip(*points, strict=True), strict=True):
+            axis.plot(range(1, len(points) + 1), values, label=name)
+    for axis, measure in zip(axes, ("test loss", "test accuracy (%)"), strict=True):
+        axis.axvline(FROM_ROUND, color="grey", linestyle=":", label="the attack begins")
+        axis.set(xlabel="round", ylabel=measure)
+    axes[0].set_yscale("log")
+    axes[0].legend(frameon=False)
+    given.out.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(given.out, dpi=90)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,128 @@
+"""What becomes of a suspect when its grace runs out: cleared, set aside, or expelled.
+
+To stand apart and even to pull the model elsewhere is no offence. An honest plant with an offset,
+another operating range or a fault that only it has seen does both. So expulsion needs harm, and
+also a sign that the suspect's rows contradict the others' where they do not merely add to them.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Collection, Mapping
+from typing import Any, Literal
+
+from assay_core.defence import spot_check, trial
+from assay_core.defence.dcr import GRACE, Suspicion, Watch
+from assay_core.defence.record import Record
+from assay_core.defence.updates import Updates
+from assay_core.learning.learner import Learner, Pooled
+from assay_core.privacy.accounting import Cost
+from assay_core.privacy.steps import Sum
+from assay_core.protocol.calls import Calling
+from assay_core.protocol.turns import Turns
+
+Ruling = Literal["expel", "set aside", "clip", "count"]
+"""The last two clear a suspect: with its updates clipped like anyone's, or counted in full."""
+
+_TRIAL = 0.2
+_SPOT_CHECK = 0.1
+"""The parts that they take of what is left for scores."""
+_CHECKPOINTS = 3 * GRACE
+_FLAWED, _USELESS, _REVERSED = 0.7, 0.2, -0.7
+"""Shares of the usual agreement with the others."""
+
+
+class Court:
+    def __init__(
+        self, turns: Turns, watch: Watch, record: Record, claimed: Mapping[int, float], purse: Cost
+    ) -> None:
+        self._turns, self._watch, self._record, self._claimed = turns, watch, record, claimed
+        self.purse = purse
+        """What is left for scores. The election gets all that no suspect made necessary."""
+        self._checkpoints: deque[tuple[int, Any]] = deque(maxlen=_CHECKPOINTS)
+        """Each recent round's number and starting state."""
+        self._exhibits: deque[trial.Exhibit] = deque(maxlen=GRACE + 1)
+        self._undone = 0
+
+    def check_on_the_spot(self, asked: Sum, updates: Updates) -> Calling[None]:
+        step = spot_check.scoring(asked, updates, self._take(_SPOT_CHECK))
+        scores = yield from self._turns.call(step, self._turns.committee)
+        found = spot_check.unhelpful(scores, self._claimed, updates, self._watch.hostile)
+        for seat in sorted(found, key=found.__getitem__):
+            if self._watch.accuse(seat, self._turns.round, found[seat]):
+                self._record.suspected(seat, self._watch.suspects[seat])
+
+    def keep(self, start: Any, applied: Pooled, updates: Updates) -> None:
+        """Cache a round's checkpoint, and while there is a suspect, its updates."""
+        self._checkpoints.append((self._turns.round, start))
+        if self._watch.in_grace(self._turns.round):
+            self._exhibits.append(trial.Exhibit.of(start, applied, updates))
+
+    def judge(self, learner: Learner[Any], state: Any, shielded: Collection[int]) -> Calling[Any]:
+        """Decide on each suspect that is due, and return the state that training goes on from."""
+        watch, number = self._watch, self._turns.round
+        due = {seat: s for seat, s in watch.suspects.items() if number == s.since + GRACE}
+        accused = [
+            seat
+            for seat, suspicion in due.items()
+            if suspicion.persists and not suspicion.proven and seat not in shielded
+        ]
+        verdicts = (yield from self._try(learner, accused)) if accused else {}
+        for seat, suspicion in due.items():
+            verdict = verdicts.get(seat)
+            ruling = self._rule(seat, suspicion, verdict)
+            if ruling in ("expel", "set aside"):
+                state, back_to = self._roll_back(state, suspicion)
+                if ruling == "expel" and watch.expel(seat):
+                    self._turns.active = tuple(s for s in self._turns.active if s != seat)
+                    self._record.expelled(seat, suspicion, verdict, back_to)
+                else:
+                    self._record.set_aside(seat, back_to)
+            else:
+                watch.clear(seat, number, in_full=ruling == "count")
+                self._record.cleared(seat, different=suspicion.persists)
+        return state
+
+    def _rule(self, seat: int, suspicion: Suspicion, verdict: trial.Verdict | None) -> Ruling:
+        watch, harmful = self._watch, verdict is not None and verdict.harmful
+        if suspicion.proven or (harmful and suspicion.shortfall):
+            return "expel"
+        if self._turns.task.target.type == "number":
+            # Residuals are clipped, so once the model is good, any offset looks as bad as a lie.
+            # Only the untrained model tells them apart.
+            first = watch.agreement.first.get(seat, 1.0)
+            if harmful and first < _REVERSED:
+                return "expel"
+            return "set aside" if watch.idle(seat) or (harmful and first < _USELESS) else "count"
+        share = watch.agreement.share(seat)
+        if verdict and verdict.teaches and share > _USELESS and not watch.leeway:
+            return "count"
+        if harmful and (share < _FLAWED or suspicion.gross > 1):
+            return "expel"
+        return "set aside" if harmful or watch.idle(seat) else "clip"
+
+    def _try(self, learner: Learner[Any], accused: list[int]) -> Calling[dict[int, trial.Verdict]]:
+        scorers, levels = self._watch.trusted(self._turns.active), self._watch.levels
+        peers = sorted(scorers, key=lambda seat: -levels.get(seat, 0.0))[: trial.PEERS]
+        step = trial.scoring(learner, list(self._exhibits), accused, peers, self._take(_TRIAL))
+        return trial.verdicts((yield from self._turns.call(step, scorers)), self._claimed, accused)
+
+    def _roll_back(self, state: Any, suspicion: Suspicion) -> tuple[Any, int | None]:
+        """Undo the rounds that counted an offender's straying updates, and all since.
+
+        Their privacy is spent, so no more than half of a job's rounds are ever undone.
+        """
+        affordable = self._turns.rounds // 2 - self._undone
+        for at, (number, checkpoint) in enumerate(self._checkpoints):
+            lost = len(self._checkpoints) - at
+            if suspicion.onset <= number < suspicion.since and lost <= affordable:
+                self._undone += lost
+                for _ in range(lost):
+                    self._checkpoints.pop()
+                return checkpoint, number - 1
+        return state, None
+
+    def _take(self, share: float) -> Cost:
+        cost = self.purse.share(share)
+        self.purse -= cost
+        return cost

@@ -1,0 +1,72 @@
+"""Ask the committee's rows which way each update pulls, where noise hides that in the updates.
+
+With many weights and few rows, even a reversed update lies within the noise of an honest one. But
+whether it helps or hurts is one number, and the members' rows know the true slope of the error.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+
+from assay_core.defence.updates import Updates
+from assay_core.exact import total
+from assay_core.privacy.accounting import Cost
+from assay_core.privacy.steps import GRID, Examples, Outer, Sum
+from assay_core.protocol import election
+from assay_core.protocol.calls import Released
+
+_SLIGHT = 1.0
+"""Keeps a row with next to no gradient from counting in full."""
+_SUSPECT, _SURE = 3.0, 4.5
+"""Standard deviations below what a seat's rows should gain."""
+
+
+class Shortfall(NamedTuple):
+    share: float
+    """What an update gained, as a share of the usual."""
+    idle: bool
+    """Whether it surely brings next to nothing."""
+
+
+def scoring(step: Sum, updates: Updates, cost: Cost) -> Sum:
+    """The inner products of a row's own gradient with all the updates, brought to length 1."""
+    count = len(updates.seats)
+    weighed = (updates.values * (updates.weights / updates.claimed)[:, None]).astype(np.float32)
+
+    def measure(examples: Examples) -> list[Outer]:
+        gains, start = np.zeros((len(examples), count)), 0
+        for block in step.measure(examples):
+            left = np.ones((len(examples), 1)) if block.left is None else block.left
+            end = start + left.shape[1] * block.right.shape[1]
+            for at, update in enumerate(weighed[:, start:end]):
+                gains[:, at] += np.vecdot(left, block.right @ update.reshape(left.shape[1], -1).T)
+            start = end
+        return [Outer(gains / (np.linalg.norm(gains, axis=1, keepdims=True) + _SLIGHT))]
+
+    return Sum("spot-check scores", measure, count, 1.0, cost)
+
+
+def unhelpful(
+    released: Released, rows: Mapping[int, float], updates: Updates, hostile: int
+) -> dict[int, Shortfall]:
+    """The seats that help far less than their rows should."""
+    gains, noise = election.medians(released, rows)
+    usual = median((gains / updates.weights).tolist())
+    if usual <= 0:
+        return {}
+    expected = usual * updates.weights
+    shares, misses = gains / expected, expected - gains
+    others = np.sort(misses)[: len(misses) - hostile]
+    # An update's own noise also has a slope. Its variance follows from the usual gain.
+    own = usual * GRID / (updates.clip * math.sqrt(len(gains) / 2))
+    deviation = math.sqrt(max(total(others * others) / (len(others) - 1), own + noise * noise))
+    return {
+        seat: Shortfall(float(share), bool(share < 1 / 3 and miss > _SURE * deviation))
+        for seat, share, miss in zip(updates.seats, shares, misses, strict=True)
+        if share < 0.6 and miss > _SUSPECT * deviation
+    }

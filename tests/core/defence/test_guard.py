@@ -1,0 +1,172 @@
+"""Whole jobs, through the real doors and the real program."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from assay.attacks import poisons
+from assay.attacks.attacker import Attack, scoring, updating
+from assay.attacks.kinds import KINDS
+from assay.simulation import simulate
+from assay_core.chain.records import UNSCORED, Member
+from assay_core.data.manifest import Column
+from assay_core.defence.dcr import GRACE
+from assay_core.defence.reputation import reputation
+from assay_core.privacy.steps import Examples
+from assay_core.protocol.task import Task
+
+SENSORS = (Column(name="heat", type="number"), Column(name="pressure", type="number"))
+STATE = Task(target=Column(name="state", type="category"), features=SENSORS, rounds=14)
+POWER = Task(target=Column(name="power", type="number"), features=SENSORS, rounds=14)
+
+
+def plant(seed, rows=3_000, heat=20, offset=0, bursts=0):
+    random = np.random.default_rng(seed)
+    heats, pressures = random.normal(heat, 7, rows), random.normal(1013, 6, rows)
+    state = np.where(heats + random.normal(0, 1, rows) > 20, "hot", "cool").astype(object)
+    pressures[:bursts] += 25
+    state[:bursts] = "burst"
+    power = 480 + offset - 2 * heats + 0.5 * (pressures - 1013) + random.normal(0, 2, rows)
+    return {"heat": heats, "pressure": pressures, "power": power, "state": state}
+
+
+def job(task, attacks=None, count=5, last=None, validation=None, sealed=False, **options):
+    plants = [*map(plant, range(count - 1)), last or plant(count)]
+    return simulate(task.model_copy(update=options), plants, sealed, attacks, validation)
+
+
+def error(outcome, rows=None):
+    return float(outcome.model.errors(Examples(rows or plant(99))).mean())
+
+
+def expelled(outcome):
+    return [seat for seat, share in enumerate(outcome.shares) if share.expelled]
+
+
+def outcomes(outcome):
+    return [(s["provider"], s["outcome"]) for s in outcome.model.about["defence"]["suspicions"]]
+
+
+@pytest.mark.parametrize("task", [STATE, POWER], ids=["classes", "numbers"])
+def test_honest_providers_are_left_alone(task):
+    outcome = job(task, count=6, last=plant(7, rows=400))
+    assert outcomes(outcome) == []
+    assert [share.credit for share in outcome.shares[:5]] == [14] * 5
+
+
+@pytest.mark.parametrize(
+    ("task", "odd"),
+    [(POWER, {"offset": 6}), (POWER, {"heat": 35}), (STATE, {"bursts": 700})],
+    ids=["an offset", "another range", "a label of its own"],
+)
+def test_one_plant_that_really_differs_stays_and_is_learned(task, odd):
+    outcome = job(task, last=plant(7, **odd), rounds=25)
+    assert expelled(outcome) == []
+    assert outcome.shares[4].credit == 25
+    assert ("provider-5", "set aside") not in outcomes(outcome)
+    assert error(outcome, plant(8, **odd)) < (0.2 if task is STATE else 0.3)
+
+
+@pytest.mark.parametrize("kind", ["sign-flip", "scaling", "on-off"])
+def test_three_attackers_of_ten_are_expelled(kind):
+    outcome = job(STATE, dict.fromkeys((1, 4, 7), KINDS[kind]), count=10)
+    assert expelled(outcome) == [1, 4, 7]
+    assert error(outcome) < 0.1
+    assert (outcome.shares[4].credit, outcome.shares[4].score) == (0, UNSCORED)
+    for found in outcome.model.about["defence"]["expelled"]:
+        assert found["round"] == found["suspected_in"] + GRACE
+
+
+@pytest.mark.parametrize(
+    "kind",
+    ["noise", "alie", "min-max", "fang", "backdoor", "false-rows", "false-statistics", "adaptive"],
+)
+def test_no_attack_wrecks_a_regression_or_expels_the_honest(kind):
+    outcome = job(POWER, {1: KINDS[kind]})
+    assert set(expelled(outcome)) <= {1}
+    assert error(outcome) < 0.2  # A constant has 0.39.
+
+
+def test_without_a_defence_the_same_attack_wrecks_the_model():
+    outcome = job(STATE, {1: KINDS["scaling"], 2: Attack(forge=lambda view: -30 * view.own)},
+                  count=7, defence="none", aggregator="mean")  # fmt: skip
+    assert error(outcome) > 0.4
+
+
+def test_a_suspect_that_mends_its_ways_is_cleared():
+    once = replace(KINDS["scaling"], when=lambda call: updating(call) and call.round == 2)
+    outcome = job(STATE, {1: once})
+    assert outcomes(outcome) == [("provider-2", "cleared")]
+    assert outcome.shares[1].credit == 13
+
+
+def test_rounds_that_counted_a_creeping_attacker_are_rolled_back():
+    def creep(view):
+        """A push that no single round shows, and then forgeries."""
+        rounds.append(None)
+        return view.own + (7 if len(rounds) < 7 else 100_000)
+
+    rounds = []
+    outcome = job(STATE, {1: Attack(forge=creep)}, rounds=24)
+    (found,) = outcome.model.about["defence"]["expelled"]
+    assert found["rolled_back_to"] < found["suspected_in"] - 1
+    assert error(outcome) < 0.12
+
+
+def test_nobody_is_expelled_below_four_members_nor_more_than_a_third():
+    assert expelled(job(STATE, {1: KINDS["scaling"]}, count=3)) == []
+    outcome = job(STATE, dict.fromkeys((0, 1), KINDS["scaling"]), count=6)
+    assert len(expelled(outcome)) == 1
+    assert error(outcome) < 0.1
+
+
+def test_a_free_rider_earns_nothing():
+    outcome = job(POWER, {1: KINDS["free-rider"]})
+    assert [share.credit for share in outcome.shares] == [14, 0, 14, 14, 14]
+
+
+def test_false_scores_neither_save_an_accomplice_nor_spoil_the_report():
+    liar = Attack(forge=lambda view: -view.own, when=scoring)
+    outcome = job(STATE, {1: KINDS["label-flip"], 2: liar}, count=7)
+    assert expelled(outcome) == [1]
+    assert outcome.model.about["quality"]["value"] > 0.85
+
+
+@pytest.mark.parametrize(
+    ("rule", "validation"), [("err", None), ("lfr", plant(50, 500)), ("union", None)]
+)
+def test_rejection_drops_the_harmful_update_and_expels_nobody(rule, validation):
+    outcome = job(POWER, {1: KINDS["label-flip"]}, validation=validation, defence=rule, rounds=8)
+    dropped = outcome.model.about["defence"]["dropped_updates"]
+    assert dropped["provider-2"] >= 3
+    assert expelled(outcome) == []
+
+
+def test_a_hostile_validation_file_costs_no_provider_its_standing():
+    outcome = job(STATE, validation=poisons.flipped(plant(50, 500), STATE))
+    assert outcome.model.about["defence"]["dropped_updates"]
+    assert [(share.credit, share.expelled) for share in outcome.shares] == [(14, False)] * 5
+
+
+def test_a_wrecked_sealed_sum_leads_to_the_culprit():
+    outcome = job(STATE, {1: KINDS["scaling"]}, sealed=True)
+    assert outcome.model.about["sealing"]["fell_back"]
+    assert expelled(outcome) == [1]
+    assert error(outcome) < 0.1
+
+
+def test_a_network_is_defended_too():
+    outcome = job(STATE, {1: KINDS["label-flip"]}, model="mlp", rounds=8)
+    assert outcomes(outcome)[0][0] == "provider-2"
+    assert set(expelled(outcome)) <= {1}
+    assert error(outcome) < 0.2
+
+
+def test_reputation_ranks_the_honest_over_free_riders_over_the_expelled():
+    def member(**sums):
+        return Member(name="a", address="0x" + "0" * 40, roles=1, organisation="a", **sums)
+
+    honest, idle = member(jobs=4, credits=60), member(jobs=4)
+    assert reputation(member()) == reputation(honest) == 1
+    assert 1 > reputation(idle) > reputation(member(jobs=4, expulsions=1))
