@@ -42,6 +42,8 @@ from assay_node.overlap import Marks, hash_cells, row_keys, share_rows
 __all__ = ["Batch", "Dataset", "Datasets", "Report", "Snapshot"]
 
 FORMAT = 1
+_FEWEST_TO_TELL = 100
+"""Fewer rows do not show how often equal ones occur by chance."""
 
 
 class Batch(Frozen):
@@ -55,8 +57,6 @@ class Dataset(Frozen):
     manifest: Manifest
     batches: tuple[Batch, ...]
     withdrawn: bool = False
-    units_span_batches: bool = False
-    """Whether one unit of privacy, such as a machine, has rows in several batches."""
 
     @property
     def version(self) -> int:
@@ -145,7 +145,11 @@ class Datasets:
     def snapshot(
         self, id: str, first_batch: int, version: int, columns: Sequence[Column]
     ) -> Snapshot:
-        """The batches from `first_batch` up to `version`. No value in them makes this fail."""
+        """The batches from `first_batch` up to `version`. No value in them makes this fail.
+
+        A unit of privacy spends the budget of the batch where it first has a row. So a unit from
+        before `first_batch` is left out, with all its later rows.
+        """
         dataset = self.get(id)
         if dataset.withdrawn or not 0 <= first_batch < version <= dataset.version:
             raise NotFoundError(
@@ -156,53 +160,56 @@ class Datasets:
         index = Index(dataset.manifest.columns)
         # The owner's marks were applied on the way in, before any conversion of units.
         sources = [index.counterpart(c).model_copy(update={"missing": ()}) for c in columns]
-        unit = dataset.manifest.privacy_unit
-        names = {source.name for source in sources} | ({unit} if unit else set())
+        if len(names := {source.name for source in sources}) < len(sources):
+            raise InputError("features_repeated", "Name each feature once, and not the target.")
         tables = self._batches(id, range(first_batch, version), names)
         rows = {}
         for source, wanted in zip(sources, columns, strict=True):
             parts = [values_of(table, source, wanted)[0] for table in tables]
             whole = len(parts) == 1 and parts[0].flags.writeable
             rows[wanted.name] = parts[0] if whole else np.concatenate(parts)
-        return Snapshot(rows, None if unit is None else np.concatenate(_units(tables, unit)))
+        if (unit := dataset.manifest.privacy_unit) is None:
+            return Snapshot(rows, None)
+        numbers = _units(self._batches(id, range(version), [unit]), unit)
+        older = max((int(part.max()) + 1 for part in numbers[:first_batch]), default=0)
+        units = np.concatenate(numbers[first_batch:]) - older
+        if (paying := units >= 0).all():
+            return Snapshot(rows, units)
+        return Snapshot({name: values[paying] for name, values in rows.items()}, units[paying])
 
     def _store(
         self, dataset: Dataset, rows: Table, limit: Cost, report: Report
     ) -> tuple[Dataset, Report]:
         marks = _marks(dataset.manifest, rows)
         accounts, notes = [secrets.token_hex(16)], list(report.notes)
+        repeated = []
         for earlier in self.all():
             for at, batch in enumerate(earlier.batches):
-                if not share_rows(
-                    marks, Marks(read_columns(self._file(earlier.id, at, "marks")).columns)
-                ):
-                    continue
-                accounts += batch.accounts
-                limit -= limit - batch.limit
-                notes.append(
-                    f"These rows repeat batch {at + 1} of {earlier.manifest.name!r}, and share "
-                    "its budget."
-                )
+                held = Marks(read_columns(self._file(earlier.id, at, "marks")).columns)
+                if shared := share_rows(marks, held):
+                    accounts += batch.accounts
+                    limit -= limit - batch.limit
+                    notes.append(
+                        f"These rows repeat batch {at + 1} of {earlier.manifest.name!r}, and share "
+                        "its budget."
+                    )
                 if earlier.id == dataset.id:
-                    rows = _without(rows, read_columns(self._file(dataset.id, at, "rows")))
-        if repeated := report.rows - len(rows):
-            notes.append(f"Rows that the data set holds already were left out: {repeated:,}.")
-        outcome = {"rows": len(rows), "notes": tuple(notes), "unchanged": not len(rows)}
+                    stored = read_columns(self._file(dataset.id, at, "rows"))
+                    rows = _without(rows, stored, surely=shared)
+                    repeated += [stored] if shared else []
+        _check_no_copies(dataset.manifest, rows, repeated)
+        if left_out := report.rows - len(rows):
+            notes.append(f"Rows that the data set holds already were left out: {left_out:,}.")
         if len(rows):
+            if dataset.version and dataset.manifest.privacy_unit:
+                notes.append("A unit that has rows in an earlier batch keeps that batch's budget.")
             write_columns(self._file(dataset.id, dataset.version, "marks"), marks.columns)
             write_columns(self._file(dataset.id, dataset.version, "rows"), rows.columns)
             batch = Batch(accounts=tuple(dict.fromkeys(accounts)), limit=limit)
             dataset = dataset.model_copy(update={"batches": (*dataset.batches, batch)})
-            dataset = dataset.model_copy(update={"units_span_batches": self._units_span(dataset)})
             self._save(dataset)
+        outcome = {"rows": len(rows), "notes": tuple(notes), "unchanged": not len(rows)}
         return dataset, report.model_copy(update=outcome)
-
-    def _units_span(self, dataset: Dataset) -> bool:
-        unit = dataset.manifest.privacy_unit
-        if unit is None or dataset.version == 1 or dataset.units_span_batches:
-            return dataset.units_span_batches
-        *earlier, latest = _units(self._batches(dataset.id, range(dataset.version), [unit]), unit)
-        return bool(np.isin(latest, np.concatenate(earlier)).any())
 
     def _holds(self, dataset: Dataset, rows: Table) -> bool:
         keys = np.sort(row_keys(rows))
@@ -271,16 +278,40 @@ def _marks(manifest: Manifest, rows: Table) -> Marks:
     return Marks({name: hash_cells(rows.columns[name]) for name in telling})
 
 
-def _without(rows: Table, held: Table) -> Table:
-    """A row that is in a data set twice would count twice in one release."""
-    left, keep = Counter(row_keys(held).tolist()), []
-    for key in row_keys(rows).tolist():
+def _without(rows: Table, held: Table, *, surely: bool) -> Table:
+    """A row that is in a data set twice would count twice in one release.
+
+    A few equal rows, as where two exports meet, are repeats too, unless such rows recur by chance.
+    """
+    ours, theirs = row_keys(rows), row_keys(held)
+    matches = np.flatnonzero(np.isin(ours, theirs))
+    if not len(matches):
+        return rows
+    left, keep = Counter(theirs.tolist()), np.ones(len(rows), bool)
+    if not surely and (len(left) < 0.99 * len(held) or len(held) < _FEWEST_TO_TELL):
+        return rows
+    for row, key in zip(matches.tolist(), ours[matches].tolist(), strict=True):
         left[key] -= 1
-        keep.append(left[key] < 0)
+        keep[row] = left[key] < 0
     return rows.take(np.flatnonzero(keep))
 
 
+def _check_no_copies(manifest: Manifest, rows: Table, batches: Sequence[Table]) -> None:
+    """An edited copy cannot be told from a new row for sure, so it cannot be left out."""
+    if not len(rows) or not batches:
+        return
+    marks = _marks(manifest, rows)
+    if any(share_rows(marks, _marks(manifest, batch)) for batch in batches):
+        raise InputError(
+            "edited_rows",
+            f"{rows.source} repeats rows of {manifest.name!r} with some values changed, and each "
+            "would count twice. Append only new rows, or withdraw the data set and add the "
+            "corrected file. What the rows have spent stays spent.",
+        )
+
+
 def _units(tables: Sequence[Table], unit: str) -> list[NDArray[np.int64]]:
+    """Each row's unit. Those of an earlier table have the lower numbers."""
     numbers: dict[str, int] = {}
     parts = []
     for table in tables:

@@ -143,12 +143,39 @@ def test_units_are_numbered_across_batches_and_spellings(store):
 
     add(store, days("2024-01-05", "2024-01-06", "2024-01-05", None), "a", privacy_unit="Date")
     dataset, _ = store.append("a", read_table(days("2024-02-01")))
-    assert not dataset.units_span_batches
     dataset, _ = store.append("a", read_table(days("6.1.2024", "2024/02/01 00:00")))
-    assert dataset.units_span_batches
     assert store.snapshot(dataset.id, 0, 3, []).units.tolist() == [0, 1, 0, 2, 1, 2]
     with pytest.raises(InputError, match="2024-12-31"):
         store.append("a", read_table(days("01/06/2024")))
+
+
+def test_a_unit_spends_only_the_budget_of_its_first_batch(store):
+    add(store, sensors(0).assign(Machine=["a", "b"] * 300), "north", privacy_unit="Machine")
+    more = sensors(1).assign(Machine=["b", "c", "A"] * 200)
+    dataset, _ = store.append("north", read_table(more))
+    later = store.snapshot(dataset.id, 1, 2, [Column(name="a", type="number")])
+    assert later.rows["a"].tolist() == more["a"][1::3].tolist()
+    assert later.units.tolist() == [0] * 200
+
+
+def test_a_row_where_two_exports_meet_is_stored_once(store):
+    add(store, sensors(0)[:300], "north")
+    dataset, report = store.append("north", read_table(sensors(0)[299:]))
+    assert (report.rows, len(dataset.batches[1].accounts)) == (300, 1)
+
+
+def test_edited_copies_of_stored_rows_are_not_appended(store):
+    dataset = add(store, sensors(0), "north")
+    with pytest.raises(InputError, match="count twice"):
+        store.append("north", read_table(sensors(0).assign(a=sensors(5)["a"])))
+    assert store.all() == [dataset]
+
+
+def test_one_column_is_not_given_under_many_names(store):
+    dataset = add(store, sensors(0), "north")
+    copies = [Column(name=f"copy {n}", type="number", aliases=("a",)) for n in range(2)]
+    with pytest.raises(InputError, match="once"):
+        store.snapshot(dataset.id, 0, 1, copies)
 
 
 def test_withdrawing_deletes_the_rows(store, tmp_path):
