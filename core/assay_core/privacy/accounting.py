@@ -7,6 +7,8 @@ numbers. A cost (μ, r) means that δ(ε) ≤ δ_μ(ε) + r at every ε.
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
+from collections.abc import Callable
 from functools import lru_cache
 
 from pydantic import Field
@@ -58,10 +60,9 @@ FREE = Cost()
 @lru_cache(maxsize=256)
 def cost_of(epsilon: float, remainder: int = THRESHOLD_REMAINDER) -> Cost:
     """The most that can be spent within (ε, 1e-5), of which `remainder` is set aside from δ."""
-    from dp_accounting import get_sigma_gaussian
-
-    sigma = get_sigma_gaussian(epsilon, DELTA - remainder * DELTA_UNIT)
-    return Cost(mu2=math.floor(sigma**-2 / MU2_UNIT), delta=remainder)
+    left = DELTA - remainder * DELTA_UNIT
+    too_much = _first(lambda mu2: _delta(epsilon, math.sqrt(mu2 * MU2_UNIT)) > left)
+    return Cost(mu2=too_much - 1, delta=remainder)
 
 
 def budget_of(epsilon: float) -> Cost:
@@ -72,17 +73,37 @@ def budget_of(epsilon: float) -> Cost:
 @lru_cache(maxsize=4096)
 def epsilon_of(cost: Cost) -> float:
     """The ε at δ = 1e-5, rounded up to four decimals."""
-    from dp_accounting import get_epsilon_gaussian
-
     left = DELTA - cost.delta * DELTA_UNIT
     if left <= 0:
         return math.inf
     if cost.mu2 == 0:
         return 0.0
-    return math.ceil(float(get_epsilon_gaussian(1 / cost.mu, left)) * 1e4) / 1e4
+    return _first(lambda steps: _delta(steps / 1e4, cost.mu) <= left) / 1e4
 
 
 def jobs_left(spent: Cost, limit: Cost) -> int:
     """How many more jobs at ε = 1 fit."""
     left, job = limit - spent, cost_of(1.0)
     return min(left.mu2 // job.mu2, left.delta // job.delta)
+
+
+def _delta(epsilon: float, mu: float) -> float:
+    """δ_μ(ε) = Φ(−a) − e^ε Φ(−b), where a and b are ε/μ ∓ μ/2 (Balle and Wang 2018).
+
+    `dp-accounting` is the tests' oracle. Importing it here would slow every command by a second.
+    """
+    a, b = epsilon / mu - mu / 2, epsilon / mu + mu / 2
+    if b < 30:
+        return _tail(a) - math.exp(epsilon) * _tail(b)
+    # e^ε would overflow, but e^ε φ(b) = φ(a). This series for Φ(−b) / φ(b) errs towards a higher δ.
+    ratio = (1 - b**-2 + 3 * b**-4 - 15 * b**-6) / b
+    return _tail(a) - ratio * math.exp(-a * a / 2) / math.sqrt(math.tau)
+
+
+def _tail(x: float) -> float:
+    return math.erfc(x / math.sqrt(2)) / 2
+
+
+def _first(holds: Callable[[int], bool]) -> int:
+    """The lowest number from 1 up for which something holds, as it does for all higher ones."""
+    return bisect_left(range(2**62), True, lo=1, key=holds)
