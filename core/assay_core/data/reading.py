@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from assay_core import nesting
 from assay_core.data.grids import read_delimited, read_sheet
 from assay_core.data.table import (
     MAX_BYTES,
@@ -154,10 +155,10 @@ def _read_regular_json(source: str, content: bytes, limit: int) -> Table | None:
 
 def _json_value(source: str, text: bytes, line: int) -> Any:
     try:
-        return json.loads(text.decode())
+        return nesting.loads(text)
     except json.JSONDecodeError as error:
         line, cause = line + error.lineno - 1, f"{error.msg} at column {error.colno}"
-    except (RecursionError, ValueError):
+    except ValueError:
         cause = "a value is too long or too deeply nested"
     raise InputError(
         "unreadable_file",

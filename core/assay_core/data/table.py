@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -20,6 +21,8 @@ MAX_BYTES = 2 * 2**30
 """The most that a file may hold, once it is unpacked."""
 MAX_UPLOAD_BYTES = 256 * 2**20
 """The same, for a file that came over the network."""
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 Cells = Any
 """One column: a NumPy array of numbers, or an Arrow chunked array of strings."""
@@ -151,8 +154,9 @@ def spell(value: object) -> str | None:
         return value.decode(errors="replace")
     if value is None:
         return None
-    # Half of a surrogate pair can be written in JSON, but not in UTF-8.
-    return str(value).encode(errors="replace").decode() or None
+    # JSON can hold half a surrogate pair, and UTF-8 cannot. A `?` would read as a missing value.
+    text = str(value)
+    return (text if text.isascii() else _SURROGATE.sub("\ufffd", text)) or None
 
 
 def _cells(where: str, values: Any) -> Cells:

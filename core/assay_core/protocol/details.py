@@ -51,23 +51,25 @@ def encrypt(details: Details, seed: bytes, readers: Sequence[str]) -> str:
     """Encrypt to each reader's exchange key.
 
     The result depends only on the arguments, so every provider can check what it signs. `seed` is
-    secret, and is never used for other details.
+    secret, and is never used for other details. A reader whose key is unusable is left out, or one
+    auditor could stop every job.
     """
     sender = X25519PrivateKey.from_private_bytes(derive(seed, b"details sender"))
     key = derive(seed, b"details key")
-    wrapped = b"".join(_wrapper(sender, reader).encrypt(_ONCE, key, None) for reader in readers)
+    wrappers = filter(None, (_wrapper(sender, reader) for reader in readers))
+    wrapped = [wrapper.encrypt(_ONCE, key, None) for wrapper in wrappers]
     body = ChaCha20Poly1305(key).encrypt(_ONCE, details.model_dump_json().encode(), None)
-    head = _FORMAT + sender.public_key().public_bytes_raw() + len(readers).to_bytes(2)
-    return (head + wrapped + body).hex()
+    head = _FORMAT + sender.public_key().public_bytes_raw() + len(wrapped).to_bytes(2)
+    return b"".join([head, *wrapped, body]).hex()
 
 
 def decrypt(ciphertext: str, reader: Key) -> Details | None:
     """The details, or None if they were not encrypted to `reader`."""
     content = bytes.fromhex(ciphertext)
     body = 35 + _WRAPPED * int.from_bytes(content[33:35])
-    if content[:1] != _FORMAT or body > len(content):
-        return None
     wrapper = _wrapper(exchange_key(reader), content[1:33].hex())
+    if content[:1] != _FORMAT or body > len(content) or wrapper is None:
+        return None
     for start in range(35, body, _WRAPPED):
         try:
             key = wrapper.decrypt(_ONCE, content[start : start + _WRAPPED], None)
@@ -78,5 +80,8 @@ def decrypt(ciphertext: str, reader: Key) -> Details | None:
     return None
 
 
-def _wrapper(private: X25519PrivateKey, public: str) -> ChaCha20Poly1305:
-    return ChaCha20Poly1305(derive(shared_secret(private, public), b"details wrapper"))
+def _wrapper(private: X25519PrivateKey, public: str) -> ChaCha20Poly1305 | None:
+    try:
+        return ChaCha20Poly1305(derive(shared_secret(private, public), b"details wrapper"))
+    except ProtocolError:
+        return None

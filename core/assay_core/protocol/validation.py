@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
-import json
+from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import NDArray
+from pydantic import FailFast, Field, TypeAdapter, ValidationError
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from assay_core.data.manifest import Column, Rows
-from assay_core.errors import ProtocolError
+from assay_core.errors import ProtocolError, describe
 from assay_core.frozen import canonical
+from assay_core.protocol.requests import MAX_VALIDATION_ROWS
+
+_TEXTS: TypeAdapter[list[str | None]] = TypeAdapter(
+    Annotated[list[str | None], Field(max_length=MAX_VALIDATION_ROWS), FailFast()]
+)
 
 
 def pack_rows(rows: Rows, columns: tuple[Column, ...]) -> bytes:
@@ -24,19 +31,25 @@ def pack_rows(rows: Rows, columns: tuple[Column, ...]) -> bytes:
 
 
 def unpack_rows(content: bytes, columns: tuple[Column, ...]) -> Rows:
-    rows: Rows = {}
+    """Rows in the form that `Rows` promises, whoever packed them."""
     try:
         tensors = load(content)
-        for place, column in enumerate(columns):
-            values = tensors[str(place)]
-            if column.type in ("category", "text"):
-                texts = [t if isinstance(t, str) else None for t in json.loads(values.tobytes())]
-                values = np.array(texts, dtype=object)
-            elif column.type == "number":
-                values = values.astype(np.float64)
-            rows[column.name] = values.reshape(len(values), *column.shape)
+        rows = {c.name: _column(tensors[str(place)], c) for place, c in enumerate(columns)}
         if len({len(values) for values in rows.values()}) != 1:
             raise ValueError("the columns differ in length")
-    except (SafetensorError, KeyError, ValueError, TypeError, RecursionError) as error:
-        raise ProtocolError("altered_validation", f"The validation rows: {error}.") from None
+    except (SafetensorError, KeyError, ValueError, TypeError) as error:
+        cause = describe(error) if isinstance(error, ValidationError) else error
+        raise ProtocolError("altered_validation", f"The validation rows: {cause}.") from None
     return rows
+
+
+def _column(values: NDArray[Any], column: Column) -> NDArray[Any]:
+    if column.type in ("category", "text"):
+        texts = _TEXTS.validate_json(values.tobytes())
+        return np.array([text or None for text in texts], dtype=object)
+    if values.dtype.kind not in "iuf" or len(values) > MAX_VALIDATION_ROWS:
+        raise ValueError(f"{column.name!r} is not up to {MAX_VALIDATION_ROWS:,} rows of numbers")
+    if np.isinf(values).any():
+        raise ValueError(f"{column.name!r} holds an infinity")
+    values = values.reshape(len(values), *column.shape)
+    return values.astype(np.float64) if column.type == "number" else values

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sized
 from typing import TypeVar
 
 import msgpack
@@ -12,6 +13,11 @@ from assay_core.errors import ProtocolError, describe
 Message = TypeVar("Message", bound=BaseModel)
 
 MAX_MESSAGE = 2**30
+MAX_ITEMS = 2_000_000
+"""In all of a message's lists and maps. One byte can stand for a list, which takes sixty."""
+_LONGEST_LIST = 100_000
+_LARGEST_MAP = 10_000
+_LONGEST_CAUSE = 1_000
 
 
 def pack(message: BaseModel) -> bytes:
@@ -19,10 +25,27 @@ def pack(message: BaseModel) -> bytes:
 
 
 def unpack(kind: type[Message], content: bytes | str) -> Message:
+    items = 0
+
+    def counted(container: Sized) -> Sized:
+        nonlocal items
+        if (items := items + len(container) + 1) > MAX_ITEMS:
+            raise ValueError(f"it has more than {MAX_ITEMS:,} items")
+        return container
+
     try:
-        return kind.model_validate(msgpack.unpackb(content))
+        fields = msgpack.unpackb(
+            content,
+            list_hook=counted,
+            object_hook=counted,
+            max_array_len=_LONGEST_LIST,
+            max_map_len=_LARGEST_MAP,
+        )
+        return kind.model_validate(fields)
     except ValidationError as error:
-        cause = describe(error)
+        cause = describe(error) if error.error_count() < 1_000 else "most of it is wrong"
     except (ValueError, TypeError) as error:
         cause = str(error) or type(error).__name__
-    raise ProtocolError("malformed_message", f"This is no {kind.__name__}: {cause}.")
+    raise ProtocolError(
+        "malformed_message", f"This is no {kind.__name__}: {cause[:_LONGEST_CAUSE]}."
+    )

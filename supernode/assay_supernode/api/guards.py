@@ -3,28 +3,40 @@
 from __future__ import annotations
 
 import asyncio
+import codecs
 import time
 from dataclasses import dataclass
 from http import HTTPStatus
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from assay_core.chain.records import Member
-from assay_core.errors import AssayError, LimitError, RateError, UnauthorisedError, describe
+from assay_core.errors import (
+    AssayError,
+    InputError,
+    LimitError,
+    RateError,
+    UnauthorisedError,
+    describe,
+)
 from assay_core.frozen import Frozen
 from assay_core.protocol.grants import Grant, grant_in
+from assay_supernode.api import bodies
 from assay_supernode.desk import Desk
 from assay_supernode.services import Services
 
 MAX_BODY = 64 * 2**20
 CALLS_A_SECOND = 200
-"""For one member, with bursts of five seconds' worth."""
+"""For one member."""
+BURST_SECONDS = 5
+_LONGEST_DETAIL = 4_000
 
 _bearer = HTTPBearer(auto_error=False, description="A token from `assay token` or `assay up`.")
 
@@ -55,47 +67,85 @@ class Caller:
 
 
 async def _caller(
-    request: Request, token: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
+    request: Request, _: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)] = None
 ) -> Caller:
-    if token is None:
+    """It is asked once before a body is read, and again by the route."""
+    if (known := request.scope.get("caller")) is not None:
+        return cast(Caller, known)
+    if (token := await _bearer(request)) is None:
         raise UnauthorisedError("no_token", "Send the header `Authorization: Bearer TOKEN`.")
     state, grant = request.app.state, grant_in(token.credentials)
-    member = await asyncio.to_thread(grant.holder, state.services.chain)
-    now = time.monotonic()
-    busy_until = max(state.busy_until.get(member.name, now), now) + 1 / CALLS_A_SECOND
-    if busy_until - now > 5:
+    # A caller that is past its rate costs no question to the chain.
+    if state.busy_until.get(grant.requester, 0) - time.monotonic() > BURST_SECONDS:
         raise RateError("too_many_requests", f"The limit is {CALLS_A_SECOND} calls a second.")
-    state.busy_until[member.name] = busy_until
-    return Caller(member, grant, state.services, state.desk)
+    member = await asyncio.to_thread(grant.holder, state.services.chain)
+    busy_until = max(state.busy_until.get(member.address, 0), time.monotonic())
+    state.busy_until[member.address] = busy_until + 1 / CALLS_A_SECOND
+    request.scope["caller"] = caller = Caller(member, grant, state.services, state.desk)
+    return caller
 
 
 Authorised = Annotated[Caller, Depends(_caller)]
 
 
-class _BodyLimit:
+class _Bodies:
+    """A body is read only for a member, and reaches the parser only if it is within the limits."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        size = int(dict(scope.get("headers", ())).get(b"content-length", 0))
-        seen = 0
+        headers = dict(scope.get("headers", ()))
+        size = int(headers.get(b"content-length", 0))
+        unread = scope["type"] == "http" and (size > 0 or b"transfer-encoding" in headers)
 
-        async def counted() -> Message:
-            nonlocal seen
-            if size <= MAX_BODY:
-                message = await receive()
-                seen += len(message.get("body", b""))
-            if max(size, seen) > MAX_BODY:
-                raise LimitError("body_too_large", f"A body may take {MAX_BODY // 2**20} MiB.")
-            return message
+        async def checked() -> Message:
+            nonlocal unread
+            if not unread:
+                return await receive()
+            unread, request, body = False, Request(scope, receive), bytearray()
+            await _caller(request)
+            _check_size(size)
+            async for part in request.stream():
+                body += part
+                _check_size(len(body))
+            content = bytes(body).removeprefix(codecs.BOM_UTF8)
+            if b"json" in headers.get(b"content-type", b"json").lower():
+                await asyncio.to_thread(bodies.check_outline, content)
+            return {"type": "http.request", "body": content}
 
-        await self._app(scope, counted if scope["type"] == "http" else receive, send)
+        await self._app(scope, checked, send)
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BODY:
+        raise LimitError("body_too_large", f"A body may take {MAX_BODY // 2**20} MiB.")
+
+
+async def _nothing_unknown(request: Request) -> None:
+    """A misspelt or mistyped value never falls back to a default."""
+    route = request.scope["route"]
+    if not route.include_in_schema:
+        return
+    known = [field.alias for field in route.dependant.query_params]
+    for name in request.query_params:
+        if name not in known or len(request.query_params.getlist(name)) > 1:
+            raise InputError(
+                "malformed_request",
+                f"The query parameter {name[:80]!r} is unknown or repeated. "
+                f"This route takes: {', '.join(known) or 'none'}.",
+            )
+    model = route.body_field and route.body_field.field_info.annotation
+    if isinstance(model, type) and issubclass(model, BaseModel) and (body := await request.body()):
+        await asyncio.to_thread(bodies.check_types, model, body)
 
 
 def guard(app: FastAPI) -> None:
+    """Call this before any route is added."""
     app.state.busy_until = {}
-    app.add_middleware(_BodyLimit)
-    for kind in (AssayError, RequestValidationError, HTTPException):
+    app.add_middleware(_Bodies)
+    app.router.dependencies.append(Depends(_nothing_unknown))
+    for kind in (AssayError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _problem)
 
 
@@ -107,8 +157,9 @@ async def _problem(_: Request, error: Exception) -> JSONResponse:
         status, code, detail = error.status, error.code, error.message
     elif isinstance(error, RequestValidationError):
         status, code, detail = 422, "malformed_request", describe(error)
+    elif not isinstance(error, HTTPException):  # The server logs it, once this is sent.
+        status, code, detail = 500, "supernode_error", "The supernode's log has the cause."
     else:
-        assert isinstance(error, HTTPException)
         status, detail = error.status_code, error.detail
         code = "malformed_request" if status == 400 else HTTPStatus(status).name.lower()
     headers |= {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}.get(status, {})
@@ -117,6 +168,6 @@ async def _problem(_: Request, error: Exception) -> JSONResponse:
         title=HTTPStatus(status).phrase,
         status=status,
         code=code,
-        detail=detail.encode(errors="replace").decode(),
+        detail=detail[:_LONGEST_DETAIL].encode(errors="replace").decode(),
     )
     return JSONResponse(document.model_dump(), status, headers, "application/problem+json")
