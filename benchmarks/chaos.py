@@ -33,16 +33,16 @@ _CLIENTS = 6
 class Faults(threading.Thread):
     """One fault after the other, in shuffled rounds of all kinds, each after a few requests."""
 
-    def __init__(self, cluster, seed, kinds, longest):
+    def __init__(self, cluster, seed, kinds, longest, gap):
         super().__init__()
         self.cluster, self.random, self.kinds = cluster, random.Random(seed), kinds
         self.longest, self.counts, self.over = longest, Counter(), threading.Event()
-        self.told = []
+        self.gap, self.told = gap, []
 
     def run(self):
         while True:
             for kind in self.random.sample(self.kinds, len(self.kinds)):
-                self.await_requests(self.random.randint(1, 7))
+                self.await_requests(self.random.randint(1, self.gap))
                 if self.over.wait(self.random.uniform(0, self.longest / 6)):
                     return
                 self.counts[kind] += (self.kill if kind in KILLS else self.cut)(kind)
@@ -108,9 +108,12 @@ def _reaches(rest):
     return None
 
 
-def run(cluster, jobs, seed, kinds=KILLS, longest=12.0):
-    """Returns what the requesters were told, the faults, and the breaches."""
-    faults = Faults(cluster, seed, kinds, longest)
+def run(cluster, jobs, seed, kinds=KILLS, longest=12.0, gap=7):
+    """Returns what the requesters were told, the faults, and the breaches.
+
+    A member stays dead for up to `longest` seconds. Up to `gap` requests end between two faults.
+    """
+    faults = Faults(cluster, seed, kinds, longest, gap)
     requests = jobs + (jobs - 1) // 9
     told = faults.told
     faults.start()

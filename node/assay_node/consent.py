@@ -5,6 +5,7 @@ from __future__ import annotations
 import hmac
 import threading
 import time
+from collections import deque
 from dataclasses import dataclass
 
 from assay_core.chain.client import Chain
@@ -47,6 +48,8 @@ class Consents:
         self._site, self._chain, self._key = site, chain, key
         self._opening: dict[str, tuple[str, float]] = {}
         """Each job that has a consent and has not begun: its fingerprint, and until when."""
+        self._ended: deque[str] = deque(maxlen=1_000)
+        """A call to end a job can overtake the call for its consent."""
         self._lock = threading.Lock()
 
     def offer(self, enquiry: Enquiry) -> Offer:
@@ -96,6 +99,8 @@ class Consents:
         rival = False
         with ledger.transaction():
             if not ledger.knows(job.id):
+                if job.id in self._ended:
+                    raise RefusedError("job_ended", "The job was given up before it opened.")
                 if job.source == NO_HASH:
                     self._check_room(case, seat.first_batch, seat.version, job.cost)
                 if case.policy.approve_by_hand:
@@ -109,6 +114,14 @@ class Consents:
                     with self._lock:
                         self._opening[job.id] = fingerprint, time.monotonic() + _OPENING_SECONDS
         return Consent(signature=self._key.sign(self._chain.deployment, job.terms), rival=rival)
+
+    def end(self, job: str) -> Cost | None:
+        """Free what a job holds, for good. Returns what it spent, if it had a consent."""
+        with self._site.ledger.transaction():
+            self._ended.append(job)
+            spent = self._site.ledger.end(job)
+        self.forget(job)
+        return spent
 
     def forget(self, job: str) -> None:
         """The job has begun, or has ended."""

@@ -192,9 +192,7 @@ class Provider:
             if live and live.session and live.session.replay.entries:
                 self._kept[job] = time.time() + _KEPT_SECONDS, live.session.replay.transcript
                 self._kept = dict(list(self._kept.items())[-_KEPT_JOBS:])
-        spent = self.site.ledger.end(job)
-        self._consents.forget(job)
-        return spent
+        return self._consents.end(job)
 
 
 def _seated(session: Session, key: Key) -> bool:

@@ -12,7 +12,7 @@ from typing import Any
 import httpx
 
 from assay_core import errors
-from assay_core.errors import AssayError, UnavailableError
+from assay_core.errors import AssayError, InputError, UnavailableError
 from assay_core.home import Network, host_of, is_loopback
 
 _KINDS = {kind.status: kind for kind in errors.AssayError.__subclasses__()}
@@ -88,6 +88,8 @@ class Rest:
         for client in list(self._clients):
             try:
                 response = client.send(client.build_request(method, path, **options), stream=True)
+            except UnicodeEncodeError:
+                raise InputError("malformed_request", "An argument is not UTF-8.") from None
             except httpx.TransportError as error:
                 if not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
                     self._heard = time.monotonic()

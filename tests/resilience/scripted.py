@@ -1,10 +1,10 @@
-"""Members whose faults a test can switch on, through a file `script.json` beside their folder."""
+"""Members whose faults a test can switch on, through a script file beside their folder."""
 
 import json
 import time
 from contextlib import suppress
 
-from assay_core.protocol.messages import Advance, Lead, Refusal
+from assay_core.protocol.messages import Advance, Refusal
 from assay_supernode import coordinator, gathering, janitor, links, opening, rounds
 from benchmarks.chaos_member import Tapped
 
@@ -27,14 +27,11 @@ class Scripted(Tapped):
         folder = self.site.folder
         if isinstance(question, Advance):
             step = question.start + len(question.entries)
-            time.sleep(script(folder).get("delay", 0))
             if script(folder).get("busy"):
                 return Refusal(code="busy", message="Ask again.", passing=True)
             self._hold(lambda held: isinstance(held, int) and step >= held)
         else:
             self._hold(lambda held: held == question.kind)
-        if isinstance(question, Lead) and script(folder).get("mute_leader"):
-            return Refusal(code="provider_error", message="It does not send.")
         return super().answer(question)
 
     def _hold(self, applies):

@@ -8,6 +8,7 @@ from assay_core.home import Home
 from assay_core.protocol.requests import Problem
 from assay_supernode.peer_messages import Copy, Find, Keep, Ping
 from assay_supernode.peers import PEER_PATH, Peers
+from benchmarks.chaos_cluster import until
 
 FIRST, SECOND = "supernode-1", "supernode-2"
 QUERIES = [{"heat": 20, "pressure": 1013}]
@@ -25,8 +26,7 @@ def hostile(module_scene):
     key = Home(module_scene.home / "hostile").ensure_key()
     Home(module_scene.home / "admin").chain().admit(key.address, "hostile", ["supernode"], "other")
     call = calls_as(module_scene, key)
-    while not all(call(name, Ping()) for name in module_scene.supernodes):
-        pass
+    until(lambda: all(call(name, Ping()) for name in module_scene.supernodes))
     return call
 
 

@@ -1,8 +1,10 @@
 """Many requests at once, and the short chaos run."""
 
+import os
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+from assay_node.site import Site
 from benchmarks import chaos, chaos_checks
 from benchmarks.chaos_cluster import Cluster
 from benchmarks.load import race
@@ -32,6 +34,20 @@ def test_reads_and_cache_hits_are_answered_while_jobs_train(scene):
 
 def test_a_short_chaos_run_breaks_nothing(starter, tmp_path):
     with Cluster(starter, tmp_path, providers=4) as cluster:
-        _, faults, breaches = chaos.run(cluster, jobs=15, seed=1, longest=1.0)
-    assert faults.total()
-    assert breaches == []
+        told, faults, breaches = chaos.run(cluster, jobs=24, seed=1, longest=1.0, gap=2)
+        assert faults.total()
+        assert breaches == []
+        _the_checks_find_planted_faults(cluster, told[0])
+
+
+def _the_checks_find_planted_faults(cluster, result):
+    with (cluster.home / "plant-1.tap").open("r+") as tap:
+        job, step, _ = tap.readline().split()
+        tap.seek(0, os.SEEK_END)
+        tap.write(f"{job} {step} other-noise\n")
+    assert "twice" in next(chaos_checks.second_noise(cluster))
+    with Site(cluster.folder("plant-1")).ledger.transaction() as db:
+        db.execute("UPDATE jobs SET spent_mu2 = spent_mu2 / 2 WHERE id = ?", [job])
+    assert "undercounts" in next(chaos_checks.short_budgets(cluster))
+    (cluster.folder("supernode-2") / "models" / result["model"]["sha256"]).write_bytes(b"rot")
+    assert "lacks the model" in next(chaos_checks.lost_results(cluster, []))

@@ -132,13 +132,10 @@ def test_a_job_goes_on_without_a_member_that_is_revoked(scene):
     admin, address = Home(scene.home / "admin").chain(), Home(scene.folder(ONE)).key.address
     with scene.held() as request:
         admin.revoke(ONE)
-        until(lambda: f"{ONE} (working)" not in scene.result(request)["waiting_for"] or _out(scene))
+        until(lambda: len(scene.call("GET", "/v1/datasets").json()["datasets"]) == 3)
     assert rounds_of(scene.ended(request))["plant-2"] == 3
+    assert len(scene.job(request).block.votes) == 3
     admin.admit(address, ONE, ["provider"], ONE)
-
-
-def _out(scene):
-    return len(scene.call("GET", "/v1/datasets").json()["datasets"]) < len(scene.providers)
 
 
 def test_a_sealed_job_that_loses_a_member_runs_the_round_again(new_scene):

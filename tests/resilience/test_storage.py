@@ -10,6 +10,8 @@ import pytest
 
 from assay.testbed.processes import alive
 from assay_core.frozen import sha256
+from assay_core.protocol.wire import pack
+from assay_supernode.store import Store
 from benchmarks.chaos_cluster import until
 
 FIRST, ONE = "supernode-1", "plant-1"
@@ -88,6 +90,20 @@ def test_a_corrupt_model_and_transcript_are_replaced(scene):
     assert scene.call("GET", f"/v1/blocks/{number}/transcript").content == transcript
     assert "model_damaged" in scene.log(FIRST)
     assert "transcript_damaged" in scene.log(FIRST)
+
+
+def test_a_transcript_that_is_not_its_blocks_is_neither_kept_nor_served(scene):
+    result = scene.ask(wait=100, epsilon=scene.fresh())
+    path = f"/v1/blocks/{result['block']['number']}/transcript"
+    stores = [Store(scene.folder(name), name) for name in scene.supernodes]
+    until(lambda: all(store.root(result["job"]) for store in stores))
+    true, root = stores[0].transcript(result["job"]), stores[0].root(result["job"])
+    for store in stores:
+        store.put_transcript(true.model_copy(update={"entries": true.entries[::-1]}), root)
+    scene.restart(*scene.providers)
+    assert scene.call("GET", path).json()["code"] == "no_transcript"
+    stores[1].put_transcript(true, root)
+    assert scene.call("GET", path).content == pack(true)
 
 
 @pytest.mark.parametrize("name", ["chain", FIRST, ONE])

@@ -88,10 +88,32 @@ def test_a_restarted_supernode_goes_on_with_its_own_job(scene):
 def test_two_supernodes_that_both_run_a_job_do_not_fork_it(scene):
     with scene.held(rounds=20) as request:
         scene.script(*scene.supernodes, parted=True)
-        until(lambda: f"{request['id']}: taken over" in scene.log(SECOND))
+        until(lambda: f"{request['job']}: goes on after step" in scene.log(SECOND))
     first, second = (scene.ended(request, name) for name in scene.supernodes)
     assert paid_once(scene, first)
     assert first["block"] == second["block"]
+    assert any("other_coordinator" in scene.log(name) for name in scene.providers)
+
+
+def test_consents_that_a_dead_supernode_never_used_are_given_back(scene):
+    with scene.held("proposal") as request:
+        second = Store(scene.folder(SECOND), SECOND)
+        until(lambda: second.request(request["id"]).result.job)
+        scene.kill(FIRST)
+    assert paid_once(scene, scene.ended(request, SECOND))
+    assert not any(request["job"] in scene.ledger(name).live() for name in scene.providers)
+
+
+def test_a_job_survives_two_of_three_supernodes(new_scene):
+    with new_scene(providers=2, supernodes=3) as scene:
+        with scene.held() as request:
+            scene.kill(FIRST)
+            until(lambda: "goes on after step" in scene.log(SECOND))
+            scene.kill(SECOND)
+        result = scene.ended(request, "supernode-3")
+        assert paid_once(scene, result)
+        scene.heal()
+        assert all(scene.ended(request, n)["block"] == result["block"] for n in scene.supernodes)
 
 
 def test_a_repeated_post_is_the_same_request_at_any_supernode(scene):

@@ -115,7 +115,10 @@ class Journal:
     def _parse(self, kind: type[Line], line: bytes, number: int) -> Line:
         if not _intact(line):
             raise self._damaged(number)
-        return kind.model_validate_json(line[9:])
+        try:
+            return kind.model_validate_json(line[9:])
+        except ValueError:
+            raise self._damaged(number) from None
 
     def _damaged(self, line: int) -> StorageError:
         return StorageError(
