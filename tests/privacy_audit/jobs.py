@@ -1,0 +1,153 @@
+"""Small real jobs and profiles of every kind, and the steps that they yield."""
+
+import random
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from unittest.mock import patch
+
+import numpy as np
+
+from assay.attacks.kinds import KINDS
+from assay.simulation import Simulation, release_alone
+from assay_core import profiles
+from assay_core.data.manifest import Column, Manifest
+from assay_core.defence.rejection import Validating
+from assay_core.errors import AssayError
+from assay_core.learning import encoder
+from assay_core.privacy.accounting import cost_of
+from assay_core.privacy.grid import LARGEST
+from assay_core.privacy.steps import Examples
+from assay_core.protocol.task import Task
+
+COLUMNS = {
+    column.name: column
+    for column in (
+        Column(name="heat", type="number"),
+        Column(name="power", type="number"),
+        Column(name="shift", type="category"),
+        Column(name="state", type="category"),
+        Column(name="note", type="text"),
+        Column(name="image", type="array", shape=(8, 8)),
+        Column(name="window", type="array", shape=(2, 40)),
+    )
+}
+_SIGN_FLIP = {3: KINDS["sign-flip"]}
+JOBS = {
+    "table, number": ("auto", "power", "heat shift", {"target_quality": 0.0}),
+    "table, classes": ("auto", "state", "heat power shift", {}),
+    "table, Laplace": ("linear", "power", "heat shift", {"mechanism": "laplace"}),
+    "table, sealed": ("linear", "state", "heat", {"sealed": True}),
+    "table, poisoned": ("linear", "state", "heat", {"rounds": 12, "attacks": _SIGN_FLIP}),
+    "table, mlp": ("mlp", "power", "heat shift", {"proximal": 0.1}),
+    "text, terms": ("auto", "state", "note heat", {}),
+    "text, encoder": ("auto", "power", "note", {"encoder": encoder.PINNED}),
+    "text, graph": ("graph", "state", "note", {}),
+    "text, mlp": ("mlp", "state", "note", {}),
+    "arrays": ("auto", "state", "image window", {}),
+    "arrays, linear": ("linear", "power", "image", {}),
+    "arrays, cnn": ("cnn", "state", "image window", {}),
+}
+_WORDS = np.array([[f"{stem}{end}" for end in "abcdefgh"] for stem in ("belt", "pump", "kiln")])
+_NUMBERS = (np.nan, np.inf, -np.inf, 1e308, -1e308, 1e30, 5e-324, 0.0, 400.0)
+_TEXTS = (None, "", " ", "\0", "\ud800", "ﷺ" * 99, "轴承过热", "x" * 9_999, "belta " * 9_999)
+
+
+def ordinary(count, seed=0):
+    draw = np.random.default_rng(seed)
+    kind = draw.integers(3, size=count)
+    heat = draw.normal(10 * kind, 3)
+    image = draw.random((count, 8, 8))
+    image[np.arange(count), 3 * kind] += 2
+    return {
+        "heat": heat,
+        "power": 400 - 2 * heat + draw.normal(0, 2, count),
+        "shift": draw.choice(["early", "late"], count).astype(object),
+        "state": np.array(["cool", "warm", "hot"], object)[kind],
+        "note": np.array([" ".join(draw.choice(_WORDS[k], 5)) for k in kind], object),
+        "image": image,
+        "window": draw.normal(kind[:, None, None], 1, (count, 2, 40)),
+    }
+
+
+def extreme():
+    """Each extreme value in each column of an ordinary row, and then in all columns at once."""
+    parts = []
+    for names in [*([name] for name in COLUMNS), list(COLUMNS)]:
+        parts.append(rows := ordinary(len(_NUMBERS), seed=99))
+        for name in names:
+            values = _TEXTS if rows[name].dtype == object else _NUMBERS
+            for at, value in enumerate(values):
+                rows[name][at] = value
+    return joined(*parts)
+
+
+def joined(*parts):
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def taken(rows, chosen):
+    return {name: values[chosen] for name, values in rows.items()}
+
+
+@contextmanager
+def _repeatable():
+    """The same steps in every run. Only a patch can do this: no setting seeds a door."""
+    source = random.Random(0)
+    with (
+        patch("secrets.randbits", source.getrandbits),
+        patch("secrets.token_bytes", source.randbytes),
+    ):
+        yield
+
+
+@dataclass
+class _Recorder:
+    collect: object
+    steps: list
+    lies_from: float
+
+    def __call__(self, call, number):
+        if not isinstance(call.step, Validating):
+            self.steps.append(call.step)
+        released = self.collect(call, number)
+        if number >= self.lies_from:
+            lie = np.resize(np.int32([LARGEST, LARGEST, -LARGEST]), getattr(call.step, "size", 0))
+            released.values |= dict.fromkeys(released.values.keys() - {0}, lie)
+            names = dict.fromkeys(["", "0:", "0:\0", "nan", "x" * 500], LARGEST)
+            released.keys |= dict.fromkeys(released.keys.keys() - {0}, names)
+        return released
+
+
+@cache
+def steps_of(job, lies_from=np.inf):
+    """From the step `lies_from` on, all members but one release the largest numbers there are."""
+    if job == "profile":
+        return _profile_steps()
+    model, target, features, options = JOBS[job]
+    options = {"epsilon": 8, "rounds": 3} | options
+    sealed, attacks = options.pop("sealed", False), options.pop("attacks", None)
+    features = [COLUMNS[name] for name in features.split()]
+    task = Task(target=COLUMNS[target], features=features, model=model, **options)
+    providers = [Examples(ordinary(600, seed)) for seed in range(4)]
+    with _repeatable(), Simulation(task, providers, sealed, attacks) as simulation:
+        simulation.collect = recorder = _Recorder(simulation.collect, [], lies_from)
+        with suppress(*[AssayError] * (lies_from < np.inf)):
+            simulation.run()
+    return recorder.steps
+
+
+def _profile_steps():
+    steps = []
+
+    def recorded():
+        asking = profiles.profile(Manifest(name="notes", columns=[COLUMNS["note"]]), cost_of(8.0))
+        pooled = None
+        with suppress(StopIteration):
+            while True:
+                steps.append(asking.send(pooled))
+                pooled = yield steps[-1]
+
+    with _repeatable():
+        release_alone(recorded(), ordinary(2_000), 8.0)
+    return steps

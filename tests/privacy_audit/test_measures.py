@@ -1,0 +1,126 @@
+"""The door's proof needs one thing of a step: what it gives for a row depends on that row alone."""
+
+import math
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import assay_core
+from assay_core.learning import encoder
+from assay_core.privacy.accounting import Cost
+from assay_core.privacy.grid import unpack_values
+from assay_core.privacy.steps import GRID, Epoch, Examples, Keys, Outer, Sum
+from assay_node.door import Door
+from assay_node.ledger import Ledger, Use
+from tests.privacy_audit.jobs import JOBS, extreme, joined, ordinary, steps_of, taken
+
+ROWS = joined(ordinary(24, seed=50), extreme())
+COUNT = len(ROWS["heat"])
+SUBSETS = [
+    np.arange(24),
+    np.arange(COUNT)[::-3],
+    np.arange(30, 50),
+    *(np.array([row]) for row in (0, COUNT - 9, COUNT - 6)),
+    np.arange(0),
+]
+FAINT_NOISE = Cost(mu2=10**17)
+
+
+def measured(step, rows):
+    """Each row's strings, or each factor of each block with a line for each row."""
+    examples = Examples(rows)
+    with np.errstate(all="ignore"):
+        if isinstance(step, Keys):
+            return [np.array([repr(list(keys)) for keys in step.measure(examples)], object)]
+        if isinstance(step, Epoch):
+            so_far = np.linspace(-1, 1, step.size, dtype=np.float32)
+            blocks = step.measure(examples, np.arange(len(examples)), so_far)
+        else:
+            blocks = step.measure(examples)
+    return [side for block in blocks for side in (block.right, block.left) if side is not None]
+
+
+def check_rows_are_independent(step):
+    together = measured(step, ROWS)
+    for subset in SUBSETS:
+        for alone, among in zip(measured(step, taken(ROWS, subset)), together, strict=True):
+            among = among[subset]
+            assert alone.shape == among.shape, step.name
+            if isinstance(step, Keys):
+                assert alone.tolist() == among.tolist(), step.name
+            elif sparse.issparse(alone):
+                assert np.abs((alone - among).data).max(initial=0) < 1e-5, step.name
+            else:
+                np.testing.assert_allclose(alone, among, 1e-3, 1e-3, err_msg=step.name)
+
+
+def last_of_each_name(steps):
+    return {step.name: step for step in steps}.values()
+
+
+@pytest.fixture(params=[*JOBS, "profile"])
+def job(request):
+    if "encoder" in request.param and not encoder.available():
+        pytest.skip("The text encoder is not on this machine.")
+    return request.param
+
+
+def test_no_row_changes_what_another_gives_and_none_raises(job):
+    for step in last_of_each_name(steps_of(job)):
+        check_rows_are_independent(step)
+
+
+def test_the_jobs_yield_every_step_that_the_source_names():
+    sources = (path.read_text() for path in Path(assay_core.__file__).parent.rglob("*.py"))
+    built = r'(?:\b(?:Sum|Keys|Epoch)|purse\.(?:sum|keys))\(\s*"([^"]+)"'
+    named = {name for source in sources for name in re.findall(built, source)}
+    jobs = [job for job in [*JOBS, "profile"] if "encoder" not in job or encoder.available()]
+    missed = named - {step.name for job in jobs for step in steps_of(job)}
+    assert "row count" in named
+    assert missed <= (set() if encoder.available() else {"text length"})
+
+
+@pytest.mark.parametrize("job", ["table, number", "table, classes", "text, terms", "table, mlp"])
+@pytest.mark.parametrize("first_lie", [0, 2, 6])
+def test_nor_after_a_transcript_of_lies(job, first_lie):
+    for step in last_of_each_name(steps_of(job, first_lie)):
+        check_rows_are_independent(step)
+
+
+def test_a_unit_of_extreme_rows_moves_no_sum_past_its_clip(job, tmp_path):
+    ledger = Ledger(tmp_path / "ledger")
+
+    def released(step, count):
+        name, units = f"{step.name} {count}", np.minimum(np.arange(count), 10)
+        ledger.hold(name, Use(kind="job", dataset="d"), FAINT_NOISE, {}, math.inf)
+        examples = Examples(taken(ROWS, slice(count)))
+        door = Door(ledger, name, examples, units, held_out=step.part == "held_out")
+        return unpack_values(door.release(step, 0, ""), step.size) / GRID / FAINT_NOISE.mu
+
+    with ledger.transaction():
+        for step in last_of_each_name(steps_of(job)):
+            if isinstance(step, Sum):
+                step = replace(step, cost=FAINT_NOISE)
+                moved = np.linalg.norm(released(step, COUNT) - released(step, 10))
+                assert 0 < moved < 1.01, step.name
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda heat: heat - np.median(heat[np.isfinite(heat)]),
+        lambda heat: np.arange(len(heat)),
+        lambda heat: np.array([float(int(value)) for value in heat]),
+        lambda heat: heat + 0 * np.nanmin(np.clip(heat, 0, 1)),
+    ],
+    ids=["centred by the others", "by its place", "fails on NaN", "fails without rows"],
+)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_the_check_catches_a_planted_measure(fault):
+    step = Sum("planted", lambda e: [Outer(fault(e.rows["heat"])[:, None])], 1, 1.0, FAINT_NOISE)
+    with pytest.raises((AssertionError, ValueError)):
+        check_rows_are_independent(step)
