@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import json
 from types import ModuleType
 from typing import Any, Literal
 
@@ -12,6 +11,7 @@ from pydantic import Field, PositiveInt, ValidationError
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
+from assay_core import nesting
 from assay_core.data.manifest import MAX_COLUMNS
 from assay_core.errors import InputError, LimitError, describe
 from assay_core.frozen import Frozen, canonical
@@ -55,10 +55,12 @@ def read(content: bytes) -> tuple[Header, Tensors]:
     try:
         tensors = load(content)
         size = int.from_bytes(content[:8], "little")
-        fields = json.loads(json.loads(content[8 : 8 + size])["__metadata__"]["assay"])
+        fields = nesting.loads(
+            nesting.loads(content[8 : 8 + size])["__metadata__"]["assay"].encode()
+        )
         canonical(fields)
         version = fields["version"]
-    except (SafetensorError, ValueError, LookupError, TypeError, RecursionError) as error:
+    except (SafetensorError, ValueError, LookupError, TypeError) as error:
         raise _damaged("it is cut short, or was not written by Assay") from error
     if version != VERSION:
         raise InputError(

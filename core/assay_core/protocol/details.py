@@ -10,8 +10,9 @@ from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
+from assay_core.chain.records import MAX_DETAILS
 from assay_core.chain.signing import Key
-from assay_core.errors import ProtocolError
+from assay_core.errors import LimitError, ProtocolError
 from assay_core.frozen import Frozen
 
 _FORMAT = b"\x01"
@@ -60,7 +61,13 @@ def encrypt(details: Details, seed: bytes, readers: Sequence[str]) -> str:
     wrapped = [wrapper.encrypt(_ONCE, key, None) for wrapper in wrappers]
     body = ChaCha20Poly1305(key).encrypt(_ONCE, details.model_dump_json().encode(), None)
     head = _FORMAT + sender.public_key().public_bytes_raw() + len(wrapped).to_bytes(2)
-    return b"".join([head, *wrapped, body]).hex()
+    if len(content := b"".join([head, *wrapped, body])) > MAX_DETAILS:
+        raise LimitError(
+            "too_many_columns",
+            f"The features' names take more than the {MAX_DETAILS // 1024} KiB that a share record "
+            "has for them. Use fewer features.",
+        )
+    return content.hex()
 
 
 def decrypt(ciphertext: str, reader: Key) -> Details | None:

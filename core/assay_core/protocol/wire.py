@@ -13,8 +13,8 @@ from assay_core.errors import ProtocolError, describe
 Message = TypeVar("Message", bound=BaseModel)
 
 MAX_MESSAGE = 2**30
-MAX_ITEMS = 2_000_000
-"""In all of a message's lists and maps. One byte can stand for a list, which takes sixty."""
+_FREE_ITEMS = 2_000_000
+"""Beyond these, an item needs four bytes: one byte can stand for a list, which takes sixty."""
 _LONGEST_LIST = 100_000
 _LARGEST_MAP = 10_000
 _LONGEST_CAUSE = 1_000
@@ -25,12 +25,12 @@ def pack(message: BaseModel) -> bytes:
 
 
 def unpack(kind: type[Message], content: bytes | str) -> Message:
-    items = 0
+    items, most = 0, _FREE_ITEMS + len(content) // 4
 
     def counted(container: Sized) -> Sized:
         nonlocal items
-        if (items := items + len(container) + 1) > MAX_ITEMS:
-            raise ValueError(f"it has more than {MAX_ITEMS:,} items")
+        if (items := items + len(container) + 1) > most:
+            raise ValueError(f"it has more than {most:,} items")
         return container
 
     try:
