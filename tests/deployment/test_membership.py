@@ -180,7 +180,7 @@ def test_an_unadmitted_key_is_named(assay, net, tmp_path):
     assert complaints(assay, tmp_path, 1)["admission"] == "not_admitted"
     assay("admin", "admit", "late", address, "--role", "auditor", home=net.admin)
     assert complaints(assay, tmp_path, 0)["admission"] == "not_announced"
-    assay("join", net.file, home=tmp_path)
+    assert assay("join", home=tmp_path)["admitted"]
     assert "admission" not in complaints(assay, tmp_path, 0)
 
 
@@ -208,6 +208,7 @@ def test_tokens_are_listed_and_revoked_by_their_issuer(assay, member):
     states = {token["id"]: token["state"] for token in assay("token", "list", home=home)["tokens"]}
     assert states == {own["id"]: "token_revoked", lent["id"]: "token_expired"}
     assay("token", "--days", "nan", home=home, status=2)
+    assay("token", "--days", 1, "list", home=home, status=2)
 
 
 def test_the_admins_role_moves_only_when_it_is_accepted(assay, net, member):

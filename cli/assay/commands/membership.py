@@ -61,7 +61,10 @@ def init(
 
 
 def join(
-    file: Annotated[Path, typer.Argument(help="The network file, from the admin.")],
+    file: Annotated[
+        Path | None,
+        typer.Argument(help="The network file, from the admin. By default, this home's own."),
+    ] = None,
     rpc: Annotated[
         str | None, Option(metavar="URL", help="Read the chain from your own endpoint.")
     ] = None,
@@ -80,7 +83,7 @@ def join(
         if member:
             say(f"Joined as {member.name} ({', '.join(member.roles)}).")
         else:
-            say("Joined, but not admitted. Once the admin has admitted this key, join again.")
+            say("Joined, but not admitted. Once this key is admitted, run `assay join`.")
 
     document = {"admitted": bool(member), "member": member and member.model_dump(mode="json")}
     emit(document, as_json, show)

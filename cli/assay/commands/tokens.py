@@ -27,8 +27,10 @@ def token(
     as_json: Json = False,
 ) -> None:
     """Issue a token in this member's name. Whoever holds it can ask as this member."""
-    if context.invoked_subcommand:  # `assay token --home DIR list` means what it says.
-        context.default_map = {context.invoked_subcommand: {"home": home, "as_json": as_json}}
+    if context.invoked_subcommand:
+        sources = filter(None, map(context.get_parameter_source, context.params))
+        if any(source.name == "COMMANDLINE" for source in sources):
+            raise typer.BadParameter(f"Put the options after `{context.invoked_subcommand}`.")
         return
     if math.isnan(days + epsilon) or not (days and epsilon >= 0.01):
         raise typer.BadParameter("Give more than 0 --days, and an --epsilon of at least 0.01.")

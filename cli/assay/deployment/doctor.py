@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from functools import partial
@@ -97,7 +98,7 @@ class _Patient:
         if member.exchange_key != public_hex(exchange_key(home.key)):
             raise _NotUrgentError(
                 "not_announced",
-                f"New share records are not encrypted to {member.name}. Run `assay join` again.",
+                f"New share records are not encrypted to {member.name}. Run `assay join`.",
             )
         return f"{member.name} ({', '.join(member.roles)})"
 
@@ -140,8 +141,9 @@ class _Patient:
 
     def _reach(self, url: str, role: str) -> tuple[int, float | None]:
         response, ends = probe(url, self._home.network.tls(url), role)
-        if date := response.headers.get("date"):
-            self._ahead[origin(url)] = time.time() - parsedate_to_datetime(date).timestamp()
+        with suppress(KeyError, ValueError):
+            told = parsedate_to_datetime(response.headers["date"])
+            self._ahead[origin(url)] = time.time() - told.timestamp()
         return response.status_code, ends
 
 

@@ -38,10 +38,11 @@ def found(
 
 
 def join(
-    home: Home, file: Path, rpc: str | None, authority: Path | None, plain_http: bool
+    home: Home, file: Path | None, rpc: str | None, authority: Path | None, plain_http: bool
 ) -> Member | None:
     """The member, if the home's key is admitted. No file can allow plain HTTP on its behalf."""
-    given = Network.load(file)
+    given = Network.load(file) if file else home.network
+    plain_http |= file is None and given.plain_http
     if home.network_file.exists() and home.network.deployment != given.deployment:
         raise _taken(home)
     authorities = "\n".join(filter(None, [given.authority, read_authority(authority)]))

@@ -28,6 +28,10 @@ def probe(url: str, tls: ssl.SSLContext | None, role: str) -> tuple[httpx.Respon
             "proxy_refused",
             f"{name} is out of reach: the proxy answered {error}. Check HTTPS_PROXY and NO_PROXY.",
         ) from None
+    except ImportError:
+        raise UnavailableError(
+            "proxy_refused", "Assay speaks to HTTP proxies, not SOCKS. Set HTTPS_PROXY to one."
+        ) from None
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
         cause = str(error) or type(error).__name__
     if "CERTIFICATE_VERIFY_FAILED" in cause:
