@@ -182,6 +182,8 @@ class Watch:
         centre = updates.combined(core).total / (updates.unit * max(float(total(core)), 1.0))
         for at, seat in enumerate(updates.seats):
             if not slips[at]:
-                self._drift[seat] += updates.values[at] - updates.claimed[at] * centre
+                deviation = centre * -updates.claimed[at]
+                deviation += updates.values[at]
+                self._drift[seat] += np.rint(deviation, out=deviation)
                 self._summed[seat] += 1
-                self._noise[seat] += updates.noise[at]
+                self._noise[seat] += updates.noise[at] + updates.size / 12

@@ -29,15 +29,18 @@ SCORING_SHARE = 0.03
 """Of a job's cost, for the election. Trials take theirs from it, and only if there is a suspect."""
 REJECTION_SHARE = 0.1
 """For ERR and LFR on the members' own rows."""
+UNLABELLED = 20.0
+"""A statistic also covers rows without a label, and so may exceed the count this many times."""
 _CLEAR_GAIN = 0.002
 """What removing an update must gain on the validation rows, where no rejection was asked for."""
 
 
 class Guard:
     def __init__(
-        self, turns: Turns, names: Sequence[str], claimed: Mapping[int, float], count_noise: float
+        self, turns: Turns, names: Sequence[str], counts: Mapping[int, float], count_noise: float
     ) -> None:
-        task, self._turns, self.claimed = turns.task, turns, claimed
+        task, self._turns, self._counts = turns.task, turns, counts
+        self.claimed = claimed = {s: counts.get(s, median(counts.values())) for s in turns.seats}
         self._on = task.defence != "none" or task.aggregator != "mean"
         self.weights = capped(claimed) if self._on else dict(claimed)
         paid = task.defence in rejection.RULES and not task.validation and tolerated(len(names))
@@ -69,6 +72,8 @@ class Guard:
             return statistics.pool_keys(released, self.claimed)
         updates = Updates.of(released, self.claimed, self.weights)
         updates = updates.among(self.watch.trusted(updates.seats) or updates.seats)
+        if tolerated(len(self.claimed)):
+            updates = updates.bounded(self._spare_rows + UNLABELLED * updates.claimed)
         pooled, left_out = statistics.pool_sums(updates, self.watch.hostile)
         self._record.left_out(released.step.name, left_out)
         return pooled
@@ -88,6 +93,8 @@ class Guard:
             return learner.advance(state, aggregate(updates, tolerated(len(updates.seats))))
 
         forged, twins = updates.forgeries(self._spare_rows), updates.twins()
+        # A supernode could leave out a provider's count, and that must not make a forger of it.
+        forged = {seat: why for seat, why in forged.items() if seat in self._counts}
         updates = updates.bounded(self._spare_rows)
         if task.defence == "dcr" and tolerated(len(self.claimed)):
             yield from self._observe(released.step, updates, forged, twins)

@@ -24,7 +24,7 @@ _OWN_KEYS = 16
 
 def pool_sums(updates: Updates, hostile: int) -> tuple[Pooled, list[int]]:
     """The weighted sum, and the seats that were left out of it."""
-    apart = distances(updates, hostile).levels > 1 if hostile else np.zeros(0, bool)
+    apart = distances(updates, hostile).levels > 1 if len(updates.seats) > 3 else np.zeros(0, bool)
     weights = updates.weights.copy()
     weights[np.flatnonzero(apart)] = 0
     return updates.combined(weights), [updates.seats[at] for at in np.flatnonzero(apart)]

@@ -41,18 +41,22 @@ def capped(claimed: Mapping[int, float]) -> dict[int, float]:
 
 
 def gram(matrix: Floats) -> Floats:
-    """All inner products of the rows, the same on every BLAS.
+    """All inner products of rows of whole numbers, the same on every BLAS.
 
-    Each row is first rounded to whole multiples of its own power of two, so that the sums stay
-    below 2^53, and so that one huge row takes no precision from the others.
+    While the squared lengths stay below 2^53, so does every partial sum, and the product is exact.
+    Otherwise each row is first rounded to multiples of its own power of two, so that one huge row
+    takes no precision from the others.
     """
+    products: Floats = matrix @ matrix.T + 0.0
+    if products.diagonal().max() < 2.0**52:
+        return products
     bits = (53 - matrix.shape[1].bit_length()) // 2
     shifts = bits - np.frexp(np.maximum(matrix.max(axis=1), -matrix.min(axis=1)))[1]
-    scales = np.ldexp(1.0, np.minimum(shifts, 200))
+    scales = np.ldexp(1.0, shifts)
     whole = matrix * scales[:, None]
     np.rint(whole, out=whole)
-    products: Floats = (whole @ whole.T) / scales[:, None] / scales + 0.0
-    return products
+    rounded: Floats = (whole @ whole.T) / scales[:, None] / scales + 0.0
+    return rounded
 
 
 @dataclass(frozen=True)
@@ -88,12 +92,10 @@ class Updates:
         values = np.stack([released.values[seat] for seat in seats], dtype=np.float64)
         # How many rows are held out is chance too. That has one direction, and so a long tail.
         clip, share = step.clip / unit, 10 * HELD_OUT if step.part == "held_out" else 1.0
-        bits = (53 - step.size.bit_length()) // 2
-        small = all(released.values[seat].itemsize * 8 <= bits for seat in seats)
         return cls(
             seats,
             values,
-            values @ values.T + 0.0 if small else gram(values),
+            gram(values),
             np.array([claimed[seat] for seat in seats]),
             np.array([weights[seat] for seat in seats]),
             clip,
@@ -142,7 +144,7 @@ class Updates:
         noise = GRID * self.unit * math.sqrt(math.fsum(f * f for f in factors))
         return Pooled(total * self.unit, max(math.fsum(weights.tolist()), 1.0), noise)
 
-    def longest(self, spare_rows: float) -> Floats:
+    def longest(self, spare_rows: float | Floats) -> Floats:
         """The length that no honest release exceeds. `spare_rows` covers the count's noise."""
         doubt = _PROOF * self.tails
         signal = self.clip * (self.claimed + spare_rows)
@@ -154,7 +156,7 @@ class Updates:
             lengths *= _ROUGHLY
         return lengths
 
-    def bounded(self, spare_rows: float) -> Updates:
+    def bounded(self, spare_rows: float | Floats) -> Updates:
         """Each release cut to the longest that an honest one can be."""
         longest = self.longest(spare_rows)
         factors = longest / np.maximum(np.sqrt(self.products.diagonal()), longest)

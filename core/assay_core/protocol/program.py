@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import median
 from typing import Any
 
 import numpy as np
@@ -76,10 +75,9 @@ class Program:
         step = Sum("row count", labelled, size=1, clip=1.0, cost=self.cost.share(COUNT_SHARE))
         released = yield from self.turns.call(step)
         counts = {seat: max(float(released.of(seat)[0]), 1.0) for seat in released.seats}
-        claimed = {seat: counts.get(seat, median(counts.values())) for seat in self.seats}
-        self.guard = Guard(self.turns, self.names, claimed, released.sigma)
+        self.guard = Guard(self.turns, self.names, counts, released.sigma)
         if self.sealed and self.sealed.seal:
-            return Census(tuple(claimed.values()), self.sealed.seal.noise)
+            return Census(tuple(self.guard.claimed.values()), self.sealed.seal.noise)
         return Census(tuple(self.guard.weights.values()), self.guard.noise)
 
     def _pooled(self, asking: Asking[Result]) -> Calling[Result]:

@@ -8,7 +8,7 @@ from statistics import median
 from typing import Any
 
 from assay_core import exact
-from assay_core.defence.guard import Guard
+from assay_core.defence.guard import UNLABELLED, Guard
 from assay_core.learning import quality
 from assay_core.learning.learner import Learner, Pooled
 from assay_core.learning.model import Model
@@ -20,8 +20,6 @@ from assay_core.protocol.turns import Turns
 
 _CHECKS = 3
 """How often during training the members score the model, openly and on held-out rows."""
-_UNLABELLED = 20.0
-"""A one-off statistic may cover this many times the rows that were counted as labelled."""
 
 
 class Sealed:
@@ -40,7 +38,7 @@ class Sealed:
         """None if the step has to be put to the members openly."""
         pooled = None
         while self.seal and isinstance(step, Sum) and pooled is None:
-            pooled = yield from self._sum(step, rows, _UNLABELLED)
+            pooled = yield from self._sum(step, rows, UNLABELLED)
         return pooled
 
     def train(self, learner: Learner[Any], guard: Guard, kept_back: Cost) -> Calling[Any]:
@@ -77,7 +75,8 @@ class Sealed:
             if self.seal.honest == 1:
                 self._open("Too few organisations are left to share the noise.")
             return None
-        total = unmask(released.values.values(), step.size) * (sigma / SEALED_GRID)
+        total = unmask(released.values.values(), step.size).astype(float)
+        total *= sigma / SEALED_GRID
         counted, noise = math.fsum(rows[seat] for seat in seal.roster), sigma * seal.noise
         # The counts are noisy too, and matter when there are few rows.
         most = slack * step.clip * counted + noise * (math.sqrt(step.size) + 50)

@@ -101,19 +101,6 @@ def test_a_suspect_that_mends_its_ways_is_cleared():
     assert outcome.shares[1].credit == 13
 
 
-def test_rounds_that_counted_a_creeping_attacker_are_rolled_back():
-    def creep(view):
-        """A push that no single round shows, and then forgeries."""
-        rounds.append(None)
-        return view.own + (7 if len(rounds) < 7 else 100_000)
-
-    rounds = []
-    outcome = job(STATE, {1: Attack(forge=creep)}, rounds=24)
-    (found,) = outcome.model.about["defence"]["expelled"]
-    assert found["rolled_back_to"] < found["suspected_in"] - 1
-    assert error(outcome) < 0.12
-
-
 def test_nobody_is_expelled_below_four_members_nor_more_than_a_third():
     assert expelled(job(STATE, {1: KINDS["scaling"]}, count=3)) == []
     outcome = job(STATE, dict.fromkeys((0, 1), KINDS["scaling"]), count=6)

@@ -33,9 +33,10 @@ def error(pooled):
     return pooled.total / pooled.rows - SIGNAL
 
 
-def test_the_gram_matrix_is_the_same_in_any_order_and_beside_a_huge_row():
+@pytest.mark.parametrize("largest", [1e3, 1e9])
+def test_the_gram_matrix_is_the_same_in_any_order_and_beside_a_huge_row(largest):
     random = np.random.default_rng(0)
-    matrix = random.normal(size=(5, 10_000)) * [[1], [1], [1e9], [1e-6], [0]]
+    matrix = np.rint(random.normal(size=(4, 10_000)) * [[8], [8], [largest], [0]])
     shuffled = np.ascontiguousarray(matrix[:, random.permutation(10_000)])
     assert gram(matrix).tobytes() == gram(shuffled).tobytes()
     assert gram(matrix).diagonal() == pytest.approx((matrix * matrix).sum(axis=1), rel=1e-5)
