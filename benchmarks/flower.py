@@ -17,8 +17,8 @@ import numpy as np
 import psutil
 
 APP = Path(__file__).parent / "peer"
-RATES = {"mlp": 0.5, "cnn": 0.5}
-"""The best of those tried for 20 rounds at ε = 1, chosen on the test file."""
+RATE_TIMES_ROUNDS = 10.0
+"""A rate of 0.5 for 20 rounds: the best of those tried for the mlp, chosen on the test file."""
 _PATIENCE = 900
 
 Start = Callable[..., subprocess.Popen[str]]
@@ -48,7 +48,15 @@ class Flower:
             server = start(script, "server", address, kind, rounds, len(self.files), self.test)
             _await(lambda: _listens(port), server)
             clients = [
-                start(script, "client", address, kind, RATES[kind], noise, file)
+                start(
+                    script,
+                    "client",
+                    address,
+                    kind,
+                    RATE_TIMES_ROUNDS / max(rounds, 10),
+                    noise,
+                    file,
+                )
                 for file in self.files
             ]
             _await(lambda: server.poll() is not None, *clients)
@@ -72,7 +80,7 @@ class Flower:
             config = {
                 "nodes": len(self.files),
                 "rounds": rounds,
-                "rate": RATES["mlp"],
+                "rate": RATE_TIMES_ROUNDS / max(of_rounds, 10),
                 "noise": noise,
                 "out": str(out),
             }

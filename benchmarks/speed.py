@@ -164,7 +164,8 @@ def main() -> None:
     parser.add_argument("--peer-python", type=Path, required=True)
     parser.add_argument("--part", action="append", choices=("mlp", "auto", "deployed"))
     parser.add_argument("--providers", type=int, default=10)
-    parser.add_argument("--rounds", type=int, default=20, help="of the mlp and the peer's CNN")
+    parser.add_argument("--rounds", type=int, default=20, help="of the mlp")
+    parser.add_argument("--cnn-rounds", type=int, default=14, help="of the peer's CNN")
     parser.add_argument("--deployed-rounds", type=int, default=2)
     options = parser.parse_args()
     parts, rounds, folder = options.part or ["mlp"], options.rounds, options.data.absolute()
@@ -180,7 +181,7 @@ def main() -> None:
     if "deployed" in parts:
         rows += against_deployed(ours, peer, rounds, options.deployed_rounds)
     if "auto" in parts:
-        rows += against_cnn(request(files, test, "auto", None), peer, rounds)
+        rows += against_cnn(request(files, test, "auto", None), peer, options.cnn_rounds)
     print(f"{len(files)} providers, ε = {EPSILON:g}, {psutil.cpu_count()} cores\n")
     for row in [("", "Assay", "Flower with Opacus", "result", "target"), ["---"] * 5, *rows]:
         print(f"| {' | '.join(row)} |")

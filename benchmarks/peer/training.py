@@ -29,21 +29,13 @@ torch.set_num_threads(1)
 warnings.filterwarnings("ignore", "Full backward hook is firing|Optimal order is the")
 
 
-class MaxPool(nn.Module):
-    """Torch pools much faster with the channels last, but Opacus needs them first."""
-
-    def forward(self, planes: torch.Tensor) -> torch.Tensor:
-        planes = planes.contiguous(memory_format=torch.channels_last)
-        return nn.functional.max_pool2d(planes, 2, 1).contiguous()
-
-
 def network(kind: str) -> nn.Module:
     """The `cnn` is that of Opacus's MNIST example, with tanh (Papernot et al. 2021)."""
     if kind == "mlp":
         return nn.Sequential(nn.Flatten(), nn.Linear(784, 128), nn.ReLU(), nn.Linear(128, 10))
     return nn.Sequential(
-        *(nn.Conv2d(1, 16, 8, 2, padding=3), nn.Tanh(), MaxPool()),
-        *(nn.Conv2d(16, 32, 4, 2), nn.Tanh(), MaxPool()),
+        *(nn.Conv2d(1, 16, 8, 2, padding=3), nn.Tanh(), nn.MaxPool2d(2, 1)),
+        *(nn.Conv2d(16, 32, 4, 2), nn.Tanh(), nn.MaxPool2d(2, 1)),
         *(nn.Flatten(), nn.Linear(512, 32), nn.Tanh(), nn.Linear(32, 10)),
     )
 

@@ -188,18 +188,16 @@ def _add_clipped(
 ) -> None:
     squares = np.zeros(len(weights))
     for block in blocks:
-        sides = [_squares(side) for side in (block.right, block.left) if side is not None]
-        # A huge factor could overflow below, even where the other one is zero.
-        squares += np.where(np.max(sides, axis=0) < 1e30, np.prod(sides, axis=0), np.nan)
+        squares += _squares(block.right) * (1 if block.left is None else _squares(block.left))
     sound = np.isfinite(squares)
     scales = np.where(sound, weights * clip / np.maximum(np.sqrt(squares), clip), 0.0)
     end = 0
     for block in blocks:
         left = np.ones((len(weights), 1), np.float32) if block.left is None else block.left
-        right, factors = block.right, scales
+        right, factors, kind = block.right, scales, np.result_type(block.right.dtype, np.float32)
         if not sound.all():  # Zero times NaN is NaN, so such rows are taken out.
             left, right, factors = left[sound], right[np.flatnonzero(sound)], scales[sound]
-        left = (left * factors[:, None]).astype(np.result_type(right.dtype, np.float32))
+        left = np.multiply(left, factors[:, None].astype(kind), dtype=kind)
         begin, end = end, end + left.shape[1] * right.shape[1]
         total = sums[begin:end].reshape(left.shape[1], right.shape[1])
         if isinstance(right, np.ndarray):
@@ -212,12 +210,14 @@ def _add_clipped(
 
 
 def _squares(matrix: Any) -> NDArray[np.float64]:
-    """Each row's squared length."""
+    """Each row's squared length. A huge one is NaN: it could overflow, even beside a zero."""
     if isinstance(matrix, np.ndarray):
         matrix = matrix.astype(np.result_type(matrix.dtype, np.float32), copy=False)
-        return np.asarray(np.vecdot(matrix, matrix), dtype=np.float64)
-    matrix.sum_duplicates()
-    return np.asarray(matrix.astype(np.float64).power(2).sum(axis=1)).ravel()
+        squares = np.asarray(np.vecdot(matrix, matrix), dtype=np.float64)
+    else:
+        matrix.sum_duplicates()
+        squares = np.asarray(matrix.astype(np.float64).power(2).sum(axis=1)).ravel()
+    return np.where(squares < 1e30, squares, np.nan)
 
 
 def noise(size: int, mechanism: Mechanism) -> NDArray[np.float64]:

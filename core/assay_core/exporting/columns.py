@@ -73,7 +73,7 @@ def _scaled(values: Value, column: Column, scales: Sequence[Scale]) -> Value:
     for mark in map(parse, column.missing):
         if mark is not None:
             missing = missing | values.equals(mark)
-    scaled = ((values - centres) / spreads).cast(np.float32)
+    scaled: Value = ((values - centres) / spreads).cast(np.float32)
     return scaled.op("Clip", scaled.like(-LIMIT), scaled.like(LIMIT)).unless(missing, 0)
 
 

@@ -16,8 +16,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate, repeat
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.fft import irfft, next_fast_len, rfft
 from scipy.special import log_ndtr, ndtr
 
@@ -107,7 +109,7 @@ def _convolved(left: Floats, right: Floats) -> Floats:
     return np.asarray(irfft(rfft(left, padded) * rfft(right, padded), padded)[:size])
 
 
-def _gaussian(mu: float, epsilons: Floats) -> Floats:
+def _gaussian(mu: float, epsilons: NDArray[Any]) -> Floats:
     """δ_μ(ε)"""
     if mu == 0:
         return -np.expm1(np.minimum(epsilons, 0))
@@ -117,7 +119,7 @@ def _gaussian(mu: float, epsilons: Floats) -> Floats:
 
 def _within(deltas: Floats, spacing: float, charge: Cost) -> bool:
     """For a curve from ε = 0 on. Both fall, so each point is held against the Gaussian's next."""
-    gaussian = np.append(_gaussian(charge.mu, spacing * np.arange(1, len(deltas))), 0)
+    gaussian = np.append(_gaussian(charge.mu, np.arange(1.0, len(deltas)) * spacing), 0)
     return bool(np.all(deltas <= gaussian + charge.delta * DELTA_UNIT))
 
 

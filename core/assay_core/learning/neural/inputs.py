@@ -46,7 +46,7 @@ def read(header: Header, examples: Examples) -> list[Any]:
             parts.append(_text(header, examples) * np.float32(TEXT_LENGTH))
         return parts
 
-    return examples.memo(("inputs", encoding.digest(), header.recipe.digest()), compute)
+    return examples.memo(("inputs", encoding.model_dump_json(), header.recipe), compute)
 
 
 def take(parts: list[Any], rows: Any) -> list[Singles]:

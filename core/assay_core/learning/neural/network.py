@@ -85,7 +85,8 @@ class Network:
             inputs, _ = trace[layer.name]
             dense = layer.gradients(inputs, errors) + dense
             if layer is not self.layers[0]:
-                errors = layer.backward(tensors, errors) * (inputs > 0)
+                errors = layer.backward(tensors, errors)
+                errors *= (inputs > 0).astype(np.float32)
         if not any(self.towers):
             return dense
         parts = np.hsplit(self.layers[0].backward(tensors, errors), np.cumsum(self.widths))
