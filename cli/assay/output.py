@@ -9,8 +9,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")
-_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
 
 
 def emit(document: Any, as_json: bool, show: Callable[[Any], None]) -> None:
@@ -61,10 +59,3 @@ def _cell(value: object) -> str:
 def _plain(text: str) -> str:
     """Take out the characters that would drive a terminal."""
     return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text)
-
-
-def as_text_cell(value: object) -> object:
-    """A CSV cell that a spreadsheet does not run as a formula. A plain number stays as it is."""
-    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
-        return "'" + _plain(value)
-    return _plain(value) if isinstance(value, str) else value

@@ -6,10 +6,13 @@ import ipaddress
 import json
 import os
 import ssl
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Literal
 from urllib.parse import urlsplit
 
@@ -221,10 +224,8 @@ def is_loopback(host: str) -> bool:
 
 
 def load_key(path: Path) -> Key:
-    from eth_keyfile.keyfile import decode_keyfile_json
-
     try:
-        return Key(decode_keyfile_json(json.loads(path.read_bytes()), password()))
+        return Key(keystores().decode_keyfile_json(json.loads(path.read_bytes()), password()))
     except (ValueError, LookupError, TypeError, AttributeError, NotImplementedError) as error:
         if "MAC mismatch" not in str(error):
             raise StorageError(
@@ -238,12 +239,17 @@ def load_key(path: Path) -> Key:
 
 def save_key(path: Path, key: Key) -> None:
     """Write a standard Ethereum keystore. Stretching an empty password would protect nothing."""
-    from eth_keyfile.keyfile import create_keyfile_json
-
-    keystore = create_keyfile_json(
+    keystore = keystores().create_keyfile_json(
         key.secret, password(), kdf="scrypt", iterations=2**18 if password() else 2
     )
     write_atomically(path, json.dumps(keystore).encode())
+
+
+def keystores() -> ModuleType:
+    """Importing it raises the recursion limit so far that deep input would overflow the stack."""
+    limit, module = sys.getrecursionlimit(), import_module("eth_keyfile.keyfile")
+    sys.setrecursionlimit(limit)
+    return module
 
 
 def password() -> bytes:
