@@ -112,7 +112,7 @@ def _convolved(left: Floats, right: Floats) -> Floats:
 def _gaussian(mu: float, epsilons: NDArray[Any]) -> Floats:
     """δ_μ(ε)"""
     if mu == 0:
-        return -np.expm1(np.minimum(epsilons, 0))
+        return np.asarray(-np.expm1(np.minimum(epsilons, 0)))
     above = ndtr(mu / 2 - epsilons / mu)
     return np.asarray(above - np.exp(epsilons + log_ndtr(-mu / 2 - epsilons / mu)))
 
