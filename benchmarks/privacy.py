@@ -62,8 +62,8 @@ def main():
     for model in ("auto", "linear", "mlp"):
         for epsilon in (1, 8):
             inference(f"`{model}`", model, epsilon)
-    with noise_times(0):
-        inference("`linear`, with the noise taken out", "linear", 1)
+    with noise_times(0.1):
+        inference("`linear`, with a tenth of the noise", "linear", 1)
 
 
 if __name__ == "__main__":

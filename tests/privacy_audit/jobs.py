@@ -39,6 +39,7 @@ JOBS = {
     "table, Laplace": ("linear", "power", "heat shift", {"mechanism": "laplace"}),
     "table, sealed": ("linear", "state", "heat", {"sealed": True}),
     "table, poisoned": ("linear", "state", "heat", {"rounds": 12, "attacks": _SIGN_FLIP}),
+    "table, rejection": ("linear", "state", "heat", {"defence": "union"}),
     "table, mlp": ("mlp", "power", "heat shift", {"proximal": 0.1}),
     "text, terms": ("auto", "state", "note heat", {}),
     "text, encoder": ("auto", "power", "note", {"encoder": encoder.PINNED}),

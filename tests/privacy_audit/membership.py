@@ -1,7 +1,7 @@
 """Membership inference on a delivered model, as an audit in one run (Steinke et al. 2023).
 
-A fair coin puts each candidate row in or out. The attacker calls the half with the lower loss
-members. Under μ-GDP no guess is right with a chance above Φ(μ/2).
+A fair coin puts each candidate row in or out. The attacker calls the half of each label with the
+lower loss members. Under μ-GDP no guess is right with a chance above Φ(μ/2).
 """
 
 import math
@@ -49,4 +49,5 @@ def _right(task, signal):
     delivered = simulate(task, [{"image": images[inside], "label": _LABELS[labels[inside]]}]).model
     odds = np.log(delivered.outputs(Examples({"image": images})) + 1e-300)
     fits = odds[rows, labels] - odds.mean(axis=1)
-    return float(np.mean((fits > np.median(fits)) == inside))
+    usual = np.array([np.median(fits[labels == label]) for label in range(len(_LABELS))])
+    return float(np.mean((fits > usual[labels]) == inside))

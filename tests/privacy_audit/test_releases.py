@@ -57,8 +57,8 @@ def test_membership_inference_does_no_better_than_epsilon_allows(model):
     assert max(found.ordinary, found.canaries) < found.allowed + 6 * found.error
 
 
-def test_membership_inference_succeeds_without_the_noise():
-    with noise_times(0):
+def test_membership_inference_succeeds_with_a_tenth_of_the_noise():
+    with noise_times(0.1):
         found = attack("linear", 1.0)
     assert found.canaries > found.allowed + 6 * found.error
 
