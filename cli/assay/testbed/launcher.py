@@ -17,9 +17,9 @@ from assay.output import log_to_stderr, progress
 from assay.testbed import processes
 from assay.testbed.layout import HOST, Place
 from assay_core.errors import AssayError
-from assay_core.home import Home
+from assay_core.home import Home, keystores
 
-_PRELOADED = ("assay_core.learning.gradients", "eth_keyfile", "dp_accounting", "scipy.sparse")
+_PRELOADED = ("assay_core.learning.gradients", "scipy.sparse")
 
 
 def launch(home: Path, places: list[Place]) -> None:
@@ -52,9 +52,9 @@ def _server(home: Path, first: Place) -> Callable[[Place], None]:
     if first.role == "supernode":
         from assay_supernode.server import serve
 
-        import_module("dp_accounting")
         return lambda p: serve(Home(p.folder(home)), HOST, p.port, p.url)
     import_module("assay_node.worker")
+    keystores()
     for module in _PRELOADED:
         import_module(module)
     return lambda p: _provide(Home(p.folder(home)), p.attack)
