@@ -54,7 +54,6 @@ def racing(network, _):
 def providers(network, options):
     for count in options.providers:
         with network(count) as cluster:
-            _done(cluster.ask(wait=140, rounds=1))  # Loads what a first job loads.
             before, cpu, began = _link_bytes(cluster), _cpu(cluster), time.monotonic()
             request = cluster.ask(model="auto", rounds=None, epsilon=1)
             result = until(lambda: _ended(cluster, request), 3600)  # noqa: B023

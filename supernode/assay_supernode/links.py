@@ -123,7 +123,9 @@ class Links:
         try:
             return await asyncio.wait_for(self.call(provider, question, patience), seconds)
         except TimeoutError:
-            return Refusal(code="no_answer", message=f"No answer came in {seconds:g} s.")
+            # A link that was cut without notice looks like this until its pings fail.
+            message = f"No answer came in {seconds:g} s."
+            return Refusal(code="no_answer", message=message, passing=True)
 
     async def serve(self, socket: WebSocket) -> None:
         await socket.accept()

@@ -98,7 +98,7 @@ def test_two_supernodes_that_both_run_a_job_do_not_fork_it(scene):
 def test_consents_that_a_dead_supernode_never_used_are_given_back(scene):
     with scene.held("proposal") as request:
         second = Store(scene.folder(SECOND), SECOND)
-        until(lambda: second.request(request["id"]).result.job)
+        until(lambda: (copy := second.request(request["id"])) and copy.result.job)
         scene.kill(FIRST)
     assert paid_once(scene, scene.ended(request, SECOND))
     assert not any(request["job"] in scene.ledger(name).live() for name in scene.providers)
