@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from assay_core.chain.client import Chain
 from assay_core.chain.records import Settlement, SignedSettlement
 from assay_core.chain.signing import Key
+from assay_core.defence.rejection import Validating
 from assay_core.errors import AssayError, NotFoundError, ProtocolError, RefusedError
 from assay_core.home import Home
 from assay_core.privacy.accounting import Cost
@@ -136,13 +137,14 @@ class Provider:
         replay, ledger = session.replay, self.site.ledger
         recorded = ledger.releases(message.id)
         for number, entry in enumerate(message.entries, message.start):
-            if number not in recorded and any(r.seat == session.seat for r in entry.releases):
-                # Appending checks the signatures, so that nobody can make such a release up.
-                known = len(replay.entries)
-                if not message.start <= known <= number:
-                    return
-                for earlier in message.entries[known - message.start : number - message.start + 1]:
-                    replay.append(earlier)
+            if replay.entries[number : number + 1] == [entry]:
+                continue
+            if number != len(replay.entries):  # A gap or a fork, which the session names.
+                return
+            paid = replay.call is not None and not isinstance(replay.call.step, Validating)
+            replay.append(entry)  # It checks the signatures, so nobody can make a release up.
+            own = any(release.seat == session.seat for release in entry.releases)
+            if own and paid and number not in recorded:
                 ledger.forfeit(message.id)
                 raise RefusedError(
                     "restored_backup",

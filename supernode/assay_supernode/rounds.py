@@ -106,6 +106,8 @@ class Rounds:
     async def _collect(self, call: Call) -> Entry:
         voters = min(len(self.job.participants), COMMITTEE)
         head, absent = self.past.get(len(self.replay.entries), (None, set()))
+        if len(set(call.seats) - absent) < call.quorum:  # No ledger records a free step.
+            absent = set()
 
         def keeps_the_vote(seats: Collection[int]) -> bool:
             doubtful = self._doubtful | set(call.seats) - set(seats)

@@ -110,6 +110,12 @@ def test_a_backup_from_mid_job_releases_nothing_twice_and_pays_in_full(scene, tm
     assert len(scene.ledger(ONE).releases(request["job"])) == 2
 
 
+def test_scoring_validation_rows_is_not_taken_for_a_lost_release(scene):
+    rows = [{"heat": heat, "pressure": 1013, "power": 480 - 2 * heat} for heat in range(5, 35)]
+    result = scene.ask(wait=100, epsilon=scene.fresh(), validation=rows)
+    assert set(rounds_of(result).values()) == {3}
+
+
 def test_a_skewed_clock_is_named_before_anything_is_spent(scene):
     scene.restart(ONE, skew=-300)
     result = scene.ask(wait=100, epsilon=scene.fresh())

@@ -10,6 +10,7 @@ import secrets
 import ssl
 import threading
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, get_args
 
 from assay_core.chain import abi
@@ -58,6 +59,12 @@ def deploy(rpc: str, key: Key, verify: ssl.SSLContext | bool = True) -> Deployme
         id=salt,
         first_block=int(receipt["blockNumber"], 16),
     )
+
+
+@lru_cache(maxsize=1)
+def _members(answer: str) -> tuple[Member, ...]:
+    """Cached, since every provider asks every few seconds, and the answer seldom changes."""
+    return tuple(Member(**found) for found in abi.decode_result("members", answer))
 
 
 class Chain:
@@ -157,7 +164,7 @@ class Chain:
         return Member(**found) if found["name"] and found["address"] == address.lower() else None
 
     def members(self) -> list[Member]:
-        return [Member(**found) for found in self._read("members")]
+        return list(_members(*self._ask(self._call("members"))))
 
     def dataset(self, id: Hash) -> DatasetState | None:
         found = self._read("dataset", id)
