@@ -71,10 +71,16 @@ class Session:
         return Door(ledger, self.job.id, examples, self.snapshot.units, mechanism, masks=masks)
 
     def release(self, call: Call) -> bytes:
-        """Scores on the requester's validation rows read none of ours, and so pass no door."""
-        if isinstance(call.step, Validating):
-            return call.step.answer(self._validation)
-        return self.door.release(call.step, len(self.replay.entries), self.replay.head, call.seal)
+        """Scores on the requester's validation rows read none of ours, and so pass no door.
+
+        They cost nothing, but the ledger lists them, as it must list all that this provider signed.
+        """
+        step, number, head = call.step, len(self.replay.entries), self.replay.head
+        if not isinstance(step, Validating):
+            return self.door.release(step, number, head, call.seal)
+        ledger, job = self._site.ledger, self.job.id
+        stored = ledger.released(job, number, head)
+        return stored or ledger.charge(job, number, head, step, step.answer(self._validation))
 
     @cached_property
     def _validation(self) -> Examples:

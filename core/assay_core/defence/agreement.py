@@ -77,8 +77,9 @@ class Agreement:
 
     def absent(self, seat: int) -> bool:
         """Whether the seat shows nothing, where a provider of its size clearly would."""
-        shortfall = self._usual[seat] - self._own[seat]
-        return seat not in self._excused and shortfall > max(self._doubt(seat), 2 * self._own[seat])
+        own, usual, doubt = self._own[seat], self._usual[seat], self._doubt(seat)
+        expected = seat not in self._excused and usual > 1.5 * doubt
+        return expected and usual - own > max(doubt, 2 * own)
 
     def _doubt(self, seat: int) -> float:
         return _SURE * math.sqrt(self._variance[seat])
