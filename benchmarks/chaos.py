@@ -130,9 +130,6 @@ def run(cluster, jobs, seed, kinds=KILLS, longest=12.0, gap=7):
         if result["state"] != "done"
     ]
     breaches += chaos_checks.breaches(cluster, told)
-    paid = [job for job in cluster.chain.history().jobs.values() if any(s.mu2 for s in job.spent)]
-    if len(paid) != jobs:
-        breaches.append(f"{jobs} different questions paid for {len(paid)} jobs.")
     for name in cluster.names:
         log = cluster.log(name)
         if "restored_backup" in log or "ERROR request" in log or "A chore failed" in log:

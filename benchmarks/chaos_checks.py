@@ -3,13 +3,14 @@
 Each check yields a sentence for every breach.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 
 from assay_core.privacy.accounting import FREE, Cost
 from assay_core.protocol.messages import heads_of
 from assay_node.site import Site
 from assay_requester.client import Client
+from assay_supernode.records import request_of
 from assay_supernode.store import Store
 from benchmarks.chaos_cluster import until
 
@@ -21,7 +22,11 @@ def breaches(cluster, told):
     with suppress(TimeoutError):  # What is still missing then is reported below.
         until(lambda: not any(unfinished(cluster)), 180)
     checks = (unfinished(cluster), lost_results(cluster, told), second_noise(cluster))
-    return [line for check in (*checks, short_budgets(cluster), audit(cluster)) for line in check]
+    return [
+        line
+        for check in (*checks, paid_twice(cluster), short_budgets(cluster), audit(cluster))
+        for line in check
+    ]
 
 
 def unfinished(cluster):
@@ -79,6 +84,18 @@ def second_noise(cluster):
                 yield f"{name} released step {step} of job {job} twice."
             elif digests != {recorded} and not (restored and recorded is None):
                 yield f"{name} released step {step} of job {job}, and its ledger differs."
+
+
+def paid_twice(cluster):
+    """No request pays for two jobs, and no two blocks answer one question on the same data."""
+    history = cluster.chain.history()
+    stores = [Store(cluster.folder(name), name) for name in cluster.supernodes]
+    paid = Counter(history.jobs[r.block.job].terms.fingerprint for r in history.blocks)
+    for job in history.jobs.values():
+        stored = next(filter(None, (store.job(job.terms.job) for store in stores)), None)
+        if stored and any(spent.mu2 for spent in job.spent):
+            paid[request_of(stored.job)] += 1
+    yield from (f"{key} was paid for {count} times." for key, count in paid.items() if count > 1)
 
 
 def short_budgets(cluster):

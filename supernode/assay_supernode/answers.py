@@ -96,7 +96,7 @@ async def transcript_of(services: Services, job: str) -> Transcript:
             return own
     if await asyncio.to_thread(store.root, job):
         log.warning("transcript_damaged: The transcript of job %s is fetched again", job)
-    async for found in _transcripts_elsewhere(services, record.terms):
+    async for found in transcripts_elsewhere(services, record.terms):
         if await asyncio.to_thread(_is_whole, found, job, root):
             with suppress(StorageError):
                 await asyncio.to_thread(store.put_transcript, found, root)
@@ -159,7 +159,7 @@ async def _model_elsewhere(services: Services, digest: str) -> bytes | None:
     return None
 
 
-async def _transcripts_elsewhere(services: Services, terms: Terms) -> AsyncIterator[Transcript]:
+async def transcripts_elsewhere(services: Services, terms: Terms) -> AsyncIterator[Transcript]:
     for name in services.peers.present:
         call = Fetch(kind="transcript", name=terms.job)
         if (reply := await services.peers.call(name, call, _FETCH_SECONDS)) and reply.transcript:

@@ -17,11 +17,12 @@ from assay_core.protocol.replay import Replay
 from assay_supernode import closing
 from assay_supernode.answers import describe_answer
 from assay_supernode.gathering import LOST_SECONDS
-from assay_supernode.opening import ABANDONED, Opening, Turns
+from assay_supernode.opening import Opening, Turns
 from assay_supernode.recall import recall
 from assay_supernode.rounds import Rounds
 from assay_supernode.services import Services
 from assay_supernode.ticket import Ticket
+from assay_supernode.twins import ABANDONED
 
 _STAND_DOWN_SECONDS = 5.0
 """How long another supernode is left to carry the job on. It doubles, so that one of two wins."""
@@ -70,10 +71,14 @@ class Coordinator:
                 await recall(services, rounds)
             await rounds.train()
             await closing.commit(services, ticket, rounds)
-        except AssayError:
+        except AssayError as error:
             # The chain decides. Another supernode may have ended the job meanwhile.
-            if (await services.history()).jobs[job.terms.job].state == "open":
+            if (await services.history()).jobs[job.terms.job].state != "open":
+                return
+            if error.code != "given_back" or rounds.replay.entries:
                 raise
+            await closing.close(services, job.terms, ABANDONED)
+            await services.history()
 
     async def _deliver(self, ticket: Ticket) -> None:
         job = self._services.latest.jobs.get(ticket.result.job or "")

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from assay_core.errors import AssayError, ProtocolError
 from assay_core.protocol.job import Job
+from assay_core.protocol.transcript import Release
 from assay_supernode.links import RETURN_SECONDS
 from assay_supernode.services import Services
 from assay_supernode.ticket import Ticket
@@ -30,6 +31,8 @@ class Gathering:
         self._services, self._ticket, self._job = services, ticket, job
         self._late: set[int] = set()
         """Seats that missed their last call. They are still called, but hardly waited for."""
+        self._answered = False
+        """Whether any provider has released anything, so that a new job would cost more."""
         self._allowance = STRAGGLER_SHARE * ticket.ask.timeout
         self._refused: dict[int, str] = defaultdict(str)
 
@@ -64,6 +67,7 @@ class Gathering:
                     seat = tasks.pop(task)
                     try:
                         replies[seat] = task.result()
+                        self._answered |= isinstance(replies[seat], Release)
                     except AssayError as error:
                         faults[seat] = error
                 self._check_open()
@@ -104,6 +108,8 @@ class Gathering:
     def _no_quorum(self, need: str, faults: Mapping[int, AssayError]) -> ProtocolError:
         if any(error.code == "other_coordinator" for error in faults.values()):
             return ProtocolError("other_coordinator", "another supernode, which carries the job on")
+        if not self._answered and all(error.code == "job_ended" for error in faults.values()):
+            return ProtocolError("given_back", "The owners' consents were given back.")
         causes = " ".join(
             f"{self._job.participants[seat].name} ({error.code}): {error}"
             for seat, error in sorted(faults.items())[:8]

@@ -14,9 +14,9 @@ from assay_core.errors import AssayError, RefusedError
 from assay_supernode import closing
 from assay_supernode.answers import hold_block
 from assay_supernode.desk import Desk
-from assay_supernode.opening import ABANDONED
 from assay_supernode.records import Record, request_of
 from assay_supernode.services import Services
+from assay_supernode.twins import ABANDONED
 
 log = logging.getLogger(__name__)
 
@@ -108,15 +108,16 @@ class Janitor:
         store = self._services.store
         stored = await asyncio.to_thread(store.job, job.terms.job)
         record = await asyncio.to_thread(store.request, request_of(stored.job) if stored else "")
+        ours = job.supernode == self._services.key.address
         if record is None:  # This supernode's own, if it lost its store and nobody has a copy.
-            ours = job.supernode == self._services.key.address
             return ABANDONED if ours and self._services.links.uptime > _OVERDUE_SECONDS else None
         result = record.result
         if result.ended:
             cause = result.error.code if result.error else result.state
             return cause[:60] if result.job == job.terms.job else ABANDONED
         ticket = self._desk.running.get(result.id)
-        return ABANDONED if ticket and ticket.result.job not in (None, job.terms.job) else None
+        moved_on = ticket and ticket.result.job not in (None, job.terms.job)
+        return ABANDONED if ours and moved_on else None
 
     async def _settle(self, job: JobRecord) -> None:
         services = self._services

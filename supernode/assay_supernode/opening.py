@@ -16,14 +16,13 @@ from assay_core.frozen import NO_HASH
 from assay_core.protocol.job import Job, fingerprint
 from assay_core.protocol.messages import Consent, Proposal, Refusal
 from assay_supernode import closing
-from assay_supernode.answers import model_of, remembered
+from assay_supernode.answers import model_of
 from assay_supernode.gathering import LOST_SECONDS
 from assay_supernode.planning import ANSWER_SECONDS, Plan, make_plan
 from assay_supernode.services import Services
 from assay_supernode.ticket import Ticket
+from assay_supernode.twins import Twins
 
-ABANDONED = "abandoned"
-"""The cause with which a job is closed that its request no longer wants."""
 _RACES = 10
 """How often a request gives way to others that want the same budget or the same job."""
 
@@ -35,7 +34,7 @@ class Opening:
     def __init__(self, services: Services, ticket: Ticket, turns: Turns) -> None:
         self._services, self._ticket, self._turns = services, ticket, turns
         self.opened: str | None = None
-        self._races = 0
+        self._twins, self._races = Twins(services, ticket), 0
         self._strikes: Counter[str] = Counter()
         self._barred: dict[str, Refusal] = {}
         """Data sets whose owners keep making an offer and then give no consent."""
@@ -43,16 +42,16 @@ class Opening:
 
     async def job(self) -> JobRecord | None:
         """The request's job on the chain. Consents that opened none are given back."""
-        if (named := self._ticket.result.job) in (None, self._given_back):
-            return None
-        history = self._services.latest
-        if named != self.opened:
-            history = await self._services.history()
-        if job := history.jobs.get(named):
-            return None if job.cause == ABANDONED else job
-        if stored := await asyncio.to_thread(self._services.store.job, named):
-            await self._give_back(stored.job)
-        return None
+        services, named = self._services, self._ticket.result.job
+        doubtful = named not in (None, self._given_back, self.opened)
+        job = await self._twins.first(await services.history() if doubtful else services.latest)
+        if doubtful and named and named not in services.latest.jobs:
+            stored = await asyncio.to_thread(services.store.job, named)
+            if stored:
+                await self._give_back(stored.job)
+        if job and job.terms.job != named:
+            await self._ticket.save(state="running", job=job.terms.job, waiting_for=())
+        return job
 
     async def retrieve(self) -> Plan:
         """Who would join, once owners have decided and racing jobs have taken their budgets."""
@@ -87,12 +86,10 @@ class Opening:
         history = self._services.latest
         if len(plan.joining) < len(plan.willing):  # An equal job may hold the missing budget.
             history = await self._services.history()
-        waited, asked = _cached_since(plan, history), set()
-        while job := self._equal_job(plan, history):
-            if job.terms.job not in asked and self._opener_away_for(job):
-                asked.add(job.terms.job)
-                if await self._adopt(job):
-                    return True
+        waited = _cached_since(plan, history)
+        while self._equal_job(plan, history):
+            if await self._twins.first(history):
+                return True
             self._ticket.waiting_for(["an equal request"])
             await asyncio.sleep(0.1)
             waited, history = True, await self._services.history()
@@ -103,6 +100,8 @@ class Opening:
 
         Where another request comes between, nothing is opened, and the caller plans anew.
         """
+        if await self._twins.first(self._services.latest):
+            return
         if source := plan.source:
             await model_of(self._services, source)  # No share record for a model that is lost.
             lost = await self._open(plan)
@@ -174,17 +173,6 @@ class Opening:
             ):
                 return answer
         return Refusal(code="bad_signature", message="Its answer is no consent to this job.")
-
-    async def _adopt(self, job: JobRecord) -> bool:
-        """An equal job may be this request's own, opened by a holder that could not tell us."""
-        async for transcript in remembered(self._services, job.terms):
-            if self._ticket.record.made(transcript.job):
-                store = self._services.store
-                await asyncio.to_thread(store.add_job, transcript.job, transcript.validation)
-                await self._ticket.save(state="running", job=job.terms.job)
-                return True
-            break
-        return False
 
     async def _give_back(self, job: Job) -> None:
         await closing.settlements(self._services, job.id, job.terms.seats)

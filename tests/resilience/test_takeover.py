@@ -95,6 +95,16 @@ def test_two_supernodes_that_both_run_a_job_do_not_fork_it(scene):
     assert any("other_coordinator" in scene.log(name) for name in scene.providers)
 
 
+def test_two_supernodes_that_both_plan_a_request_tell_the_same_result(scene):
+    with scene.held("enquiry") as request:
+        until(lambda: Store(scene.folder(SECOND), SECOND).request(request["id"]))
+        scene.script(*scene.supernodes, parted=True)
+        until(lambda: f"{request['id']}: taken over" in scene.log(SECOND))
+    first, second = (scene.ended(request, name) for name in scene.supernodes)
+    assert first["state"] == "done"
+    assert (first["job"], first["block"]) == (second["job"], second["block"])
+
+
 def test_consents_that_a_dead_supernode_never_used_are_given_back(scene):
     with scene.held("proposal") as request:
         second = Store(scene.folder(SECOND), SECOND)
