@@ -7,7 +7,7 @@ from functools import cached_property
 
 from pydantic import Field
 
-from assay_core.chain.records import Member, Seat, Terms
+from assay_core.chain.records import MAX_TEXT, Member, Seat, Terms
 from assay_core.errors import ProtocolError, RefusedError
 from assay_core.frozen import NO_HASH, Frozen, Hash, Hex, canonical, sha256
 from assay_core.privacy.accounting import Cost
@@ -43,7 +43,7 @@ class Job(Frozen):
     """Random, so that nobody can guess the task from the id."""
     task: Task
     grant: Grant
-    purpose: str
+    purpose: str = Field(max_length=MAX_TEXT)
     participants: tuple[Participant, ...] = Field(min_length=1, max_length=MAX_PROVIDERS)
     """The best matches first. The first 16 are the committee."""
     salts: tuple[Hash, ...]
