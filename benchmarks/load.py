@@ -16,9 +16,10 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import pairwise
 
+import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 from assay_core.chain.rpc import Rpc
@@ -167,8 +168,10 @@ def _milliseconds(call):
 
 
 def _ended(cluster, request):
-    result = cluster.result(request, wait=100)
-    return result if result["state"] not in ("queued", "running") else None
+    with suppress(httpx.HTTPError):  # A hundred providers can keep a small host from answering.
+        if (result := cluster.result(request, wait=100))["state"] not in ("queued", "running"):
+            return result
+    return None
 
 
 def _done(result):
