@@ -65,7 +65,7 @@ def serve(role, folder, host, port, admin, namespace=None, prepare=None):
 
 
 def main():
-    for module in ("assay_core.learning.gradients", "eth_keyfile", "dp_accounting", "scipy.sparse"):
+    for module in ("assay_core.learning.gradients", "eth_keyfile", "scipy.sparse"):
         import_module(module)
     gc.freeze()
     for line in sys.stdin:

@@ -13,7 +13,7 @@ CODE = re.compile(r"[a-z]+(_[a-z]+)*")
 def first_texts(node):
     """The literal that a call passes as its code, or a yielded pair as its first half."""
     if isinstance(node, ast.Call) and re.search(
-        r"Error\)?$|Refusal$|Problem$|_fail$|_note$", ast.unparse(node.func)
+        r"(?<!Key)Error\)?$|Refusal$|Problem$|_fail$|_note$", ast.unparse(node.func)
     ):
         return [*node.args[:2], *(k.value for k in node.keywords if k.arg == "code")]
     if isinstance(node, ast.Yield) and isinstance(node.value, ast.Tuple):

@@ -11,7 +11,7 @@ import pandas as pd
 from assay_core.data.drafting import draft
 from assay_core.data.manifest_file import save_manifest
 from assay_core.data.reading import read_table
-from assay_core.errors import NotFoundError
+from assay_core.errors import InputError, NotFoundError
 
 CREDIT = (
     "Data from the UCI Machine Learning Repository: Combined Cycle Power Plant (Tüfekci and Kaya), "
@@ -78,5 +78,8 @@ def _source(name: str) -> str:
 
 def _write(frame: pd.DataFrame, path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
-    frame.to_csv(path, index=False)
+    content = frame.to_csv(index=False).encode()
+    if path.exists() and path.read_bytes() != content:
+        raise InputError("file_exists", f"{path} holds something else. Choose another folder.")
+    path.write_bytes(content)
     return path

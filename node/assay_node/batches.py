@@ -223,5 +223,5 @@ def _as_numpy(cells: Any) -> NDArray[Any]:
 
 def damaged(path: Path) -> StorageError:
     return StorageError(
-        "damaged_store", f"{path} is missing or damaged. Restore the folder from a backup."
+        "store_damaged", f"{path} is missing or damaged. Restore the folder from a backup."
     )

@@ -169,6 +169,7 @@ class Consents:
         return _Case(dataset, policy, grant, use, summary, spent)
 
     def _check_terms(self, job: Job, seat: Seat, case: _Case) -> None:
+        job.check_program()
         due = job.task.cost if job.source == NO_HASH else FREE
         # The conversion from ε may differ in its last digit between machines.
         if abs(job.cost.mu2 - due.mu2) > 1 + due.mu2 // 10**9 or job.cost.delta != due.delta:

@@ -16,9 +16,8 @@ from __future__ import annotations
 import hashlib
 import logging
 import secrets
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
 from statistics import NormalDist
 from typing import Any
 
@@ -133,17 +132,10 @@ class Door:
         """A deposit covers as many rounds as its schedule has, whichever models they start from."""
         schedule = step.schedule
         name = f"{step.name}, {schedule.rounds} × {schedule.steps} steps for {schedule.cost}"
-        cost = step.cost if self._earlier[name] % schedule.rounds else step.cost + schedule.deposit
+        first = self._ledger.count(self._job, name) % schedule.rounds == 0
+        cost = step.cost + schedule.deposit if first else step.cost
         bill = Sum(name, lambda _: [], step.size, step.clip, cost, step.part)
-        payload = self._ledger.charge(self._job, number, context, bill, payload)
-        self._earlier[name] += 1
-        return payload
-
-    @cached_property
-    def _earlier(self) -> Counter[str]:
-        """This job's releases by name. After a restart the ledger still knows them."""
-        uses: list[Any] = self._ledger.log()
-        return Counter(r["name"] for use in uses if use["id"] == self._job for r in use["releases"])
+        return self._ledger.charge(self._job, number, context, bill, payload)
 
     def _keys(self, step: Keys) -> bytes:
         """The Gaussian sparse histogram (Gopi et al. 2020, "weighted Gaussian")."""

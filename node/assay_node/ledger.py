@@ -209,6 +209,12 @@ class Ledger:
         with self._db.transaction() as db:
             return dict(db.execute("SELECT number, context FROM releases WHERE job = ?", [job]))
 
+    def count(self, job: str, name: str) -> int:
+        """How many of a job's releases have this name."""
+        with self._db.transaction() as db:
+            query = "SELECT count(*) FROM releases WHERE job = ? AND name = ?"
+            return int(db.execute(query, [job, name]).fetchone()[0])
+
     def releases(self, job: str) -> dict[int, str]:
         """The hash of each release of a job, by step."""
         with self._db.transaction() as db:

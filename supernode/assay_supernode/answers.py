@@ -18,10 +18,16 @@ from assay_core.errors import (
     UnavailableError,
 )
 from assay_core.frozen import NO_HASH, sha256
-from assay_core.learning.model import Model
+from assay_core.learning.model import Model, Prediction
 from assay_core.protocol.messages import Recall, Recalled, heads_of
 from assay_core.protocol.replay import Replay
-from assay_core.protocol.requests import BlockReference, ModelReference, ProviderResult, Records
+from assay_core.protocol.requests import (
+    BlockReference,
+    ModelReference,
+    ProviderResult,
+    Records,
+    check_answers,
+)
 from assay_core.protocol.sealing import privacy_note
 from assay_core.protocol.transcript import Transcript
 from assay_core.reports import block_report
@@ -68,10 +74,15 @@ async def describe_answer(
         ),
     }
     if queries:
-        answer |= vars(await asyncio.to_thread(model.predict, queries))
+        answer |= vars(await asyncio.to_thread(answer_queries, model, queries))
     elif queries is not None:
         answer["predictions"] = []
     return answer
+
+
+def answer_queries(model: Model, queries: Records) -> Prediction:
+    check_answers(len(queries), len(model.labels))
+    return model.predict(queries)
 
 
 def _privacy(history: History, job: JobRecord, model: Model) -> dict[str, Any] | None:

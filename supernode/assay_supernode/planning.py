@@ -1,26 +1,21 @@
-"""Retrieval for a request: which data sets fit, what the task is, and whose owners agree."""
+"""A request's plan: whose owners agree, whether the cache holds the answer, and the job."""
 
 from __future__ import annotations
 
 import asyncio
 import secrets
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from assay_core.chain.history import History, JobRecord
-from assay_core.data.conforming import conform
-from assay_core.data.reading import read_table
-from assay_core.data.selection import Selection, select
-from assay_core.defence.reputation import reputation
-from assay_core.errors import InputError, RefusedError
+from assay_core.errors import RefusedError
 from assay_core.frozen import NO_HASH, canonical, sha256
-from assay_core.learning.planning import check
 from assay_core.privacy.accounting import FREE
 from assay_core.protocol.grants import Grant
 from assay_core.protocol.job import (
     MAX_PROVIDERS,
+    PROGRAM,
     Job,
     Participant,
     can_seal,
@@ -30,21 +25,13 @@ from assay_core.protocol.job import (
 )
 from assay_core.protocol.messages import Enquiry, Offer, Refusal
 from assay_core.protocol.requests import Ask, Candidate, Preview, Problem
-from assay_core.protocol.task import Options, Task
-from assay_core.protocol.validation import pack_rows
-from assay_supernode.retrieval.catalogue import Catalogue, Entry
+from assay_core.protocol.task import Task
+from assay_supernode.candidates import Shaped, shape
+from assay_supernode.retrieval.catalogue import Entry
 from assay_supernode.services import Services
 
 ANSWER_SECONDS = 30.0
 _CONSENT_SECONDS = 300
-
-
-class Shaped(NamedTuple):
-    history: History
-    entries: dict[str, Entry]
-    selection: Selection
-    task: Task
-    validation: bytes
 
 
 @dataclass
@@ -160,6 +147,7 @@ class Plan:
         ]
         parties = {self.grant.requester, *(p.seat.provider for p in participants)}
         return Job(
+            program=PROGRAM,
             nonce=secrets.token_hex(32),
             task=self.task,
             grant=self.grant,
@@ -187,9 +175,7 @@ class Plan:
 async def shape_task(services: Services, ask: Ask) -> Shaped:
     """The task, from public facts. It costs nothing, so a request's faults are found for free."""
     history = await services.history()
-    entries, selection = await asyncio.to_thread(_retrieve, services.catalogue, history, ask)
-    task, validation = await asyncio.to_thread(_task, ask, selection)
-    return Shaped(history, entries, selection, task, validation)
+    return await asyncio.to_thread(shape, services.catalogue, history, ask)
 
 
 async def make_plan(services: Services, ask: Ask, grant: Grant, preview: bool = False) -> Plan:
@@ -198,7 +184,11 @@ async def make_plan(services: Services, ask: Ask, grant: Grant, preview: bool = 
     owners = [history.members[entry.provider].address for entry in fitting]
     links = await asyncio.gather(*map(services.links.await_return, owners))
     encoders = {link.encoder for link in links if link}
-    if len(encoders) == 1 and ask.model == "auto" and any(c.type == "text" for c in task.features):
+    if (
+        len(encoders) == 1
+        and ask.model in ("auto", "mlp", "cnn")
+        and any(c.type == "text" for c in task.features)
+    ):
         task = task.model_copy(update={"encoder": encoders.pop()})
     plan = Plan(ask, grant, history, task, validation, dict(selection.unused))
     enquiries = (
@@ -236,51 +226,6 @@ def _seat(plan: Plan, entry: Entry, offer: Offer) -> None:
             plan.refused.append((entry, one))
             return
     plan.willing.append((entry, offer))
-
-
-def _retrieve(
-    catalogue: Catalogue, history: History, ask: Ask
-) -> tuple[dict[str, Entry], Selection]:
-    # Where nothing holds the target, all the manifests serve to suggest a near name.
-    found = catalogue.holding(ask.target) or catalogue.entries()
-    entries = {e.listing.dataset: e for e in found if e.listing.dataset in history.datasets}
-    relevance = catalogue.relevance(f"{ask.about} {ask.target}", entries)
-    standing = {key: reputation(history.members[e.provider]) for key, e in entries.items()}
-    order = sorted(entries, key=lambda key: (-relevance[key] * standing[key], -standing[key]))
-    selection = select(
-        {dataset: entries[dataset].listing.manifest for dataset in order},
-        ask.target,
-        features=ask.features,
-        exclude=ask.exclude,
-        labels=ask.labels,
-        query_columns=read_table(ask.queries).names if ask.queries else ask.query_columns,
-    )
-    if ask.pick == "random":
-        selection = replace(selection, fitting=_shuffled(selection.fitting))
-    return entries, selection
-
-
-def _shuffled(datasets: Sequence[str]) -> tuple[str, ...]:
-    return tuple(secrets.SystemRandom().sample(datasets, len(datasets)))
-
-
-def _task(ask: Ask, selection: Selection) -> tuple[Task, bytes]:
-    if ask.queries:
-        conform(read_table(ask.queries), selection.features)
-    validation, columns = b"", (selection.target, *selection.features)
-    if ask.validation is not None:
-        if not ask.validation:
-            raise InputError("empty_validation", "The validation file has no rows.")
-        validation = pack_rows(conform(read_table(ask.validation), columns), columns)
-    task = Task(
-        **{name: getattr(ask, name) for name in Options.model_fields},
-        target=selection.target,
-        features=selection.features,
-        validation=sha256(validation) if validation else None,
-    )
-    check(task)
-    _ = task.cost  # The first conversion from ε is slow, and is best made in this thread.
-    return task, validation
 
 
 def _candidate(entry: Entry, refusal: Refusal | None = None) -> Candidate:

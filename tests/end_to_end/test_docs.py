@@ -46,5 +46,7 @@ def test_every_link_between_the_pages_holds():
 
 
 def test_the_example_of_a_step_runs():
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL)
+    (code,) = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL
+    )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -11,7 +11,7 @@ from assay_core.data.manifest import Column
 from assay_core.privacy.accounting import cost_of
 from assay_core.protocol.details import exchange_key, public_hex
 from assay_core.protocol.grants import grant_in, issue
-from assay_core.protocol.job import Job, Participant, readers
+from assay_core.protocol.job import PROGRAM, Job, Participant, readers
 from assay_core.protocol.messages import Advance, Enquiry, Proposal, Refusal, Settle
 from assay_core.protocol.replay import Replay
 from assay_core.protocol.task import Task
@@ -75,6 +75,7 @@ class Table:
         offers = [self.enquire(seat, task) for seat in range(len(self.providers))]
         members = {member.address: member for member in self.chain.members()}
         fields = {
+            "program": PROGRAM,
             "nonce": secrets.token_hex(32),
             "task": task,
             "grant": self.grant,

@@ -107,6 +107,10 @@ def test_another_task_cannot_take_a_fingerprint(table):
     refused(table.propose(table.job(salts=other.salts))[0], "wrong_fingerprint")
 
 
+def test_another_version_of_the_program_is_refused_before_anything_is_held(table):
+    refused(table.propose(table.job(program=0))[0], "other_version")
+
+
 def test_sealed_mode_cannot_be_imposed(table):
     refused(table.propose(table.job(sealed=True))[0], "sealed_refused")
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 import os
+import platform
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -50,7 +52,16 @@ def _install(binary: Path) -> None:
         )
     with tempfile.TemporaryDirectory(dir=binary.parent) as scratch:
         options = ["--prefix", scratch, "--ignore-scripts", "--no-audit", "--no-fund"]
-        command = [npm, "install", *options, f"@foundry-rs/anvil@{VERSION}"]
+        # The platform's own package: under Node.js 18, npm skips it as an optional dependency.
+        machine = {"x86_64": "amd64", "aarch64": "arm64"}.get(
+            platform.machine(), platform.machine()
+        )
+        command = [
+            npm,
+            "install",
+            *options,
+            f"@foundry-rs/anvil-{sys.platform}-{machine}@{VERSION}",
+        ]
         done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
         found = next(Path(scratch).glob("node_modules/@foundry-rs/anvil-*/bin/anvil"), None)
         if done.returncode or found is None:

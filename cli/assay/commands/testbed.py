@@ -85,11 +85,20 @@ def demo(
     home: Annotated[
         Path | None, Option(metavar="DIR", help="Keep the network's history here.")
     ] = None,
+    files: Annotated[
+        Path | None, Option(metavar="DIR", help="Only write the demo's files here.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Start a network on real data, ask, audit and stop."""
+    from assay import demo_data
     from assay.demo import run
 
+    if files:
+        written, held_out = demo_data.write_files(files)
+        names = [str(path) for path in (*written, held_out)]
+        emit({"files": names}, as_json, lambda _: say("\n".join([*names, demo_data.CREDIT])))
+        return
     document = run(home, quiet=as_json)
     emit(document, as_json, lambda _: None)
     if not document["ok"]:

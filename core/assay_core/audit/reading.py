@@ -31,5 +31,5 @@ def read_transactions(chain: Chain, found: Sequence[Event]) -> Transactions:
     for start in range(first, last + 1, LOG_RANGE) if last > first else ():
         span = {"fromBlock": hex(start), "toBlock": hex(min(start + LOG_RANGE - 1, last))}
         query = {"address": chain.deployment.contract, "topics": [_OFFER], **span}
-        hashes += [log["transactionHash"] for log in chain._ask(("eth_getLogs", [query]))[0]]
+        hashes += [log["transactionHash"] for log in chain.ask(("eth_getLogs", [query]))[0]]
     return chain.transactions(hashes)

@@ -164,7 +164,7 @@ class Chain:
         return Member(**found) if found["name"] and found["address"] == address.lower() else None
 
     def members(self) -> list[Member]:
-        return list(_members(*self._ask(self._call("members"))))
+        return list(_members(*self.ask(self._call("members"))))
 
     def dataset(self, id: Hash) -> DatasetState | None:
         found = self._read("dataset", id)
@@ -194,7 +194,7 @@ class Chain:
             end = min(start + span - 1, latest)
             query = {"address": self.deployment.contract, "fromBlock": hex(start)}
             try:
-                (logs,) = self._ask(("eth_getLogs", [{**query, "toBlock": hex(end)}]))
+                (logs,) = self.ask(("eth_getLogs", [{**query, "toBlock": hex(end)}]))
             except UnavailableError as error:
                 if error.code != "chain_error" or start == end:
                     raise
@@ -206,7 +206,7 @@ class Chain:
 
     def events_of(self, *transactions: str) -> list[Event]:
         """The contract's events in these transactions, without reading the rest of history."""
-        receipts = self._ask(*(("eth_getTransactionReceipt", [sent]) for sent in transactions))
+        receipts = self.ask(*(("eth_getTransactionReceipt", [sent]) for sent in transactions))
         logs = (log for receipt in receipts if receipt for log in receipt["logs"])
         own = (log for log in logs if log["address"].lower() == self.deployment.contract)
         return list(filter(None, map(abi.decode_event, own)))
@@ -216,7 +216,7 @@ class Chain:
         found: list[Any] = []
         for start in range(0, len(hashes), _BATCH):
             part = hashes[start : start + _BATCH]
-            found += self._ask(*(("eth_getTransactionByHash", [sent]) for sent in part))
+            found += self.ask(*(("eth_getTransactionByHash", [sent]) for sent in part))
         return dict(zip(hashes, found, strict=True))
 
     def history(self) -> History:
@@ -245,7 +245,7 @@ class Chain:
         """Also notices a chain that was rewound and has since grown past its old height."""
         anchor = self._anchor
         tags = ["latest", hex(anchor[0])] if anchor else ["latest"]
-        blocks = self._ask(*(("eth_getBlockByNumber", [tag, False]) for tag in tags))
+        blocks = self.ask(*(("eth_getBlockByNumber", [tag, False]) for tag in tags))
         if anchor and (blocks[1] or {}).get("hash") != anchor[1]:
             raise self._rewound(f"its block {anchor[0]} has changed")
         number = int(blocks[0]["number"], 16)
@@ -257,12 +257,12 @@ class Chain:
         return "eth_call", [{"to": self.deployment.contract, "data": data}, "latest"]
 
     def _read(self, function: str, *arguments: object) -> Any:
-        return abi.decode_result(function, *self._ask(self._call(function, *arguments)))
+        return abi.decode_result(function, *self.ask(self._call(function, *arguments)))
 
     def _write(self, function: str, *arguments: object) -> Receipt:
         sender, contract = self._own_sender(), self.deployment.contract
         data = abi.encode_call(function, *arguments)
-        (estimate,) = self._ask(("eth_estimateGas", [sender.describe(contract, data)]))
+        (estimate,) = self.ask(("eth_estimateGas", [sender.describe(contract, data)]))
         receipt = sender.send(contract, data, int(estimate, 16))
         number = int(receipt["blockNumber"], 16)
         self._height = max(self._height, number)
@@ -272,7 +272,7 @@ class Chain:
             gas=int(receipt["gasUsed"], 16),
         )
 
-    def _ask(self, *calls: Call) -> list[Any]:
+    def ask(self, *calls: Call) -> list[Any]:
         seen = self._height
         chain_id, salt, height, *replies = self._rpc.batch(
             ("eth_chainId", []), self._identify, ("eth_blockNumber", []), *calls

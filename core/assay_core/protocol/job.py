@@ -16,6 +16,8 @@ from assay_core.protocol.grants import Grant
 from assay_core.protocol.sealing import FEWEST_ORGANISATIONS
 from assay_core.protocol.task import Task
 
+PROGRAM = 1
+"""The version of the job's program. It rises whenever a transcript would replay differently."""
 MAX_PROVIDERS = 128
 MAX_SKEW = 60
 """Seconds by which two members' clocks may differ."""
@@ -39,6 +41,7 @@ class Participant(Frozen):
 
 
 class Job(Frozen):
+    program: int
     nonce: Hash
     """Random, so that nobody can guess the task from the id."""
     task: Task
@@ -61,6 +64,13 @@ class Job(Frozen):
     @cached_property
     def id(self) -> str:
         return self.digest()
+
+    def check_program(self) -> None:
+        if self.program != PROGRAM:
+            raise RefusedError(
+                "other_version",
+                f"The job runs program {self.program}, and this release of Assay runs {PROGRAM}.",
+            )
 
     def place_of(self, provider: str) -> int:
         """A provider's seat number."""

@@ -25,6 +25,7 @@ from assay_core.protocol.transcript import Entry, Release, Transcript, release_s
 
 class Replay:
     def __init__(self, deployment: Deployment, job: Job, validation: bytes = b"") -> None:
+        job.check_program()
         if job.task.validation != (sha256(validation) if validation else None):
             raise ProtocolError("altered_validation", "These are not the task's validation rows.")
         self.job, self.validation = job, validation

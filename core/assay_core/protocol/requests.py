@@ -7,11 +7,14 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 
 from assay_core.data.manifest import MAX_CLASSES, MAX_COLUMNS, Column, Name
+from assay_core.errors import LimitError
 from assay_core.frozen import Address, Frozen, Hash
 from assay_core.privacy.accounting import DELTA
 from assay_core.protocol.task import Options
 
 MAX_QUERIES = 100_000
+MAX_PROBABILITIES = 5_000_000
+"""Queries times labels, in one answer."""
 MAX_VALIDATION_ROWS = 20_000
 MAX_PURPOSE_BYTES = 200
 
@@ -19,6 +22,15 @@ State = Literal["queued", "running", "done", "failed", "cancelled"]
 Mode = Literal["open", "sealed"]
 Stage = Literal["retrieval", "cache", "opening", "training", "election", "block"]
 Records = list[dict[str, Any]]
+
+
+def check_answers(queries: int, labels: int) -> None:
+    if queries * labels > MAX_PROBABILITIES:
+        raise LimitError(
+            "too_many_rows",
+            f"With {labels:,} labels a supernode answers {MAX_PROBABILITIES // labels:,} queries, "
+            f"not {queries:,}. Download the model and run `assay predict`.",
+        )
 
 
 class Ask(Options):

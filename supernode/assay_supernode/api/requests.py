@@ -16,7 +16,7 @@ from assay_core.errors import RefusedError
 from assay_core.frozen import Frozen
 from assay_core.learning.model import Model, Prediction
 from assay_core.protocol.requests import MAX_QUERIES, Ask, Preview, Records, Result
-from assay_supernode.answers import entitled_job, model_of
+from assay_supernode.answers import answer_queries, entitled_job, model_of
 from assay_supernode.api.guards import Authorised, Caller
 from assay_supernode.desk import KEEP_ALIVE_SECONDS
 from assay_supernode.planning import make_plan, shape_task
@@ -117,7 +117,7 @@ async def model(sha256: Digest, caller: Authorised) -> Response:
 @router.post("/models/{sha256}/predict")
 async def predict(sha256: Digest, body: Queries, caller: Authorised) -> Prediction:
     content = await _model(caller, sha256)
-    return await asyncio.to_thread(lambda: Model.from_bytes(content).predict(body.queries))
+    return await asyncio.to_thread(lambda: answer_queries(Model.from_bytes(content), body.queries))
 
 
 async def _model(caller: Caller, digest: str) -> bytes:

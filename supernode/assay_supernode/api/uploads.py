@@ -14,7 +14,7 @@ from assay_core.data.reading import Table, read_bytes
 from assay_core.errors import LimitError
 from assay_core.frozen import Frozen
 from assay_core.learning.model import Model
-from assay_core.protocol.requests import MAX_QUERIES
+from assay_core.protocol.requests import MAX_QUERIES, check_answers
 from assay_core.spreadsheet import csv_text
 from assay_supernode.answers import entitled_job, model_of
 from assay_supernode.api.guards import Authorised
@@ -23,8 +23,6 @@ from assay_supernode.api.requests import Digest
 router = APIRouter(prefix="/v1")
 
 _FIRST_ROWS = 6
-_MAX_CELLS = 5_000_000
-"""In a sheet of predictions, which has a column for each label."""
 
 
 class Upload(Frozen):
@@ -34,7 +32,7 @@ class Upload(Frozen):
     def table(self) -> Table:
         table = read_bytes(self.content, self.name)
         if len(table) > MAX_QUERIES:
-            raise _too_many(table, MAX_QUERIES)
+            raise _too_many(table)
         return table
 
 
@@ -80,8 +78,7 @@ async def sheet(sha256: Digest, upload: Upload, caller: Authorised) -> Sheet:
 
 def _sheet(model: Model, table: Table) -> Sheet:
     header = ["row", model.target.name, *(f"p({label})" for label in model.labels)]
-    if len(table) * len(header) > _MAX_CELLS:
-        raise _too_many(table, _MAX_CELLS // len(header))
+    check_answers(len(table), len(header))
     found = model.predict(table)
     odds = found.probabilities or [{}] * len(found.predictions)
     rows = [
@@ -93,9 +90,9 @@ def _sheet(model: Model, table: Table) -> Sheet:
     )
 
 
-def _too_many(table: Table, limit: int) -> LimitError:
+def _too_many(table: Table) -> LimitError:
     return LimitError(
         "too_many_rows",
-        f"{table.source} has {len(table):,} rows, and a supernode answers {limit:,}. "
+        f"{table.source} has {len(table):,} rows, and a supernode answers {MAX_QUERIES:,}. "
         "Download the model and run `assay predict`.",
     )

@@ -22,7 +22,7 @@ from assay_core.privacy.steps import Epoch, Examples, Outer, Schedule
 CLIP = 1.0
 _LATE = 6.0
 """Round r counts in the average about as r to this power."""
-_HIDDEN_GAIN, _LAST_GAIN = 0.5, 2.0
+_TOWER_GAIN, _HIDDEN_GAIN, _LAST_GAIN = 2.0, 0.5, 2.0
 """The initial weights' deviation, times √inputs."""
 
 
@@ -59,7 +59,8 @@ class Averaging:
         weights = np.frombuffer(stream, "<i2").astype(np.float32)
         tensors, last = self.network.tensors(weights), self.network.layers[-1].name
         for name, tensor in tensors.items():
-            gain = _LAST_GAIN if name == f"{last}.weights" else _HIDDEN_GAIN
+            gain = _TOWER_GAIN if name.startswith("tower") else _HIDDEN_GAIN
+            gain = _LAST_GAIN if name == f"{last}.weights" else gain
             bound = gain * math.sqrt(3 / tensor.shape[1]) if tensor.ndim == 2 else 0.0
             tensor *= np.float32(bound / 2**15)
         for at, share in enumerate(self.header.target.shares):
