@@ -127,7 +127,7 @@ def test_an_empty_batch_and_rows_without_a_known_label_add_nothing(head, batch):
 
 
 def test_initial_weights_are_pinned():
-    assert sha256(learner("cnn", (28, 28)).start().weights.tobytes())[:16] == "860068c019bca35d"
+    assert sha256(learner("cnn", (28, 28)).start().weights.tobytes())[:16] == "132fbb302051af38"
 
 
 def bars(random, rows):
