@@ -31,6 +31,8 @@ class Gathering:
         self._services, self._ticket, self._job = services, ticket, job
         self._late: set[int] = set()
         """Seats that missed their last call. They are still called, but hardly waited for."""
+        self._stepped = False
+        """Whether a step has had its quorum."""
         self._answered = False
         """Whether any provider has released anything, so that a new job would cost more."""
         self._allowance = STRAGGLER_SHARE * ticket.ask.timeout
@@ -87,6 +89,7 @@ class Gathering:
         if len(replies) < needed:
             raise self._no_quorum(f"{needed} of {len(calls)} must answer for {what}.", faults)
         self._late = (self._late | set(calls)) - set(replies)
+        self._stepped = self._answered
         return replies
 
     def _check_open(self) -> None:
@@ -108,7 +111,11 @@ class Gathering:
     def _no_quorum(self, need: str, faults: Mapping[int, AssayError]) -> ProtocolError:
         if any(error.code == "other_coordinator" for error in faults.values()):
             return ProtocolError("other_coordinator", "another supernode, which carries the job on")
-        if not self._answered and all(error.code == "job_ended" for error in faults.values()):
+        # A partition can hide from one owner that the consents were given back, so that it pays for
+        # the first step. A request risks that once: hostile owners must not drain it by repeats.
+        affordable = not self._answered or not (self._stepped or self._ticket.given_back)
+        if affordable and all(error.code == "job_ended" for error in faults.values()):
+            self._ticket.given_back |= self._answered
             return ProtocolError("given_back", "The owners' consents were given back.")
         causes = " ".join(
             f"{self._job.participants[seat].name} ({error.code}): {error}"

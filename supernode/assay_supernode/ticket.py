@@ -21,6 +21,8 @@ class Ticket:
         self, store: Store, record: Record, ask: Ask, share: Callable[[Record], Awaitable[None]]
     ) -> None:
         self.record, self.ask = record, ask
+        self.given_back = False
+        """Whether it has left a job whose first step some owner had paid for."""
         self.changed = asyncio.Event()
         """Set, and replaced, whenever the result changes."""
         self._store, self._share = store, share

@@ -30,6 +30,8 @@ MOST_TABLE_COLUMNS = 2_000
 _LONG_TEXT = 1_500
 _TERMS_SIGNAL = 45.0
 """Above this signal (see `_with_text`), single terms stand out of the noise."""
+_SHORT_TEXT = 500
+"""In a shorter text one word often decides, so terms pay for themselves at a lower signal."""
 
 
 def check(task: Task) -> None:
@@ -99,7 +101,8 @@ def _with_text(task: Task, features: Features, target: Target, purse: Purse) -> 
             features = features.adding({"encoder": task.encoder})
             shares = np.array(target.shares or [0.5, 0.5])
             signal = math.sqrt(total(shares * shares) / characters) / purse.noise(1, purse.left)
-            if signal < _TERMS_SIGNAL:
+            brevity = min(characters / _SHORT_TEXT, 1.0)
+            if signal < _TERMS_SIGNAL * brevity * brevity:
                 return Vocabulary(features, np.zeros((target.outputs, 0)))
     vocabulary = yield from telling_terms(features, target, purse)
     if task.model == "graph":
