@@ -8,6 +8,7 @@ or decides uses only those.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,14 @@ def length(vector: NDArray[Any]) -> float:
     """The Euclidean norm."""
     flat = np.asarray(vector, dtype=np.float64).ravel()
     return math.sqrt(total(flat * flat))
+
+
+def logarithm(values: Sequence[float]) -> Floats:
+    """Close to the natural logarithms, by square roots, which are exact."""
+    roots = np.array(values, dtype=np.float64)
+    for _ in range(20):
+        roots = np.sqrt(roots)
+    return np.asarray((roots - 1) * 2**20)
 
 
 def product(left: Floats, right: Floats) -> Floats:

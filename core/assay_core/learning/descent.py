@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from assay_core.exact import Floats, total
+from assay_core.exact import Floats, logarithm, total
 from assay_core.learning.arrays import Singles
 from assay_core.learning.features import Features
 from assay_core.learning.learner import Pooled
@@ -193,11 +193,7 @@ class Descent:
 
     @cached_property
     def _prior(self) -> Floats:
-        """The logarithms of the labels' shares, by square roots, which are exact."""
-        roots = np.array(self.target.shares or [1.0])
-        for _ in range(20):
-            roots = np.sqrt(roots)
-        return np.asarray((roots - 1) * (1 << 20))
+        return logarithm(self.target.shares or [1.0])
 
 
 def _overshot(before: Floats, now: Floats, noise: float) -> bool:

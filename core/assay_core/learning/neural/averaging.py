@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from assay_core.exact import logarithm
 from assay_core.learning.arrays import Singles
 from assay_core.learning.learner import Pooled
 from assay_core.learning.model import Model, softmax
@@ -63,8 +64,8 @@ class Averaging:
             gain = _LAST_GAIN if name == f"{last}.weights" else gain
             bound = gain * math.sqrt(3 / tensor.shape[1]) if tensor.ndim == 2 else 0.0
             tensor *= np.float32(bound / 2**15)
-        for at, share in enumerate(self.header.target.shares):
-            tensors[f"{last}.bias"][at] = _log(share)
+        if shares := self.header.target.shares:
+            tensors[f"{last}.bias"][:] = logarithm(shares)
         return State(0, weights, weights)
 
     def step(self, state: State) -> Epoch:
@@ -95,10 +96,3 @@ class Averaging:
         errors: Singles = softmax(scores) - (truth[:, None] == np.arange(scores.shape[1]))
         errors[truth < 0] = 0
         return errors
-
-
-def _log(value: float) -> float:
-    """Close to the logarithm, from square roots, which are the same on every machine."""
-    for _ in range(20):
-        value = math.sqrt(value)
-    return (value - 1) * 2**20
