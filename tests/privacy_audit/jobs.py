@@ -1,10 +1,8 @@
 """Small real jobs and profiles of every kind, and the steps that they yield."""
 
-import random
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from unittest.mock import patch
 
 import numpy as np
 
@@ -19,6 +17,7 @@ from assay_core.privacy.accounting import cost_of
 from assay_core.privacy.grid import LARGEST
 from assay_core.privacy.steps import Examples
 from assay_core.protocol.task import Task
+from tests.noise import seeded
 
 COLUMNS = {
     column.name: column
@@ -91,17 +90,6 @@ def taken(rows, chosen):
     return {name: values[chosen] for name, values in rows.items()}
 
 
-@contextmanager
-def _repeatable():
-    """The same steps in every run. Only a patch can do this: no setting seeds a door."""
-    source = random.Random(0)
-    with (
-        patch("secrets.randbits", source.getrandbits),
-        patch("secrets.token_bytes", source.randbytes),
-    ):
-        yield
-
-
 @dataclass
 class _Recorder:
     collect: object
@@ -131,7 +119,7 @@ def steps_of(job, lies_from=np.inf):
     features = [COLUMNS[name] for name in features.split()]
     task = Task(target=COLUMNS[target], features=features, model=model, **options)
     providers = [Examples(ordinary(600, seed)) for seed in range(4)]
-    with _repeatable(), Simulation(task, providers, sealed, attacks) as simulation:
+    with seeded(0), Simulation(task, providers, sealed, attacks) as simulation:
         simulation.collect = recorder = _Recorder(simulation.collect, [], lies_from)
         with suppress(*[AssayError] * (lies_from < np.inf)):
             simulation.run()
@@ -149,6 +137,6 @@ def _profile_steps():
                 steps.append(asking.send(pooled))
                 pooled = yield steps[-1]
 
-    with _repeatable():
+    with seeded(0):
         release_alone(recorded(), ordinary(2_000), 8.0)
     return steps

@@ -16,6 +16,8 @@ from tests.privacy_audit.games import GAMES, MU
 from tests.privacy_audit.membership import attack
 from tests.privacy_audit.providers import Neighbours
 
+pytestmark = pytest.mark.real_noise
+
 DOUBT = 1e-8
 TRIALS = dict.fromkeys(GAMES, 400) | {"training and held-out parts": 2_000}
 """Enough to catch a planted fault for sure. Overlapping parts raise μ by only √2."""

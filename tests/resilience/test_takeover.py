@@ -118,9 +118,10 @@ def test_a_job_survives_two_of_three_supernodes(new_scene):
     with new_scene(providers=2, supernodes=3) as scene:
         with scene.held() as request:
             scene.kill(FIRST)
-            until(lambda: "goes on after step" in scene.log(SECOND))
-            scene.kill(SECOND)
-        result = scene.ended(request, "supernode-3")
+            others = scene.supernodes[1:]
+            heir, *_ = until(lambda: [n for n in others if "goes on after step" in scene.log(n)])
+            scene.kill(heir)
+        result = scene.ended(request, next(name for name in others if name != heir))
         assert paid_once(scene, result)
         scene.heal()
         assert all(scene.ended(request, n)["block"] == result["block"] for n in scene.supernodes)

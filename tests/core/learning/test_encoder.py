@@ -4,7 +4,7 @@ import pytest
 from assay_core.errors import UnavailableError
 from assay_core.learning import encoder
 from assay_core.privacy.steps import Examples
-from tests.tables import pumps, strings, train
+from tests.tables import FAULTS, pumps, strings, train
 
 
 @pytest.fixture(scope="module")
@@ -38,8 +38,8 @@ def test_a_text_is_embedded_alike_in_any_company(pinned):
 
 
 def test_a_model_knows_words_that_no_row_holds(pinned):
-    model = train([pumps(0)], "fault", ["note"], encoder=pinned, epsilon=1)
-    assert model.header.recipe.encoder == pinned
+    model = train([pumps(0, 100)] * 2, "fault", ["note"], labels=tuple(FAULTS), encoder=pinned)
+    assert (model.header.recipe.encoder, model.header.recipe.buckets) == (pinned, 0)
     outputs = model.outputs(Examples({"note": strings(["dripping damp", "rumbling noise"])}))
     leak = outputs[:, model.labels.index("leak")]
     assert leak[0] > leak[1]
