@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from assay_core.sketches import BUCKETS, estimates, keywords
+from assay_core.sketches import BUCKETS, estimates, keywords, telling
 from assay_core.terms import cut
 from assay_supernode.retrieval.backdrop import SIGNIFICANT, Backdrop, Vectors, unit
 from assay_supernode.retrieval.descriptions import Description, column_key, strength, words_of
@@ -144,7 +144,10 @@ class Index:
 
         Half as much is enough where the words of the phrase are significant together.
         """
-        readings = estimates(self._sketches[: self._filled], cut(words)).astype(np.float64)
+        part = cut(words)
+        readings = estimates(self._sketches[: self._filled], part).astype(np.float64)
+        # No sketch holds a filler or a number, so their readings are only noise.
+        readings[:, np.setdiff1d(np.arange(len(words)), telling(part))] = 0
         weights = np.minimum(readings.sum(axis=-1), 3 * readings.min(axis=-1)) / math.sqrt(2)
         floor = np.maximum(SIGNIFICANT * self._spread[: self._filled, None], _FAINTEST_TERM)
         together = np.clip(weights / floor, 0, 1).sum(axis=1, keepdims=True)
@@ -178,6 +181,6 @@ def on_globe(site: tuple[float, float]) -> Vectors:
 def _words(phrase: str) -> list[str]:
     """Fillers count only where there is nothing else: `AT` may be a column."""
     part = cut([phrase[:MAX_PHRASE]])
-    every, telling = part.spelt(), set(keywords(part)[0])
-    words = [word for word in every if word in telling or word[0].isdigit()] or every
+    every, sketched = part.spelt(), set(keywords(part)[0])
+    words = [word for word in every if word in sketched or word[0].isdigit()] or every
     return list(dict.fromkeys(words))[:MAX_PHRASE_TERMS]
