@@ -50,7 +50,7 @@ def scales(
     """
     spans = {j: span for j, span in enumerate(ranges) if span and span[0] < span[1]}
     unknown = [j for j in range(len(columns)) if j not in spans]
-    hidden = set()
+    hidden, lesser = set(), {}
     if unknown:
         binners = [partial(_magnitude, columns[j]) for j in unknown]
         counts, sigma = yield from _count("magnitudes", binners, len(_POWERS), purse, 0.02, 0.08)
@@ -58,8 +58,10 @@ def scales(
             filled = _filled(row, sigma)
             if not filled.any():  # All zeros, perhaps.
                 hidden.add(j)
-            top = 1.0 if j in hidden else math.ldexp(1, int(_POWERS[_bin_at(filled, 0.95)]))
-            spans[j] = (-top, top)
+            spans[j] = (-1.0, 1.0) if j in hidden else _reach(filled)
+            small = filled * (np.ldexp(_BINS / 2, _POWERS) <= spans[j][1])
+            if 2 * total(small) > total(filled):
+                lesser[j] = _reach(small)
 
     found = {j: _whole(span) for j, span in spans.items() if j not in hidden}
     widest: dict[int, float] = {}
@@ -77,6 +79,10 @@ def scales(
             width, mass = (high - low) / _BINS, float(total(filled))
             edges = low + width * np.arange(-1, _BINS + 2)
             first, last = _bin_at(filled, 0.1), _bin_at(filled, 0.9)
+            if j in lesser and not zoom and _BINS // 2 <= first <= last <= _BINS // 2 + 1:
+                # The largest magnitudes were chance, or those of a few far values.
+                narrower[j], found[j] = lesser[j], _whole(lesser[j])
+                continue
             lower, upper = _quantile(filled, edges, 0.1), _quantile(filled, edges, 0.9)
             centre, spread = _quantile(filled, edges, 0.5), (upper - lower) / 2.56
             # Where most values are zero, the magnitudes still showed how large the others are.
@@ -145,6 +151,11 @@ def _filled(counts: Floats, sigma: float) -> Floats:
         # A run may bridge two peaks. Beside a tall peak, a low bin is only noise.
         kept[start:end] = counts[start:end] > min(2.5 * sigma, counts.max() / 10)
     return np.where(kept, np.maximum(counts, 0), 0.0)
+
+
+def _reach(magnitudes: Floats) -> Span:
+    top = math.ldexp(1, int(_POWERS[_bin_at(magnitudes, 0.95)]))
+    return -top, top
 
 
 def _bin_at(counts: Floats, share: float) -> int:

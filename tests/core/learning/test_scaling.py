@@ -27,6 +27,12 @@ def test_centre_and_spread_are_found_despite_outliers(centre, spread):
     assert spread / 2 < scale.spread < spread * 2
 
 
+def test_far_values_in_one_row_of_fourteen_do_not_set_the_scale():
+    values = np.random.default_rng(0).normal(0, 1, ROWS)
+    values[::14] = 1e9
+    assert 0.5 < scale_of(values).spread < 2
+
+
 def test_a_declared_range_is_narrowed():
     scale = scale_of(np.random.default_rng(0).normal(1013, 6, ROWS), (0, 2_000))
     assert (scale.centre, scale.spread) == pytest.approx((1013, 6), abs=2.5)
