@@ -181,10 +181,8 @@ async def transcripts_elsewhere(services: Services, terms: Terms) -> AsyncIterat
 
 def _is_whole(transcript: Transcript, job: str, root: str) -> bool:
     """The root covers the job and every byte of every entry, and the job covers the rest."""
-    validation = sha256(transcript.validation) if transcript.validation else None
-    return (transcript.job.id, transcript.job.task.validation) == (job, validation) and heads_of(
-        transcript
-    )[-1:] == (root,)
+    ends = transcript.job.id, heads_of(transcript)[-1:]
+    return ends == (job, (root,)) and transcript.has_its_validation
 
 
 def entitled_job(history: History, member: Member, model: str) -> JobRecord:

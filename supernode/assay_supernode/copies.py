@@ -141,11 +141,7 @@ class Copies:
         ):
             raise ProtocolError("forged_request", "This is not what the requester asked.")
         if told.result.job != (job and job.job.id) or (
-            job
-            and (
-                not told.made(job.job)
-                or job.job.task.validation != (sha256(job.validation) if job.validation else None)
-            )
+            job and not (told.made(job.job) and job.has_its_validation)
         ):
             raise ProtocolError("forged_result", "Its job was not made for this request.")
 

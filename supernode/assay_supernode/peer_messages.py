@@ -48,7 +48,8 @@ class Cancel(Frozen):
 
 
 class Fetch(Frozen):
-    kind: Literal["model", "transcript"]
+    kind: Literal["model", "transcript", "job"]
+    """A job is a transcript without its entries."""
     name: Hash
     """A model's hash, or a job's id."""
 

@@ -9,10 +9,10 @@ import asyncio
 import time
 
 from assay_core.chain.history import History, JobRecord
-from assay_core.frozen import sha256
 from assay_core.protocol.transcript import Transcript
 from assay_supernode.answers import transcripts_elsewhere
 from assay_supernode.gathering import LOST_SECONDS
+from assay_supernode.peer_messages import Fetch
 from assay_supernode.services import Services
 from assay_supernode.ticket import Ticket
 
@@ -33,34 +33,41 @@ class Twins:
             terms = job.terms
             if (terms.deadline, terms.requester, terms.purpose) != marks or job.cause == ABANDONED:
                 continue
-            if terms.job == record.result.job or await self._made_elsewhere(job):
+            if terms.job == record.result.job or await self._is_for_the_request(job):
                 return job
         return None
 
-    async def _made_elsewhere(self, job: JobRecord) -> bool:
-        services, record = self._services, self._ticket.record
-        opener = services.latest.name_at(job.supernode)
-        if opener == services.name or job.terms.job in self._unrelated:
+    async def _is_for_the_request(self, job: JobRecord) -> bool:
+        """The chain does not say which request a job is for. Whoever holds the job can."""
+        if job.terms.job in self._unrelated:
             return False
-        # The chain does not say which request a job is for. Whoever holds the job can.
-        while (found := await self._find(job)) is None:
-            away = services.peers.away_for(opener)
-            if not 0 < away < LOST_SECONDS or time.time() > (record.received + record.deadline) / 2:
-                break
-            self._ticket.waiting_for([f"{opener} (offline, and may have opened this job)"])
-            await asyncio.sleep(0.5)
-        if found is None or not record.made(found.job):
+        found = await self._find(job)
+        if found is None or not self._ticket.record.made(found.job):
             self._unrelated.add(job.terms.job)
             return False
-        await asyncio.to_thread(services.store.add_job, found.job, found.validation)
+        await asyncio.to_thread(self._services.store.add_job, found.job, found.validation)
         return True
 
     async def _find(self, job: JobRecord) -> Transcript | None:
-        if stored := await asyncio.to_thread(self._services.store.job, job.terms.job):
-            return stored
-        async for found in transcripts_elsewhere(self._services, job.terms):
-            if found.job.id == job.terms.job and found.job.task.validation == (
-                sha256(found.validation) if found.validation else None
-            ):
-                return found
-        return None
+        """Only the opener's own word, or its long silence, ends the search."""
+        services, record, wanted = self._services, self._ticket.record, job.terms.job
+        opener, peers = services.latest.name_at(job.supernode), services.peers
+        while True:
+            stored = await asyncio.to_thread(services.store.job, wanted)
+            if stored or opener == services.name:
+                return stored
+            call = Fetch(kind="job", name=wanted)
+            if opener in peers.present and (reply := await peers.call(opener, call)):
+                return reply.transcript if _is(wanted, reply.transcript) else None
+            async for found in transcripts_elsewhere(services, job.terms):
+                if _is(wanted, found):
+                    return found
+            half_time = (record.received + record.deadline) / 2
+            if peers.away_for(opener) > LOST_SECONDS or time.time() > half_time:
+                return None
+            self._ticket.waiting_for([f"{opener} (offline, and may have opened this job)"])
+            await asyncio.sleep(0.5)
+
+
+def _is(job: str, transcript: Transcript | None) -> bool:
+    return transcript is not None and transcript.job.id == job and transcript.has_its_validation

@@ -38,6 +38,10 @@ class Transcript(Frozen):
     validation: bytes = b""
     """The requester's validation rows, which the task names by hash."""
 
+    @property
+    def has_its_validation(self) -> bool:
+        return self.job.task.validation == (sha256(self.validation) if self.validation else None)
+
 
 def release_statement(job: Job, head: str, payload_hash: str) -> Statement:
     """What a provider signs for a release: this payload, after exactly this history."""

@@ -60,6 +60,8 @@ async def _answer(services: Services, desk: Desk, sender: str, call: Call) -> Re
             return await asyncio.to_thread(desk.copies.find, call)
         case Fetch(kind="model"):
             return Reply(model=await asyncio.to_thread(services.store.model, call.name))
+        case Fetch(kind="job"):
+            return Reply(transcript=await asyncio.to_thread(services.store.job, call.name))
         case Fetch():
             return Reply(transcript=await asyncio.to_thread(services.store.transcript, call.name))
     return Reply()
