@@ -36,7 +36,7 @@ def unfinished(cluster):
         if job.state != "reused" and len(job.settled) < len(job.terms.seats):
             yield f"The job {job.terms.job} is {job.state}, and not settled."
     for name in cluster.supernodes:
-        store = Store(cluster.folder(name), name)
+        store = Store(cluster.folder(name))
         for record in store.open_requests():
             yield f"The request {record.result.id} has not ended at {name}."
         for record in history.blocks:
@@ -48,7 +48,7 @@ def lost_results(cluster, told):
     """No block, share record, model or transcript that anyone was told of is lost or changed."""
     history = cluster.chain.history()
     for name in cluster.supernodes:
-        store = Store(cluster.folder(name), name)
+        store = Store(cluster.folder(name))
         for record in history.blocks:
             transcript = store.transcript(record.block.job)
             if not transcript or heads_of(transcript)[-1:] != (record.block.root,):
@@ -89,7 +89,7 @@ def second_noise(cluster):
 def paid_twice(cluster):
     """No request pays for two jobs, and no two blocks answer one question on the same data."""
     history = cluster.chain.history()
-    stores = [Store(cluster.folder(name), name) for name in cluster.supernodes]
+    stores = [Store(cluster.folder(name)) for name in cluster.supernodes]
     paid = Counter(history.jobs[r.block.job].terms.fingerprint for r in history.blocks)
     for job in history.jobs.values():
         stored = next(filter(None, (store.job(job.terms.job) for store in stores)), None)

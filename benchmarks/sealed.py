@@ -47,9 +47,7 @@ def accuracy(options: argparse.Namespace) -> None:
     closed = []
     for name in options.workload or workloads.GOALS:
         work = workloads.load(options.data, name)
-        cache = Path(tempfile.gettempdir(), "assay-benchmark-cache")
-        apart = [Examples(rows, cache) for rows in work.providers]
-        together = [Examples(workloads.dealt(work.providers, 1)[0], cache)]
+        apart, together = work.providers, workloads.dealt(work.providers, 1)
         open_, sealed, curator = (
             mean(work.score(simulate(work.task(), rows, seal).model) for _ in range(options.runs))
             for rows, seal in ((apart, False), (apart, True), (together, False))

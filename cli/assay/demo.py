@@ -13,7 +13,8 @@ import pandas as pd
 
 from assay import demo_data
 from assay.commands.asking import show_result
-from assay.commands.auditing import budgets, show_budgets
+from assay.commands.auditing import budgets
+from assay.commands.findings import show_budgets
 from assay.output import say, table
 from assay.testbed import control, provisioning
 from assay_requester.client import Client

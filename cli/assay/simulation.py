@@ -34,13 +34,13 @@ from assay_node.profiling import answer_alone
 
 def simulate(
     task: Task,
-    providers: Sequence[Rows | Examples],
+    providers: Sequence[Rows],
     sealed: bool = False,
     attacks: Mapping[int, Attack] | None = None,
     validation: Rows | None = None,
 ) -> Outcome:
     """Train on each provider's rows, which are named as in the task."""
-    with Simulation(task, [_fresh(rows) for rows in providers], sealed, attacks, validation) as job:
+    with Simulation(task, [*map(Examples, providers)], sealed, attacks, validation) as job:
         return job.run()
 
 
@@ -120,7 +120,3 @@ def release_alone(asking: Asking[Result], rows: Rows, epsilon: float = 1.0) -> R
 def _held(ledger: Ledger, seat: int, cost: Cost) -> str:
     ledger.hold(str(seat), Use(kind="job", dataset=str(seat)), cost, {}, math.inf)
     return str(seat)
-
-
-def _fresh(rows: Rows | Examples) -> Examples:
-    return Examples(rows.rows, rows.cache) if isinstance(rows, Examples) else Examples(rows)

@@ -56,12 +56,11 @@ class Network(Frozen):
         except ValidationError as error:
             raise InputError("bad_network_file", f"{path}: {describe(error)}") from None
 
-    def chain(self, key: Key | None = None, rpc: str | None = None) -> Chain:
+    def chain(self, key: Key | None = None) -> Chain:
         from assay_core.chain.client import Chain
 
-        rpc = rpc or self.rpc
         # Plain HTTP has nothing to verify, and need not load any certificates.
-        return Chain(rpc, self.deployment, key, verify=self.tls(rpc) or False)
+        return Chain(self.rpc, self.deployment, key, verify=self.tls(self.rpc) or False)
 
     def supernode_urls(self) -> tuple[str, ...]:
         if self.supernodes:

@@ -23,7 +23,8 @@ from assay_core.data.conforming import spellings, values_of
 from assay_core.data.manifest import Column, Manifest, Rows
 from assay_core.data.matching import Index
 from assay_core.data.names import fold
-from assay_core.data.reading import Table, read_table
+from assay_core.data.reading import read_table
+from assay_core.data.table import Table
 from assay_core.disk import write_atomically
 from assay_core.errors import InputError, NotFoundError, StorageError
 from assay_core.frozen import Frozen, Hash, canonical
@@ -38,8 +39,6 @@ from assay_node.batches import (
     write_columns,
 )
 from assay_node.overlap import Marks, hash_cells, row_keys, share_rows
-
-__all__ = ["Batch", "Dataset", "Datasets", "Report", "Snapshot"]
 
 FORMAT = 1
 _FEWEST_TO_TELL = 100

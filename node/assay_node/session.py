@@ -62,7 +62,7 @@ class Session:
 
     @cached_property
     def door(self) -> Door:
-        return self.open_door(Examples(self.snapshot.rows, self._site.cache))
+        return self.open_door(Examples(self.snapshot.rows))
 
     def open_door(self, examples: Examples) -> Door:
         keys = [participant.exchange_key for participant in self.job.participants]

@@ -21,7 +21,6 @@ class Site:
         self.ledger = Ledger(folder / "ledger.sqlite")
         self.approvals = Approvals(folder / "approvals")
         self.policy_file = folder / POLICY_FILE
-        self.cache = folder / "cache"
 
     @property
     def policy(self) -> Policy:

@@ -28,7 +28,6 @@ from assay_core.protocol.requests import (
     Records,
     check_answers,
 )
-from assay_core.protocol.sealing import privacy_note
 from assay_core.protocol.transcript import Transcript
 from assay_core.reports import block_report
 from assay_supernode.peer_messages import Fetch
@@ -64,7 +63,7 @@ async def describe_answer(
         "features": tuple(column.name for column in model.features),
         "quality": model.about.get("quality"),
         "defence": model.about.get("defence"),
-        "privacy": _privacy(history, job, model),
+        "privacy": block["privacy"] and block["privacy"] | model.about["sealing"],
         "model": ModelReference(sha256=record.block.model),
         "block": BlockReference(
             number=record.number,
@@ -83,14 +82,6 @@ async def describe_answer(
 def answer_queries(model: Model, queries: Records) -> Prediction:
     check_answers(len(queries), len(model.labels))
     return model.predict(queries)
-
-
-def _privacy(history: History, job: JobRecord, model: Model) -> dict[str, Any] | None:
-    if not job.terms.sealed:
-        return None
-    members = (history.members[history.name_at(seat.provider)] for seat in job.terms.seats)
-    organisations = len({member.organisation for member in members})
-    return privacy_note(job.terms.cost, organisations) | dict(model.about["sealing"])
 
 
 async def transcript_of(services: Services, job: str) -> Transcript:

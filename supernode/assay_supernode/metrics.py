@@ -12,8 +12,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, Counter, Gauge, Histogram, ge
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from assay_core.errors import AssayError
+from assay_supernode.records import Record
 from assay_supernode.services import Services
-from assay_supernode.store import Record
 
 _CHAIN_SECONDS = 2.0
 """A scrape waits this long for the chain, and then goes on without it."""
@@ -65,9 +65,10 @@ def mount(app: FastAPI) -> None:
 async def _read(services: Services) -> None:
     _LINKED.set(services.links.count)
     _DATASETS.set(len(await asyncio.to_thread(services.catalogue.entries)))
-    unended = await asyncio.to_thread(services.store.unended)
+    unended = await asyncio.to_thread(services.store.open_requests)
+    own = Tally[str](record.result.state for record in unended if record.holder == services.name)
     for state in ("queued", "running"):
-        _OPEN.labels(state).set(sum(record.result.state == state for record, _ in unended))
+        _OPEN.labels(state).set(own[state])
     try:
         history = await services.history()
     except AssayError:

@@ -27,7 +27,7 @@ class Services:
         self.name = self.latest.name_at(self.key.address)
         self.mark = secrets.token_hex(16)
         """By which providers tell this process from another coordinator."""
-        self.store = Store(home.folder, self.name)
+        self.store = Store(home.folder)
         self.peers = Peers(home.network, self.key, lambda: self.latest)
         self.catalogue = Catalogue()
         self.links = Links(self.chain, self.key, self._list)

@@ -11,12 +11,9 @@ from assay_core.disk import Database, write_atomically
 from assay_core.frozen import sha256
 from assay_core.profiles import Listing
 from assay_core.protocol.job import Job
-from assay_core.protocol.requests import Ask
 from assay_core.protocol.transcript import Entry, Transcript
 from assay_core.protocol.wire import pack, unpack
 from assay_supernode.records import Record
-
-__all__ = ["Record", "Store"]
 
 FORMAT = 1
 _SCHEMA = """
@@ -46,10 +43,9 @@ WHERE NOT ended AND record != :record
 
 
 class Store:
-    def __init__(self, folder: Path, name: str) -> None:
-        """`name` is this supernode's."""
+    def __init__(self, folder: Path) -> None:
         self._db = Database(folder / "store.sqlite", _SCHEMA, FORMAT)
-        self._models, self._name = folder / "models", name
+        self._models = folder / "models"
 
     def add_request(self, record: Record, ask: str) -> Record:
         """Returns the first request with this one's key."""
@@ -85,15 +81,6 @@ class Store:
     def open_requests(self) -> list[Record]:
         """All that have not ended, whichever supernode holds them."""
         return self._records("ended = 0 ORDER BY received")
-
-    def unended(self) -> list[tuple[Record, Ask]]:
-        """Those that this supernode holds."""
-        with self._db.transaction():
-            rows = [
-                (record, self.ask(record.result.id) or "")
-                for record in self._records("ended = 0 AND holder = ?", self._name)
-            ]
-        return [(record, Ask.model_validate_json(ask)) for record, ask in rows]
 
     def changes(self, since: int, limit: int) -> list[tuple[int, Record]]:
         """Each change has a higher number than all before it, even in a restored store."""

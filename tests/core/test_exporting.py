@@ -12,8 +12,9 @@ from assay_core.learning import encoder
 from assay_core.learning.arrays import layout
 from assay_core.learning.encoding import Encoding
 from assay_core.learning.features import Features, Recipe
+from assay_core.learning.header import Header
 from assay_core.learning.model import Model
-from assay_core.learning.modelfile import Header, networks
+from assay_core.learning.neural.network import Network
 from assay_core.learning.scaling import Scale
 from assay_core.learning.target import Target
 
@@ -69,7 +70,7 @@ def model_of(features, target=CLASSES, head="linear", **recipe):
         shapes = lifted.shapes() | {"weights": (target.outputs, lifted.size)}
         shapes["bias"] = (target.outputs,)
     else:
-        shapes = networks().shapes(header)
+        shapes = Network.of(header).shapes
     for name, shape in shapes.items():
         spread = 1 if name == "weights" or shape == (1,) else shape[-1] ** -0.5
         tensors.setdefault(name, random.normal(0, spread, shape).astype(np.float32))

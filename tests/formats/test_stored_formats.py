@@ -45,7 +45,7 @@ def test_a_providers_folder_keeps_its_rows_policy_and_spending(stored):
 
 def test_the_journal_and_the_store_hold_the_job(stored):
     with gate(stored / "chain", "0x" + "1" * 40) as url:
-        (record,) = Home(stored).network.chain(rpc=url).history().blocks
-    transcript = Store(stored / "supernode", "supernode-1").transcript(record.block.job)
+        (record,) = Home(stored).network.model_copy(update={"rpc": url}).chain().history().blocks
+    transcript = Store(stored / "supernode").transcript(record.block.job)
     assert transcript.job.id == record.block.job
     assert len(transcript.entries) > 8

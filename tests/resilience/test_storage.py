@@ -95,7 +95,7 @@ def test_a_corrupt_model_and_transcript_are_replaced(scene):
 def test_a_transcript_that_is_not_its_blocks_is_neither_kept_nor_served(scene):
     result = scene.ask(wait=100, epsilon=scene.fresh())
     path = f"/v1/blocks/{result['block']['number']}/transcript"
-    stores = [Store(scene.folder(name), name) for name in scene.supernodes]
+    stores = [Store(scene.folder(name)) for name in scene.supernodes]
     until(lambda: all(store.root(result["job"]) for store in stores))
     true, root = stores[0].transcript(result["job"]), stores[0].root(result["job"])
     for store in stores:

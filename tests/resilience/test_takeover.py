@@ -17,7 +17,7 @@ def paid_once(scene, result):
 
 
 def holds(scene, name, result):
-    store = Store(scene.folder(name), name)
+    store = Store(scene.folder(name))
     return store.root(result["job"]) and store.model(result["model"]["sha256"])
 
 
@@ -42,7 +42,7 @@ def test_a_supernode_that_was_down_or_lost_its_disk_catches_up(scene):
     shutil.rmtree(scene.folder(SECOND) / "models", ignore_errors=True)
     result = scene.ask(wait=100, epsilon=scene.fresh(), queries=QUERIES)
     scene.heal()
-    store = Store(scene.folder(SECOND), SECOND)
+    store = Store(scene.folder(SECOND))
     until(lambda: holds(scene, SECOND, result) and store.request(result["id"]))
     scene.kill(FIRST)
     assert scene.result(result, SECOND) == result
@@ -97,7 +97,7 @@ def test_two_supernodes_that_both_run_a_job_do_not_fork_it(scene):
 
 def test_two_supernodes_that_both_plan_a_request_tell_the_same_result(scene):
     with scene.held("enquiry") as request:
-        until(lambda: Store(scene.folder(SECOND), SECOND).request(request["id"]))
+        until(lambda: Store(scene.folder(SECOND)).request(request["id"]))
         scene.script(*scene.supernodes, parted=True)
         until(lambda: f"{request['id']}: taken over" in scene.log(SECOND))
     first, second = (scene.ended(request, name) for name in scene.supernodes)
@@ -107,7 +107,7 @@ def test_two_supernodes_that_both_plan_a_request_tell_the_same_result(scene):
 
 def test_consents_that_a_dead_supernode_never_used_are_given_back(scene):
     with scene.held("proposal") as request:
-        second = Store(scene.folder(SECOND), SECOND)
+        second = Store(scene.folder(SECOND))
         until(lambda: (copy := second.request(request["id"])) and copy.result.job)
         scene.kill(FIRST)
     assert paid_once(scene, scene.ended(request, SECOND))

@@ -12,7 +12,6 @@ import typer
 from typer import Argument, Option
 
 from assay.commands import findings
-from assay.commands.findings import show_budgets
 from assay.commands.models import ModelFile
 from assay.options import HOME, Home, Json
 from assay.output import emit, progress, say
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
     from assay_core.home import Network
     from assay_requester.audit import Fetch
 
-__all__ = ["COMMANDS", "budgets", "show_budgets"]
 
 Day = Annotated[datetime | None, Option(formats=["%Y-%m-%d"], help="In UTC. The day counts.")]
 Rpc = Annotated[
@@ -55,7 +53,7 @@ def verify(
 
 def budget(home: Home = HOME, as_json: Json = False) -> None:
     """Show what each data set has spent, at δ = 1e-5."""
-    emit(budgets(home), as_json, show_budgets)
+    emit(budgets(home), as_json, findings.show_budgets)
 
 
 def budgets(home: Path) -> dict[str, Any]:

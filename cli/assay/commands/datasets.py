@@ -12,7 +12,8 @@ from assay.output import emit, say
 
 if TYPE_CHECKING:
     from assay_core.privacy.accounting import Cost
-    from assay_node.datasets import Dataset, Report
+    from assay_node.batches import Report
+    from assay_node.datasets import Dataset
 
 File = Annotated[
     Path,
@@ -42,7 +43,7 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show exactly what would become public. Nothing is stored or sent."""
-    from assay_core.data.drafting import load_manifest, manifest_text, save_manifest
+    from assay_core.data.manifest_file import load_manifest, manifest_text, save_manifest
     from assay_core.data.reading import read_table
     from assay_core.errors import InputError
     from assay_node.batches import manifest_for, take_in
@@ -75,7 +76,7 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Store a data set. The running provider registers it."""
-    from assay_core.data.drafting import load_manifest
+    from assay_core.data.manifest_file import load_manifest
     from assay_core.data.reading import read_table
     from assay_node.datasets import Datasets
 

@@ -17,8 +17,6 @@ from assay_core.data.numbers import NO_LABEL, parse, read_numbers
 from assay_core.data.table import Cells, Table, spell
 from assay_core.errors import InputError
 
-__all__ = ["conform", "label_key"]
-
 Mask = NDArray[np.bool_]
 _SHEET_ERRORS = {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 

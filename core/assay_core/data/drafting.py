@@ -15,13 +15,10 @@ from assay_core.data.conforming import spellings
 from assay_core.data.giveaways import giveaways
 from assay_core.data.headers import DATE
 from assay_core.data.manifest import MAX_CLASSES, Column, ColumnType, Manifest, Role
-from assay_core.data.manifest_file import load_manifest, manifest_text, save_manifest
 from assay_core.data.names import fold, is_common_unit, label_key, role_by_name, split_unit, words
 from assay_core.data.numbers import NO_NUMBER, is_number, read_numbers, sample
 from assay_core.data.table import Table, spell
 from assay_core.errors import InputError, describe
-
-__all__ = ["draft", "load_manifest", "manifest_text", "save_manifest"]
 
 _SAMPLE = 10_000
 

@@ -28,8 +28,6 @@ from assay_core.data.table import (
 from assay_core.data.unpacking import read_arrays, read_parquet, read_workbook
 from assay_core.errors import InputError
 
-__all__ = ["Table", "read_bytes", "read_table"]
-
 _DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".dat", "")
 _JSON = (".jsonl", ".ndjson", ".json")
 

@@ -19,9 +19,9 @@ import numpy as np
 from assay_core.exact import Floats, logarithm, total
 from assay_core.learning.arrays import Singles
 from assay_core.learning.features import Features
+from assay_core.learning.header import Header
 from assay_core.learning.learner import Pooled
 from assay_core.learning.model import Model, softmax, weighed
-from assay_core.learning.modelfile import Header
 from assay_core.learning.target import Target
 from assay_core.privacy.accounting import Cost
 from assay_core.privacy.steps import Examples, Outer, Sum

@@ -17,7 +17,8 @@ from assay_core.errors import InputError
 from assay_core.exact import Floats
 from assay_core.learning import modelfile
 from assay_core.learning.features import Features, Tensors
-from assay_core.learning.modelfile import Header
+from assay_core.learning.header import Header
+from assay_core.learning.neural import forward
 from assay_core.privacy.steps import Examples
 
 _CHUNK = 8_192
@@ -132,7 +133,7 @@ class Model:
 
     def _scores(self, examples: Examples) -> Any:
         if self.header.head != "linear":
-            return modelfile.networks().scores(self.header, self.tensors, examples)
+            return forward.scores(self.header, self.tensors, examples)
         constants = {k: v for k, v in self.tensors.items() if k not in ("weights", "bias")}
         blocks = Features(self.header.encoding, self.header.recipe, constants)(examples)
         return weighed(blocks, self.tensors["weights"]) + self.tensors["bias"]

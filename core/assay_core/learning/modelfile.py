@@ -2,44 +2,23 @@
 
 from __future__ import annotations
 
-import importlib
-from types import ModuleType
-from typing import Any, Literal
-
 import numpy as np
-from pydantic import Field, PositiveInt, ValidationError
+from pydantic import ValidationError
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from assay_core import nesting
 from assay_core.data.manifest import MAX_COLUMNS
 from assay_core.errors import InputError, LimitError, describe
-from assay_core.frozen import Frozen, canonical
+from assay_core.frozen import canonical
 from assay_core.graphs import serialised_size
 from assay_core.learning.arrays import layout, usable
-from assay_core.learning.encoding import Encoding
-from assay_core.learning.features import Features, Recipe, Shapes, Tensors
+from assay_core.learning.features import Features, Shapes, Tensors
+from assay_core.learning.header import VERSION, Header
+from assay_core.learning.neural.network import Network
 from assay_core.learning.target import Target
 
-VERSION = 1
 LARGEST = 64 << 20
-
-
-class Header(Frozen):
-    version: int = VERSION
-    target: Target
-    encoding: Encoding
-    head: Literal["linear", "mlp", "cnn"] = "linear"
-    recipe: Recipe = Recipe()
-    """The features under a linear head."""
-    layers: tuple[PositiveInt, ...] = Field((), max_length=16)
-    """The widths of a network's hidden layers."""
-    about: dict[str, Any] = Field(default_factory=dict)
-
-
-def networks() -> ModuleType:
-    """The heads that are not linear: `shapes(header)` and `scores(header, tensors, examples)`."""
-    return importlib.import_module("assay_core.learning.neural.forward")
 
 
 def write(header: Header, tensors: Tensors) -> bytes:
@@ -113,7 +92,7 @@ def _check_tensors(header: Header, tensors: Tensors) -> None:
         features, outputs = Features(header.encoding, header.recipe, tensors), header.target.outputs
         expected = features.shapes() | {"weights": (outputs, features.size), "bias": (outputs,)}
     else:
-        expected = networks().shapes(header)
+        expected = Network.of(header).shapes
     for name in sorted({*expected, *tensors}):
         tensor = tensors.get(name)
         shape = None if tensor is None else tensor.shape

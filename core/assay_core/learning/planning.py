@@ -9,11 +9,12 @@ import numpy as np
 
 from assay_core.errors import InputError, LimitError
 from assay_core.exact import total
-from assay_core.learning import arrays, encoder, neural
+from assay_core.learning import arrays, encoder
 from assay_core.learning.descent import Descent
 from assay_core.learning.encoding import Encoding, survey
 from assay_core.learning.features import Features, Recipe
 from assay_core.learning.learner import Asking, Census, Learner
+from assay_core.learning.neural import planning as neural
 from assay_core.learning.purse import Purse
 from assay_core.learning.target import Target, distinct
 from assay_core.learning.vocabulary import MOST_TERMS, Vocabulary, context_graph, telling_terms

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from assay_core.data.conforming import label_key
 from assay_core.data.manifest import MAX_CLASSES, Column
+from assay_core.data.names import label_key
 from assay_core.errors import InputError
 from assay_core.exact import total
 from assay_core.frozen import Frozen

@@ -12,7 +12,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, ClassVar, Literal, TypeVar
 
 from numpy.typing import NDArray
@@ -36,8 +35,6 @@ class Examples:
     """A provider's rows under the task's column names. Only a `measure` ever sees them."""
 
     rows: Rows
-    cache: Path | None = None
-    """A private folder for what is costly to compute again, such as encoded texts."""
     _memos: dict[Hashable, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from assay_core.privacy.accounting import Cost, epsilon_of
+from assay_core.privacy.accounting import Cost
 from assay_core.privacy.grid import LARGEST
 
 FEWEST_ORGANISATIONS = 3
@@ -68,10 +68,3 @@ def unmask(masked: Iterable[NDArray[Any]], size: int) -> NDArray[np.int32]:
 def if_all_collude(cost: Cost, organisations: int) -> Cost:
     """What a sealed job costs a provider that only its own share of the noise protects."""
     return Cost(mu2=cost.mu2 * majority(organisations), delta=cost.delta)
-
-
-def privacy_note(cost: Cost, organisations: int) -> dict[str, Any]:
-    return {
-        "assumption": ASSUMPTION,
-        "epsilon_if_all_collude": epsilon_of(if_all_collude(cost, organisations)),
-    }

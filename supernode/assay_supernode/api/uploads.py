@@ -10,7 +10,8 @@ from pydantic import Base64Bytes, Field
 
 from assay_core.data.conforming import conform
 from assay_core.data.manifest import MAX_COLUMNS, Column
-from assay_core.data.reading import Table, read_bytes
+from assay_core.data.reading import read_bytes
+from assay_core.data.table import Table
 from assay_core.errors import LimitError
 from assay_core.frozen import Frozen
 from assay_core.learning.model import Model

@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from assay_core.data.drafting import draft, load_manifest, manifest_text, save_manifest
+from assay_core.data.drafting import draft
 from assay_core.data.manifest import Column, Manifest
+from assay_core.data.manifest_file import load_manifest, manifest_text, save_manifest
 from assay_core.data.reading import read_bytes, read_table
 from assay_core.errors import InputError
 

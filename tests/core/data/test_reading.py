@@ -14,9 +14,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from assay_core.data.conforming import conform, label_key
+from assay_core.data.conforming import conform
 from assay_core.data.drafting import draft
 from assay_core.data.manifest import Column
+from assay_core.data.names import label_key
 from assay_core.data.reading import read_bytes, read_table
 from assay_core.errors import AssayError, InputError, LimitError
 

@@ -15,8 +15,8 @@ from assay_core.errors import InputError
 from assay_core.frozen import sha256
 from assay_core.learning.arrays import layout
 from assay_core.learning.encoding import Encoding
+from assay_core.learning.header import Header
 from assay_core.learning.model import Model
-from assay_core.learning.modelfile import Header
 from assay_core.learning.neural import inputs
 from assay_core.learning.neural.averaging import Averaging
 from assay_core.learning.planning import check

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from assay_core.exact import logarithm
 from assay_core.learning.arrays import Singles
+from assay_core.learning.header import Header
 from assay_core.learning.learner import Pooled
 from assay_core.learning.model import Model, softmax
-from assay_core.learning.modelfile import Header
 from assay_core.learning.neural import inputs
 from assay_core.learning.neural.network import Network, Trace
 from assay_core.privacy.steps import Epoch, Examples, Outer, Schedule

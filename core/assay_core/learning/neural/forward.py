@@ -1,21 +1,17 @@
-"""What a model file needs of a network."""
+"""A network's scores for many rows."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from assay_core.learning.arrays import Singles
-from assay_core.learning.modelfile import Header
+from assay_core.learning.header import Header
 from assay_core.learning.neural import inputs
-from assay_core.learning.neural.layers import Shapes, Tensors
+from assay_core.learning.neural.layers import Tensors
 from assay_core.learning.neural.network import Network
 from assay_core.privacy.steps import Examples
 
 _ROWS_AT_ONCE = 512
-
-
-def shapes(header: Header) -> Shapes:
-    return Network.of(header).shapes
 
 
 def scores(header: Header, tensors: Tensors, examples: Examples) -> Singles:

@@ -10,7 +10,7 @@ import numpy as np
 from assay_core.data.manifest import Column
 from assay_core.learning import encoder
 from assay_core.learning.arrays import Singles, layout
-from assay_core.learning.modelfile import Header
+from assay_core.learning.header import Header
 from assay_core.learning.neural.layers import Means
 from assay_core.privacy.steps import Examples
 from assay_core.terms import hashed

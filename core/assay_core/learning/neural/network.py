@@ -14,7 +14,7 @@ from itertools import pairwise
 import numpy as np
 
 from assay_core.learning.arrays import Singles
-from assay_core.learning.modelfile import Header
+from assay_core.learning.header import Header
 from assay_core.learning.neural.inputs import shrinking, text_width
 from assay_core.learning.neural.layers import Convolution, Dense, Means, Plane, Shapes, Tensors
 from assay_core.privacy.steps import Outer

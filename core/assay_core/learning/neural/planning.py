@@ -7,8 +7,8 @@ import math
 from assay_core.errors import InputError
 from assay_core.learning.encoding import survey
 from assay_core.learning.features import Recipe
+from assay_core.learning.header import Header
 from assay_core.learning.learner import Asking, Census
-from assay_core.learning.modelfile import Header
 from assay_core.learning.neural.averaging import CLIP, Averaging
 from assay_core.learning.neural.network import Network
 from assay_core.learning.purse import Purse
