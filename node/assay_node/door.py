@@ -23,7 +23,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from randomgen import AESCounter, ChaCha
+from randomgen import ChaCha
 
 from assay_core.errors import AssayError
 from assay_core.privacy.accounting import DELTA_UNIT
@@ -42,6 +42,8 @@ _CHUNK = 4096
 """Rows summed at a time in single precision, so that rounding stays far below one row's weight."""
 _BATCH = 512
 """Rows of a sample whose gradients are held at once."""
+_SLIGHT = 1 / 64
+"""In DP-SGD, a gradient below this share of the clip counts as zero, which saves its product."""
 
 
 class Door:
@@ -103,7 +105,10 @@ class Door:
 
     def _in_sigmas(self, step: Sum) -> NDArray[np.float64]:
         """The clipped sum, in units of the full noise. It has no noise yet."""
-        total = clipped_sum(step.measure(self._examples), self._weights[step.part], step.clip)
+        examples, weights = self._examples, self._weights[step.part]
+        if step.part == "held_out":  # They are few, so only they are measured.
+            examples, weights = examples.among(weights > 0), weights[weights > 0]
+        total = clipped_sum(step.measure(examples), weights, step.clip)
         if total.shape != (step.size,):
             raise ValueError(f"expected {step.size} entries, got {total.shape}")
         return total / step.sigma(self._mechanism)
@@ -114,16 +119,16 @@ class Door:
             raise ValueError("sampled descent is accounted for open Gaussian noise only")
         steps, weights = step.schedule.steps, self._weights[step.part]
         sigma = step.clip * noise_multiplier(step.schedule)
-        generator = np.random.Generator(AESCounter(key=secrets.randbits(128)))
-        total = np.zeros(step.size, np.float32)
+        generator, units = _generator(), self._units.max(initial=0) + 1
+        total, trained = np.zeros(step.size, np.float32), weights > 0
         for _ in range(steps):
-            sampled = generator.integers(steps, size=self._units.max(initial=0) + 1) == 0
-            rows = np.flatnonzero(sampled[self._units] & (weights > 0))
+            sampled = generator.integers(steps, size=units, dtype=np.uint16) == 0
+            rows = np.flatnonzero(sampled[self._units] & trained)
             noisy = normals(generator, step.size, sigma)
             for start in range(0, len(rows) or 1, _BATCH):  # An empty batch fails alike.
                 batch = rows[start : start + _BATCH]
                 blocks = step.measure(self._examples, batch, total)
-                _add_clipped(noisy, blocks, weights[batch], step.clip)
+                _add_clipped(noisy, blocks, weights[batch], step.clip, _SLIGHT * step.clip)
             noisy += total if step.keep == 1 else total * np.float32(step.keep)
             total = noisy
         return pack_values(np.rint(total * (GRID / step.sigma("gaussian"))))
@@ -176,20 +181,24 @@ def clipped_sum(
 
 
 def _add_clipped(
-    sums: NDArray[Any], blocks: Sequence[Outer], weights: NDArray[np.float64], clip: float
+    sums: NDArray[Any],
+    blocks: Sequence[Outer],
+    weights: NDArray[np.float64],
+    clip: float,
+    least: float = 0.0,
 ) -> None:
     squares = np.zeros(len(weights))
     for block in blocks:
         squares += _squares(block.right) * (1 if block.left is None else _squares(block.left))
-    sound = np.isfinite(squares)
-    scales = np.where(sound, weights * clip / np.maximum(np.sqrt(squares), clip), 0.0)
+    kept = np.flatnonzero(np.isfinite(squares) & (squares >= least * least))
+    scales = weights[kept] * clip / np.maximum(np.sqrt(squares[kept]), clip)
     end = 0
     for block in blocks:
         left = np.ones((len(weights), 1), np.float32) if block.left is None else block.left
-        right, factors, kind = block.right, scales, np.result_type(block.right.dtype, np.float32)
-        if not sound.all():  # Zero times NaN is NaN, so such rows are taken out.
-            left, right, factors = left[sound], right[np.flatnonzero(sound)], scales[sound]
-        left = np.multiply(left, factors[:, None].astype(kind), dtype=kind)
+        right, kind = block.right, np.result_type(block.right.dtype, np.float32)
+        if len(kept) < len(weights):  # Zero times NaN is NaN, so such rows are taken out.
+            left, right = left[kept], right[kept]
+        left = np.multiply(left, scales[:, None].astype(kind), dtype=kind)
         begin, end = end, end + left.shape[1] * right.shape[1]
         total = sums[begin:end].reshape(left.shape[1], right.shape[1])
         if isinstance(right, np.ndarray):
@@ -214,7 +223,11 @@ def _squares(matrix: Any) -> NDArray[np.float64]:
 
 def noise(size: int, mechanism: Mechanism) -> NDArray[np.float64]:
     """Independent draws with a standard deviation of 1."""
-    generator = np.random.Generator(ChaCha(key=secrets.randbits(256), rounds=20))
+    generator = _generator()
     if mechanism == "laplace":
         return generator.laplace(scale=0.5**0.5, size=size)
     return generator.standard_normal(size)
+
+
+def _generator() -> np.random.Generator:
+    return np.random.Generator(ChaCha(key=secrets.randbits(256), rounds=20))

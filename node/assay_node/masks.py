@@ -24,13 +24,19 @@ class Masks:
         self._secrets = [shared_secret(private, public) for public in exchange_keys]
 
     def mask(self, head: str, roster: Sequence[int], size: int) -> NDArray[np.int32]:
-        total, zeros, stream = np.zeros(size, np.int32), bytes(4 * size), np.empty(size + 4, "<i4")
+        total = np.zeros(size, np.int32)
         context = b"mask " + canonical([head, list(roster)])
         for other in roster:
             if other != self._seat:
                 pair = canonical(sorted((self._seat, other)))
-                key = algorithms.AES256(derive(self._secrets[other], context + pair))
-                cipher = Cipher(key, modes.CTR(bytes(16))).encryptor()
-                cipher.update_into(zeros, stream.data.cast("B"))
-                (np.add if self._seat < other else np.subtract)(total, stream[:size], out=total)
+                stream = key_stream(derive(self._secrets[other], context + pair), size).view("<i4")
+                (np.add if self._seat < other else np.subtract)(total, stream, out=total)
         return total
+
+
+def key_stream(key: bytes, size: int) -> NDArray[np.uint32]:
+    """Words of AES-256 in counter mode."""
+    words = np.empty(size + 4, "<u4")  # The cipher wants room for one more block.
+    cipher = Cipher(algorithms.AES256(key), modes.CTR(bytes(16))).encryptor()
+    cipher.update_into(bytes(4 * size), words.data.cast("B"))
+    return words[:size]

@@ -1,4 +1,4 @@
-"""Gaussian draws in single precision, made from the bits of the door's generator.
+"""Gaussian draws in single precision, from a stream that the door's generator keys.
 
 DP-SGD needs a draw for every weight at every step. Box and Muller's transform works on whole
 arrays, which makes it several times faster than NumPy's ziggurat, which draws one at a time.
@@ -11,13 +11,15 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from assay_node.masks import key_stream
+
 _TAIL = 1 << 16
 """32 bits would end the distribution at 6.8 σ. So a word below this starts the radius afresh."""
 
 
 def normals(generator: np.random.Generator, size: int, sigma: float) -> NDArray[np.float32]:
     """Independent draws with the standard deviation `sigma`."""
-    words = generator.bit_generator.random_raw((size + 1) // 2).view(np.uint32).reshape(2, -1)
+    words = key_stream(generator.bytes(32), size + size % 2).reshape(2, -1)
     radii, angles = words.astype(np.float32)
     tail = np.flatnonzero(words[0] < _TAIL)
     radii[tail] = _TAIL

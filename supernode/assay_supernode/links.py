@@ -50,19 +50,28 @@ def expect(kind: type[Expected], answer: Answer) -> Expected:
     return answer
 
 
+class Outgoing:
+    """A question, packed once however many providers it goes to."""
+
+    _numbers = count(1)
+
+    def __init__(self, question: Question) -> None:
+        self.number = next(self._numbers)
+        self.frame = pack(Down(number=self.number, body=question))
+
+
 class Link:
     def __init__(self, socket: WebSocket) -> None:
         self.socket = socket
         self.encoder: str | None = None
         self.pending: dict[int, asyncio.Future[Answer]] = {}
-        self._numbers = count(1)
 
-    async def call(self, question: Question) -> Answer:
-        number = next(self._numbers)
+    async def call(self, question: Outgoing) -> Answer:
+        number = question.number
         self.pending[number] = asyncio.get_running_loop().create_future()
         try:
-            _BYTES.labels("sent").inc(len(frame := pack(Down(number=number, body=question))))
-            await self.socket.send_bytes(frame)
+            _BYTES.labels("sent").inc(len(question.frame))
+            await self.socket.send_bytes(question.frame)
             return await self.pending[number]
         except _GONE as error:
             raise ConnectionError from error
@@ -98,7 +107,7 @@ class Links:
             return 0.0
         return time.monotonic() - self._dropped.get(provider, self._started)
 
-    async def call(self, provider: str, question: Question, patience: float) -> Answer:
+    async def call(self, provider: str, question: Outgoing, patience: float) -> Answer:
         """Ask until there is an answer, or the provider has been away for `patience` seconds.
 
         Asking twice is safe: a provider answers a repeated call as it did before.
@@ -121,7 +130,9 @@ class Links:
     ) -> Answer:
         """A call that takes the provider no real work, and so has a fixed limit."""
         try:
-            return await asyncio.wait_for(self.call(provider, question, patience), seconds)
+            return await asyncio.wait_for(
+                self.call(provider, Outgoing(question), patience), seconds
+            )
         except TimeoutError:
             # A link that was cut without notice looks like this until its pings fail.
             message = f"No answer came in {seconds:g} s."

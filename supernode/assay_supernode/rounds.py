@@ -14,7 +14,6 @@ from assay_core.protocol.messages import (
     Answer,
     Behind,
     Contribution,
-    Question,
     Recall,
     Recalled,
     Refusal,
@@ -23,7 +22,7 @@ from assay_core.protocol.replay import Replay
 from assay_core.protocol.requests import Stage
 from assay_core.protocol.transcript import Entry, Release, Transcript
 from assay_supernode.gathering import LOST_SECONDS, Gathering
-from assay_supernode.links import expect
+from assay_supernode.links import Outgoing, expect
 from assay_supernode.services import Services
 from assay_supernode.ticket import Ticket
 
@@ -41,6 +40,7 @@ class Rounds:
         self._services, self._ticket = services, ticket
         self._doubtful: set[int] = set()
         """Seats that missed any step. If they had released it, they will not vote."""
+        self._latest: tuple[object, Outgoing] | None = None
 
     async def train(self) -> None:
         while call := self.replay.call:
@@ -62,7 +62,7 @@ class Rounds:
     async def claim(self, seat: int) -> Recalled:
         """Make a seat follow this supernode, and learn what it holds."""
         question = Recall(id=self.job.id, coordinator=self._services.mark)
-        recalled = expect(Recalled, await self._ask(seat, question))
+        recalled = expect(Recalled, await self._ask(seat, Outgoing(question)))
         self.unclaimed.discard(seat)
         return recalled
 
@@ -73,6 +73,17 @@ class Rounds:
             await self.claim(seat)
         while True:
             start = self.shown[seat]
+            answer = await self._ask(seat, self._advance(start, entries, block))
+            if not isinstance(answer, Behind) or answer.entries >= start:
+                if not isinstance(answer, Refusal):
+                    self.shown[seat] = len(entries)
+                return answer
+            self.shown[seat] = answer.entries
+
+    def _advance(self, start: int, entries: tuple[Entry, ...], block: Block | None) -> Outgoing:
+        """Seats that have kept up all get the same message."""
+        key = start, len(entries), self.replay.head, block
+        if self._latest is None or self._latest[0] != key:
             message = Advance(
                 id=self.job.id,
                 start=start,
@@ -82,14 +93,10 @@ class Rounds:
                 block=block,
                 coordinator=self._services.mark,
             )
-            answer = await self._ask(seat, message)
-            if not isinstance(answer, Behind) or answer.entries >= start:
-                if not isinstance(answer, Refusal):
-                    self.shown[seat] = len(entries)
-                return answer
-            self.shown[seat] = answer.entries
+            self._latest = key, Outgoing(message)
+        return self._latest[1]
 
-    async def _ask(self, seat: int, question: Question) -> Answer:
+    async def _ask(self, seat: int, question: Outgoing) -> Answer:
         """Ask again after a passing refusal, and wait for a provider that is away."""
         links, began = self._services.links, time.monotonic()
         while self.gathering.active(seat):

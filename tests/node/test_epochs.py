@@ -64,6 +64,12 @@ def test_every_sampled_row_counts_for_at_most_the_clip(ledger):
     assert abs(sampled - 20_000) < 6 * math.sqrt(20_000)
 
 
+def test_a_slight_gradient_counts_as_zero_and_any_other_in_full(ledger):
+    rows = door(ledger, 100_000)
+    (slight,), (small,) = released(rows, epoch(0.03)), released(rows, epoch(0.04), 1)
+    assert (slight, small) == pytest.approx((0, 4_000), abs=6 * epoch().sigma("gaussian"))
+
+
 def test_batches_are_poisson_samples_of_whole_units(ledger):
     seen, units = [], np.arange(900) // 3
     step = epoch(1e9, seen=seen, schedule=replace(SCHEDULE, steps=64))
@@ -120,10 +126,7 @@ def test_draws_are_independent_and_gaussian():
     assert abs(np.corrcoef(first**2, second**2)[0, 1]) < 0.004
 
 
-def test_the_tail_goes_on_beyond_what_32_bits_give():
-    class Zeros(np.random.PCG64):
-        def random_raw(self, size):
-            return np.zeros(size, np.uint64)
-
-    radii = normals(np.random.Generator(Zeros(0)), 400_000, 1.0)[:200_000].astype(np.float64)
+def test_the_tail_goes_on_beyond_what_32_bits_give(monkeypatch):
+    monkeypatch.setattr("assay_node.normals.key_stream", lambda _, size: np.zeros(size, np.uint32))
+    radii = normals(np.random.default_rng(0), 400_000, 1.0)[:200_000].astype(np.float64)
     assert stats.kstest(radii**2 / 2 - 16 * math.log(2), "expon").pvalue > 0.01

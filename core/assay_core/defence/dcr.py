@@ -54,7 +54,7 @@ class Suspicion:
 class Watch:
     """Who is suspected, and why. It sees each round's updates once."""
 
-    def __init__(self, seats: int) -> None:
+    def __init__(self, claimed: Mapping[int, float]) -> None:
         self.suspects: dict[int, Suspicion] = {}
         self.expelled: set[int] = set()
         self.different: dict[int, float] = {}
@@ -66,9 +66,9 @@ class Watch:
         """Each seat's distance in the latest round or over all rounds, whichever is higher."""
         self.latest: tuple[tuple[int, ...], Distances, Distances] | None = None
         """The latest round's seats, with their distances in it and over all rounds."""
-        self._seats = seats
-        self._drift = np.zeros((seats, 0))
-        """The sum over the rounds of each seat's update, less the core's."""
+        self._claimed, self._seats = claimed, (seats := len(claimed))
+        self._totals = np.zeros((seats, 0))
+        """The sum of each seat's updates. The core's mean stands in for those that it lacks."""
         self._summed, self._noise = np.zeros(seats), np.zeros(seats)
         self._calm: Counter[int] = Counter()
 
@@ -97,10 +97,10 @@ class Watch:
             for seat, far in zip(seats, sudden, strict=True)
         ]
         self._accumulate(updates, now.core, slips)
-        drift = self._drift if len(seats) == self._seats else self._drift[seats]
+        totals = self._totals if len(seats) == self._seats else self._totals[seats]
         slipped = {seat for seat, slip in zip(seats, slips, strict=True) if slip}
         hostile = max(hostile - len(slipped - apart), 0)
-        sums = Sums(gram(drift), self._noise[seats], self._summed[seats])
+        sums = Sums(gram(totals), self._noise[seats], self._summed[seats])
         ever = distances(updates, hostile, apart | slipped, sums)
 
         self.latest = updates.seats, now, ever
@@ -177,13 +177,17 @@ class Watch:
         return None
 
     def _accumulate(self, updates: Updates, core: Floats, slips: Sequence[bool]) -> None:
-        if not self._drift.size:
-            self._drift = np.zeros((self._seats, updates.size))
-        centre = updates.combined(core).total / (updates.unit * max(float(total(core)), 1.0))
+        if not self._totals.size:
+            self._totals = np.zeros((self._seats, updates.size))
+        lacking = set(range(self._seats)) - self.expelled
         for at, seat in enumerate(updates.seats):
             if not slips[at]:
-                deviation = centre * -updates.claimed[at]
-                deviation += updates.values[at]
-                self._drift[seat] += np.rint(deviation, out=deviation)
+                lacking.remove(seat)
+                self._totals[seat] += updates.values[at]
                 self._summed[seat] += 1
-                self._noise[seat] += updates.noise[at] + updates.size / 12
+                self._noise[seat] += updates.noise[at]
+        if lacking:
+            centre = updates.combined(core).total / (updates.unit * max(float(total(core)), 1.0))
+            for seat in lacking:
+                self._totals[seat] += np.rint(centre * self._claimed[seat])
+                self._noise[seat] += updates.size / 12

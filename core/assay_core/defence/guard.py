@@ -46,7 +46,7 @@ class Guard:
         paid = task.defence in rejection.RULES and not task.validation and tolerated(len(names))
         self._rejecting = turns.cost.share(REJECTION_SHARE) if paid else FREE
         self._spare_rows = 8 * count_noise * (1 if task.mechanism == "gaussian" else 3)
-        self.watch, self._record = Watch(len(names)), Record(turns, names)
+        self.watch, self._record = Watch(claimed), Record(turns, names)
         scoring = turns.cost.share(SCORING_SHARE) if len(names) > 1 else FREE
         self.court = Court(turns, self.watch, self._record, claimed, scoring)
         self._unpaid: Counter[int] = Counter()

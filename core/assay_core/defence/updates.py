@@ -162,8 +162,8 @@ class Updates:
         factors = longest / np.maximum(np.sqrt(self.products.diagonal()), longest)
         if factors.min() == 1:
             return self
-        products = self.products * factors[:, None] * factors
-        return replace(self, values=self.values * factors[:, None], products=products)
+        values = np.rint(self.values * factors[:, None])
+        return replace(self, values=values, products=gram(values))
 
     def forgeries(self, spare_rows: float) -> dict[int, str]:
         """The seats whose release cannot be honest, and why."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -133,16 +134,16 @@ def _summary(column: Column, at: int, examples: Examples) -> NDArray[Any]:
 
     def summaries() -> NDArray[Any]:
         planes = channels_first(examples.rows[column.name], column.shape)
-        axes = tuple(range(2, planes.ndim))
-        parts = []
-        for start in range(0, len(planes) or 1, 256):
-            part = planes[start : start + 256]
-            known = np.isfinite(part)
+        size, parts = math.prod(planes.shape[2:]), []
+        for start in range(0, len(planes) or 1, 64):
+            values = planes[start : start + 64].astype(np.float64).reshape(-1, size)
+            unknown = np.flatnonzero(~np.isfinite(values))
+            count = size - np.bincount(unknown // size, minlength=len(values))
             with np.errstate(all="ignore"):
-                values, count = np.where(known, part, np.float64(0)), known.sum(axes, keepdims=True)
-                means = values.sum(axes, keepdims=True) / count
-                squares = np.square((values - means) * known).sum(axes, keepdims=True)
-                parts.append(np.stack([means, np.sqrt(squares / count)], axis=2))
+                values.flat[unknown] = 0
+                values -= (means := values.sum(axis=1) / count)[:, None]
+                values.flat[unknown] = 0
+                parts.append(np.column_stack([means, np.sqrt(np.vecdot(values, values) / count)]))
         return np.concatenate(parts).reshape(len(planes), 2 * planes.shape[1])
 
     return examples.memo(("summaries", column), summaries)[:, at]
@@ -160,5 +161,6 @@ def _scaled(values: NDArray[Any], scale: Scale) -> NDArray[Any]:
         exact -= scale.centre
         exact /= scale.spread
     np.clip(exact, -LIMIT, LIMIT, out=exact)
-    exact[np.isnan(exact)] = 0
+    if values.dtype.kind == "f":
+        exact[np.isnan(exact)] = 0
     return exact

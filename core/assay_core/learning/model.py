@@ -108,9 +108,9 @@ class Model:
 
     def outputs_in_parts(self, rows: Rows) -> Iterator[Floats]:
         """`outputs` for a few thousand rows at a time, so that memory stays bounded."""
-        for start in range(0, len(Examples(rows)), _CHUNK):
-            part = {name: values[start : start + _CHUNK] for name, values in rows.items()}
-            yield self.outputs(Examples(part))
+        examples = Examples(rows)
+        for start in range(0, len(examples), _CHUNK):
+            yield self.outputs(examples.among(slice(start, start + _CHUNK)))
 
     def to_bytes(self) -> bytes:
         return modelfile.write(self.header, self.tensors)
@@ -147,6 +147,8 @@ def weighed(blocks: list[Any], weights: Any) -> Any:
 
 
 def softmax(scores: NDArray[Any]) -> NDArray[Any]:
-    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-    probabilities: NDArray[Any] = odds / odds.sum(axis=1, keepdims=True)
-    return probabilities
+    odds = np.array(scores, order="F")  # NumPy reduces short rows slowly, and long columns fast.
+    odds -= odds.max(axis=1, keepdims=True)
+    np.exp(odds, out=odds)
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds

@@ -40,6 +40,9 @@ class Examples:
     def __len__(self) -> int:
         return len(next(iter(self.rows.values())))
 
+    def among(self, rows: NDArray[Any] | slice) -> Examples:
+        return Examples({name: values[rows] for name, values in self.rows.items()})
+
     def memo(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Compute a value once a job, such as the feature matrix."""
         if key not in self._memos:

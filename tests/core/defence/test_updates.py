@@ -64,7 +64,8 @@ def test_a_release_that_is_too_long_or_lacks_its_noise_is_a_forgery():
         1: "was",
         2: "held",
     }
-    assert np.linalg.norm(found.bounded(0).values[1]) == pytest.approx(found.longest(0)[1])
+    cut = np.linalg.norm(found.bounded(0).values[1])
+    assert cut == pytest.approx(found.longest(0)[1], rel=1e-3), "but for its rounding"
 
 
 def test_a_scaled_copy_is_a_twin():
