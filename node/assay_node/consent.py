@@ -171,8 +171,7 @@ class Consents:
     def _check_terms(self, job: Job, seat: Seat, case: _Case) -> None:
         job.check_program()
         due = job.task.cost if job.source == NO_HASH else FREE
-        # The conversion from ε may differ in its last digit between machines.
-        if abs(job.cost.mu2 - due.mu2) > 1 + due.mu2 // 10**9 or job.cost.delta != due.delta:
+        if not job.cost.matches(due):
             raise ProtocolError(
                 "wrong_cost",
                 f"The job's noise is set for ε = {epsilon_of(job.cost):g}, "

@@ -14,7 +14,6 @@ from urllib.parse import quote
 
 from pydantic import ValidationError
 
-from assay_core.chain.client import Chain
 from assay_core.errors import AssayError, InputError, NotFoundError, ProtocolError, describe
 from assay_core.home import Home, Network
 from assay_core.protocol.grants import grant_in
@@ -22,6 +21,7 @@ from assay_core.protocol.requests import Ask, Preview, Progress, Result
 from assay_requester.rest import Rest
 
 if TYPE_CHECKING:
+    from assay_core.chain.client import Chain
     from assay_core.data.table import Table
     from assay_core.learning.model import Model
     from assay_requester.audit import Audit
@@ -100,7 +100,7 @@ class Client:
             with suppress(AssayError):
                 self._rest.call("DELETE", f"/v1/requests/{request}")
             raise
-        model = self._verified_model(result)
+        model = self._verified_model(result, Ask.model_validate(body))
         return Answer(result, model, **({} if table is None else vars(model.predict(table))))
 
     def preview(
@@ -173,12 +173,13 @@ class Client:
             raise RequestError(result)
         return result
 
-    def _verified_model(self, result: Result) -> Model:
+    def _verified_model(self, result: Result, ask: Ask) -> Model:
         from assay_core.learning.model import Model
-        from assay_requester.verification import verify_answer
+        from assay_requester.verification import check_question, verify_answer
 
         if result.model is None or result.block is None:
             raise ProtocolError("no_block", "The supernode's answer names no model or no block.")
         content = self.fetch(f"/v1/models/{result.model.sha256}")
-        verify_answer(self.chain, result.block, grant_in(self._token), content)
-        return Model.from_bytes(content)
+        own, origin = verify_answer(self.chain, result.block, grant_in(self._token), content)
+        check_question(ask, own, origin, model := Model.from_bytes(content))
+        return model

@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from assay_core.audit.auditor import missing_votes
 from assay_core.audit.jobs import check_job, concerning
 from assay_core.audit.reading import read_events, read_transactions
 from assay_core.chain import events
 from assay_core.chain.client import Chain
+from assay_core.chain.records import Terms
+from assay_core.data.matching import Index, find
+from assay_core.data.names import label_key
 from assay_core.errors import NotFoundError, ProtocolError
 from assay_core.frozen import sha256
 from assay_core.protocol.grants import Grant
-from assay_core.protocol.requests import BlockReference
+from assay_core.protocol.requests import Ask, BlockReference
 from assay_core.reports import block_report
 
+if TYPE_CHECKING:
+    from assay_core.learning.model import Model
 
-def verify_answer(chain: Chain, reference: BlockReference, grant: Grant, content: bytes) -> None:
-    """Check a supernode's answer against the three transactions that it names."""
+
+def verify_answer(
+    chain: Chain, reference: BlockReference, grant: Grant, content: bytes
+) -> tuple[Terms, Terms]:
+    """Check an answer against the three transactions that it names.
+
+    Returns the terms of the request's own job, and of the job that trained the model.
+    """
     found = chain.events_of(reference.transaction, reference.opening, reference.share)
     commit = next((e for e in found if isinstance(e, events.BlockCommitted)), None)
     terms = [e.terms for e in found if isinstance(e, events.JobOpened | events.JobReused)]
@@ -35,6 +46,27 @@ def verify_answer(chain: Chain, reference: BlockReference, grant: Grant, content
             "forged_model",
             f"Block {commit.number} names the model {commit.block.model}, "
             f"but the supernode sent {sha256(content)}.",
+        )
+    return own, origin
+
+
+def check_question(ask: Ask, own: Terms, origin: Terms, model: Model) -> None:
+    """A supernode could pass off the sound answer to another of the requester's questions."""
+    features, head = Index(model.features), ask.model if ask.model in ("mlp", "cnn") else "linear"
+    named = {features.find(name) for name in ask.features}
+    labels = set(map(label_key, ask.labels))
+    fits = {
+        "target": find([model.target], ask.target) is not None,
+        "purpose": own.purpose == ask.purpose,
+        "epsilon": origin.cost.matches(ask.cost),
+        "model": model.header.head == head,
+        "features": not named or named == set(model.features),
+        "labels": not labels or labels == set(map(label_key, model.labels)),
+    }
+    if wrong := [name for name, fit in fits.items() if not fit]:
+        raise ProtocolError(
+            "forged_result",
+            f"The answer is to another question. It differs in: {', '.join(wrong)}.",
         )
 
 

@@ -91,6 +91,23 @@ def test_the_same_request_is_a_free_cache_hit_with_a_share_record(network, answe
     ] * 4
 
 
+@pytest.mark.parametrize(
+    "other",
+    [{"target": "state"}, {"epsilon": 0.5}, {"purpose": "resale"}, {"features": ["heat"]}],
+    ids=lambda other: next(iter(other)),
+)
+def test_the_sound_answer_to_another_question_is_refused(network, answered, monkeypatch, other):
+    client = Client.from_home(network.home)
+    call, earlier = client._rest.call, json.dumps(answered[0]).encode()
+    monkeypatch.setattr(
+        client._rest, "call", lambda *asked: earlier if asked[0] == "POST" else call(*asked)
+    )
+    question = {"target": "power", "purpose": "planning"}
+    assert client.ask(**question).id == answered[0]["id"]
+    with pytest.raises(AssayError, match=f"differs in: {next(iter(other))}"):
+        client.ask(**question | other)
+
+
 def test_rest(network, answered):
     body = {"target": "POWER", "queries": [{"pressure": 1013, "Heat": 20}]}
     with network.http() as http:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import httpx
 from filelock import FileLock
 
 from assay.testbed import processes
-from assay.testbed.layout import Layout, Place
+from assay.testbed.layout import Kind, Layout, Place
 from assay_core.errors import UnavailableError
 
 _START_SECONDS = 900
@@ -26,31 +26,33 @@ def up(home: Path, layout: Layout) -> dict[str, Any]:
 
     find_anvil()
     layout.save(home)
-    Home(home / "admin").ensure_key()
-    started: list[Place] = []
-    with FileLock(home / "testbed.lock"), httpx.Client(verify=False, trust_env=False) as http:
+    (gate,), supernodes, nodes = layout.of("chain"), layout.of("supernode"), layout.of("node")
+    with FileLock(home / "testbed.lock"), ExitStack() as stack:
+        started = [p for p in layout.places if not processes.recorded(p.folder(home))[1]]
+        launchers = {
+            role: stack.enter_context(processes.launch(home, idle, len(nodes)))
+            for role in get_args(Kind)
+            if (idle := [place for place in started if place.role == role])
+        }
+        http = stack.enter_context(httpx.Client(verify=False, trust_env=False))
 
-        def start(*groups: list[Place]) -> None:
-            idle = [
-                [p for p in group if not processes.recorded(p.folder(home))[1]] for group in groups
-            ]
-            started.extend(place for group in idle for place in group)
-            providers = len(layout.of("node"))
-            for launcher in [processes.launch(home, group, providers) for group in idle if group]:
-                launcher.wait()
+        def start(role: Kind) -> None:
+            if role in launchers:
+                launchers[role].communicate(b"\n")
 
         def health(place: Place) -> dict[str, Any]:
             with suppress(httpx.HTTPError, ValueError):
                 return dict(http.get(f"{place.url}/healthz").raise_for_status().json())
             return {}
 
-        (gate,), supernodes, nodes = layout.of("chain"), layout.of("supernode"), layout.of("node")
         try:
-            start([gate])
+            Home(home / "admin").ensure_key()
+            start("chain")
             _await(home, [gate], lambda: bool(health(gate)))
             network = admit_all(home, layout)
-            start(supernodes, nodes)
+            start("supernode")
             token = requester_token(home)
+            start("node")
             admitted = {member.name for member in network.chain().members() if member.active}
             due = sum(place.name in admitted for place in nodes)
             _await(

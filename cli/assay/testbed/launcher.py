@@ -1,6 +1,7 @@
 """Starts members of one role: it imports their code once, and then forks a process for each.
 
-Ten providers thus start as quickly as one. No key or data is read before the fork.
+Ten providers thus start as quickly as one, and the import overlaps the start of the chain.
+No key or data is read before the fork.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ _PRELOADED = ("assay_core.learning.gradients", "scipy.sparse")
 def launch(home: Path, places: list[Place]) -> None:
     serve = _server(home, places[0])
     gc.freeze()
-    for place in places:
+    for place in places if sys.stdin.readline() else ():
         folder = place.folder(home)
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         log = os.open(folder / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)

@@ -19,7 +19,7 @@ _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 
 
 def launch(home: Path, places: Sequence[Place], providers: int) -> subprocess.Popen[bytes]:
-    """Start members of one role. The launcher ends once each has a process of its own."""
+    """Load the code of one role. Its members start when the launcher gets a line on its input."""
     threads = str(max(1, (os.cpu_count() or 1) // max(providers, 1)))
     # -P keeps a stray module in the user's working folder from being imported.
     command = [sys.executable, "-P", "-m", "assay.testbed.launcher", str(home.absolute())]
@@ -27,7 +27,7 @@ def launch(home: Path, places: Sequence[Place], providers: int) -> subprocess.Po
         return subprocess.Popen(
             [*command, *(place.model_dump_json() for place in places)],
             env=dict.fromkeys(_THREAD_SETTINGS, threads) | dict(os.environ),
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
         )

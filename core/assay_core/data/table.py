@@ -122,6 +122,11 @@ def from_columns(source: str, header: Sequence[object], columns: Sequence[Any]) 
 
 def from_records(source: str, records: Sequence[Any], limit: int = MAX_BYTES) -> Table:
     """A table of one mapping a row. An absent key is a missing value."""
+    first = list(records[0]) if len(records) and type(records[0]) is dict else []
+    alike = (type(record) is dict and list(record) == first for record in records)
+    if len({fold(str(key)) for key in first}) == len(first) > 0 and all(alike):
+        check_size(source, 8 * len(first) * len(records), limit)
+        return from_columns(source, first, [[record[key] for record in records] for key in first])
     spelt: dict[str, str] = {}
     by_key: dict[object, list[object]] = {}
     columns: dict[str, list[object]] = {}
@@ -181,9 +186,13 @@ def _cells(where: str, values: Any) -> Cells:
         return _array(where, values)
     if any(issubclass(kind, Mapping) for kind in kinds):
         raise InputError("nested_value", f"{where} holds objects. Make a column of each field.")
-    if kinds and kinds <= {int, float} and not any(abs(value or 0) > 2**53 for value in values):
+    if kinds == {float} or (
+        kinds and kinds <= {int, float} and not any(abs(value or 0) > 2**53 for value in values)
+    ):
         return np.array(values, np.float64)
-    return pa.chunked_array([pa.array(map(spell, values), pa.large_string())])
+    plain = kinds == {str} and "".join(filter(None, values)).isascii()
+    texts = [value or None for value in values] if plain else map(spell, values)
+    return pa.chunked_array([pa.array(texts, pa.large_string())])
 
 
 def _array(where: str, values: Any) -> NDArray[Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -23,6 +24,18 @@ PATCHES = 4
 SEGMENTS = 16
 BANDS = 16
 TINY = np.float32(1e-6)
+_CACHED_VALUES = 1 << 16
+
+
+def in_parts(function: Callable[[Any], Any], values: NDArray[Any], width: int) -> Singles:
+    """`function` of a few rows at a time, so that its `width` values a row stay in the cache."""
+    rows = max(1, _CACHED_VALUES // max(width, 1))
+    first = function(values[:rows])
+    result = np.empty((len(values), *first.shape[1:]), first.dtype)
+    result[:rows] = first
+    for start in range(rows, len(values), rows):
+        result[start : start + rows] = function(values[start : start + rows])
+    return result
 
 
 def usable(shape: tuple[int, ...]) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from assay_core.data.manifest import Column, ColumnType, Rows
 from assay_core.errors import InputError
 from assay_core.exact import length
 from assay_core.frozen import Frozen
-from assay_core.learning.arrays import Singles, channels_first, layout
+from assay_core.learning.arrays import Singles, channels_first, in_parts, layout
 from assay_core.learning.learner import Asking
 from assay_core.learning.purse import Purse
 from assay_core.learning.scaling import Scale, Span, Values, scales
@@ -111,8 +111,8 @@ def _categories(features: Sequence[Column], purse: Purse) -> Asking[dict[str, tu
     unknown = [name for name, declared in found.items() if not declared]
 
     def measure(examples: Examples) -> list[list[str]]:
-        rows = zip(*(examples.rows[name].tolist() for name in unknown), strict=True)
-        return [[f"{at}:{value}" for at, value in enumerate(row) if value] for row in rows]
+        keys = cache(lambda *row: [f"{at}:{value}" for at, value in enumerate(row) if value])
+        return list(map(keys, *(examples.rows[name].tolist() for name in unknown)))
 
     if unknown:
         most = 0.03 + 0.22 * len(unknown) / len(features)
@@ -132,21 +132,22 @@ def _number(column: Column, examples: Examples) -> NDArray[Any]:
 def _summary(column: Column, at: int, examples: Examples) -> NDArray[Any]:
     """Each row's mean (even `at`) or deviation (odd `at`) in one channel."""
 
-    def summaries() -> NDArray[Any]:
-        planes = channels_first(examples.rows[column.name], column.shape)
-        size, parts = math.prod(planes.shape[2:]), []
-        for start in range(0, len(planes) or 1, 64):
-            values = planes[start : start + 64].astype(np.float64).reshape(-1, size)
-            unknown = np.flatnonzero(~np.isfinite(values))
-            count = size - np.bincount(unknown // size, minlength=len(values))
-            with np.errstate(all="ignore"):
-                values.flat[unknown] = 0
-                values -= (means := values.sum(axis=1) / count)[:, None]
-                values.flat[unknown] = 0
-                parts.append(np.column_stack([means, np.sqrt(np.vecdot(values, values) / count)]))
-        return np.concatenate(parts).reshape(len(planes), 2 * planes.shape[1])
+    channels, size = layout(column.shape)[0], math.prod(column.shape)
 
-    return examples.memo(("summaries", column), summaries)[:, at]
+    def summaries(part: NDArray[Any]) -> NDArray[Any]:
+        length = size // channels
+        values = channels_first(part, column.shape).astype(np.float64).reshape(-1, length)
+        unknown = np.flatnonzero(~np.isfinite(values))
+        count = length - np.bincount(unknown // length, minlength=len(values))
+        with np.errstate(all="ignore"):
+            values.flat[unknown] = 0
+            values -= (means := values.sum(axis=1) / count)[:, None]
+            values.flat[unknown] = 0
+            deviations = np.sqrt(np.vecdot(values, values) / count)
+        return np.column_stack([means, deviations]).reshape(len(part), 2 * channels)
+
+    compute = partial(in_parts, summaries, examples.rows[column.name], size)
+    return examples.memo(("summaries", column), compute)[:, at]
 
 
 def _channel(means: Scale, deviations: Scale) -> Scale:

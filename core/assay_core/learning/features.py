@@ -5,17 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from assay_core.data.manifest import Column
 from assay_core.frozen import Frozen, Hash, canonical, sha256
 from assay_core.graphs import serialise_texts
 from assay_core.learning import arrays
-from assay_core.learning.arrays import Singles
+from assay_core.learning.arrays import Singles, in_parts
 from assay_core.learning.encoder import WIDTH, embed
 from assay_core.learning.encoding import Encoding
 from assay_core.learning.whitening import Whitening
@@ -27,8 +28,6 @@ Shapes = dict[str, tuple[int, ...]]
 
 LEVEL = 0.5
 """A levelled row is x √((1 + LEVEL) / (|x|² + LEVEL))."""
-_ARRAY_VALUES = 1 << 16
-"""Values of an array column that are worked on at once, to stay in the processor's cache."""
 
 
 class Recipe(Frozen):
@@ -69,18 +68,17 @@ class Features:
 
     def lifted(self, examples: Examples) -> Singles:
         """The dense features before they are whitened. Each part has a length of about 1."""
-        parts = [np.zeros((len(examples), 0), np.float32)]
-        if self.encoding.width:
-            parts.append(self._table(examples))
-        for column in self.encoding.of("array"):
-            values = examples.rows[column.name]
-            rows = max(1, _ARRAY_VALUES // math.prod(column.shape))
-            starts = range(0, len(values) or 1, rows)
-            scaled = (self.encoding.array(values[at : at + rows], column) for at in starts)
-            parts.append(np.concatenate([self._array(part) for part in scaled]))
+        encoding, parts = self.encoding, []
+        if encoding.width:
+            table = encoding.table(examples.rows)
+            parts.append(in_parts(self._table, table, encoding.width + self.recipe.waves))
+        for column in encoding.of("array"):
+            values, size = examples.rows[column.name], math.prod(column.shape)
+            parts.append(in_parts(partial(self._array, column), values, size))
         if self.recipe.encoder:
-            parts.append(embed(self.encoding.texts(examples.rows), self.recipe.encoder))
-        return np.hstack(parts)
+            parts.append(embed(encoding.texts(examples.rows), self.recipe.encoder))
+        empty = np.zeros((len(examples), 0), np.float32)
+        return parts[0] if len(parts) == 1 else np.hstack([empty, *parts])
 
     def remembered(self, examples: Examples) -> Singles:
         """`lifted`, computed once while the whitening is being learned."""
@@ -138,24 +136,33 @@ class Features:
     def _blocks(self, examples: Examples) -> list[Any]:
         dense = self.remembered(examples)
         if self.width:
-            parts = (self.tensors[f"dense.{part.name}"] for part in fields(Whitening))
-            dense = Whitening(*parts)(dense)
-            if self.recipe.levelled:
-                dense *= np.sqrt((1 + LEVEL) / (np.vecdot(dense, dense) + LEVEL))[:, None]
+            dense = in_parts(self._dense, dense, self.width)
         return [dense, self.terms(examples)] if self.recipe.buckets else [dense]
 
-    def _table(self, examples: Examples) -> Singles:
-        table = self.encoding.table(examples.rows)
+    def _dense(self, lifted: Singles) -> Singles:
+        dense = self._whitening(lifted)
+        if self.recipe.levelled:
+            dense *= np.sqrt((1 + LEVEL) / (np.vecdot(dense, dense) + LEVEL))[:, None]
+        return dense
+
+    @cached_property
+    def _whitening(self) -> Whitening:
+        return Whitening(*(self.tensors[f"dense.{part.name}"] for part in fields(Whitening)))
+
+    def _table(self, table: Singles) -> Singles:
         if not self.recipe.waves:
             return table / np.float32(math.sqrt(len(self.encoding.features)))
         tensors = self.tensors
         table -= tensors["table.centre"]
-        waves = np.cos(table @ tensors["waves.frequencies"] + tensors["waves.phases"])
+        waves = table @ tensors["waves.frequencies"]
+        waves += tensors["waves.phases"]
+        np.cos(waves, out=waves)
         waves -= tensors["waves.means"]
         waves *= tensors["waves.heights"]
         return np.hstack([table @ tensors["table.mixing"], waves])
 
-    def _array(self, scaled: Singles) -> Singles:
+    def _array(self, column: Column, values: NDArray[Any]) -> Singles:
+        scaled = self.encoding.array(values, column)
         if not self.recipe.raw:
             return arrays.described(scaled)
         size = math.prod(scaled.shape[1:])

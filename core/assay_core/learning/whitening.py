@@ -34,7 +34,8 @@ class Whitening:
     changes: Singles
 
     def __call__(self, features: Singles) -> Singles:
-        centred = (features - self.mean) * self.gain
+        centred = features - self.mean
+        centred *= self.gain
         centred += (centred @ self.directions.T * self.changes) @ self.directions
         return centred
 
@@ -79,7 +80,8 @@ def whiten(
     variance = max(2 * reach * float(means[-1]) - signal, 4 * reach * noise, 0.01 * reach * reach)
 
     def products(examples: Examples) -> list[Outer]:
-        centred = (features(examples) - mean) / np.float32(math.sqrt(variance))
+        centred = features(examples) - mean
+        centred /= np.float32(math.sqrt(variance))
         return [Outer(centred, centred)]
 
     # The noise in a symmetric matrix has eigenvalues of up to σ √(2 · width).

@@ -49,6 +49,10 @@ class Cost(Frozen):
     def within(self, limit: Cost) -> bool:
         return self.mu2 <= limit.mu2 and self.delta <= limit.delta
 
+    def matches(self, due: Cost) -> bool:
+        """The conversion from ε may differ in its last digit between machines."""
+        return abs(self.mu2 - due.mu2) <= 1 + due.mu2 // 10**9 and self.delta == due.delta
+
     def share(self, of_mu2: float, of_delta: float = 0.0) -> Cost:
         """A part of this cost. It rounds down, and the noise follows from what it returns."""
         return Cost(mu2=int(self.mu2 * of_mu2), delta=int(self.delta * of_delta))

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json, to_json
 
 from assay_core import nesting
 from assay_core.errors import InputError, LimitError, describe
@@ -14,7 +16,9 @@ MAX_DEPTH = 16
 MAX_VALUES = 10_000_000
 
 _MOST_FAULTS = 1_000
-_STRICT_FAULTS = {"json_invalid", "bool_type", "float_type", "int_type"}
+_ROWS = ("queries", "validation")
+"""These fields are large, and their cells may have any type."""
+_STRICT_FAULTS = {"bool_type", "float_type", "int_type"}
 
 
 def check_outline(body: bytes) -> None:
@@ -36,10 +40,19 @@ def check_outline(body: bytes) -> None:
         )
 
 
-def check_types(model: type[BaseModel], body: bytes) -> None:
-    """Refuse what FastAPI lets through: `true` or `"1"` as a number, and half a surrogate pair."""
+def parse(body: bytes) -> Any:
+    """Unlike `json.loads`, it refuses half a surrogate pair, which no later step could store."""
     try:
-        model.model_validate_json(body, strict=True)
+        return from_json(body)
+    except ValueError as error:
+        raise InputError("malformed_request", f"The body is no JSON: {error}.") from None
+
+
+def check_types(model: type[BaseModel], fields: dict[str, Any]) -> None:
+    """Refuse what FastAPI lets through: `true` or `"1"` as a number."""
+    try:
+        options = {name: value for name, value in fields.items() if name not in _ROWS}
+        model.model_validate_json(to_json(options), strict=True)
     except ValidationError as error:
         if error.error_count() > _MOST_FAULTS:
             raise InputError(

@@ -5,13 +5,15 @@ from __future__ import annotations
 import asyncio
 import codecs
 import time
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Annotated, Any, cast
 
-from fastapi import Depends, FastAPI, Request
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from fastapi.routing import APIRoute
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
@@ -117,6 +119,28 @@ class _Bodies:
         await self._app(scope, checked, send)
 
 
+class _JsonRequest(Request):
+    async def json(self) -> Any:
+        self.scope["parsed"] = await asyncio.to_thread(bodies.parse, await self.body())
+        return self.scope["parsed"]
+
+
+class _JsonRoute(APIRoute):
+    """A route that parses its body once, and off the event loop."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def parsing(request: Request) -> Response:
+            return await handle(_JsonRequest(request.scope, request.receive))
+
+        return parsing
+
+
+def api_router() -> APIRouter:
+    return APIRouter(prefix="/v1", route_class=_JsonRoute)
+
+
 def _check_size(size: int) -> None:
     if size > MAX_BODY:
         raise LimitError("body_too_large", f"A body may take {MAX_BODY // 2**20} MiB.")
@@ -136,8 +160,9 @@ async def _nothing_unknown(request: Request) -> None:
                 f"This route takes: {', '.join(known) or 'none'}.",
             )
     model = route.body_field and route.body_field.field_info.annotation
-    if isinstance(model, type) and issubclass(model, BaseModel) and (body := await request.body()):
-        await asyncio.to_thread(bodies.check_types, model, body)
+    fields = request.scope.get("parsed")
+    if isinstance(model, type) and issubclass(model, BaseModel) and isinstance(fields, dict):
+        await asyncio.to_thread(bodies.check_types, model, fields)
 
 
 def guard(app: FastAPI) -> None:

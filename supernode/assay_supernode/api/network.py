@@ -5,15 +5,15 @@ from __future__ import annotations
 import asyncio
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query
+from fastapi import Query
 
 from assay_core.chain.records import Role
 from assay_core.frozen import Frozen
 from assay_core.protocol.requests import State
-from assay_supernode.api.guards import Authorised
+from assay_supernode.api.guards import Authorised, api_router
 from assay_supernode.retrieval.catalogue import Community
 
-router = APIRouter(prefix="/v1")
+router = api_router()
 
 
 class Session(Frozen):

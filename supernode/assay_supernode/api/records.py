@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime
 from itertools import islice
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Query, Response
+from fastapi import Query, Response
 from pydantic import Field
 
 from assay_core.chain.history import BlockRecord, History
@@ -18,11 +18,11 @@ from assay_core.profiles import Probe
 from assay_core.protocol.wire import pack
 from assay_core.reports import ShareRecord, block_report, budget_report, share_records, shares_csv
 from assay_supernode.answers import entitled_job, transcript_of
-from assay_supernode.api.guards import Authorised
+from assay_supernode.api.guards import Authorised, api_router
 from assay_supernode.api.requests import BYTES
 from assay_supernode.services import Services
 
-router = APIRouter(prefix="/v1")
+router = api_router()
 
 
 class Search(Frozen):

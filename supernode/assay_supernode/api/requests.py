@@ -8,7 +8,7 @@ import time
 from collections.abc import AsyncIterator
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
@@ -17,11 +17,11 @@ from assay_core.frozen import Frozen
 from assay_core.learning.model import Model, Prediction
 from assay_core.protocol.requests import MAX_QUERIES, Ask, Preview, Records, Result
 from assay_supernode.answers import answer_queries, entitled_job, model_of
-from assay_supernode.api.guards import Authorised, Caller
+from assay_supernode.api.guards import Authorised, Caller, api_router
 from assay_supernode.desk import KEEP_ALIVE_SECONDS
 from assay_supernode.planning import make_plan, shape_task
 
-router = APIRouter(prefix="/v1")
+router = api_router()
 
 Wait = Annotated[float, Query(ge=0, le=3_600, description="Seconds to wait for the end.")]
 _REPEATABLE = {

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 from typing import Any
 
-from fastapi import APIRouter
 from pydantic import Base64Bytes, Field
 
 from assay_core.data.conforming import conform
@@ -18,10 +17,10 @@ from assay_core.learning.model import Model
 from assay_core.protocol.requests import MAX_QUERIES, check_answers
 from assay_core.spreadsheet import csv_text
 from assay_supernode.answers import entitled_job, model_of
-from assay_supernode.api.guards import Authorised
+from assay_supernode.api.guards import Authorised, api_router
 from assay_supernode.api.requests import Digest
 
-router = APIRouter(prefix="/v1")
+router = api_router()
 
 _FIRST_ROWS = 6
 

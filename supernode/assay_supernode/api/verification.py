@@ -6,8 +6,6 @@ import asyncio
 from contextlib import suppress
 from typing import Any, Literal
 
-from fastapi import APIRouter
-
 from assay_core.audit.jobs import check_job, concerning, replayed
 from assay_core.audit.reading import read_events, read_transactions
 from assay_core.chain.client import Chain
@@ -18,10 +16,10 @@ from assay_core.protocol.requests import Problem
 from assay_core.protocol.wire import pack
 from assay_core.reports import expulsions
 from assay_supernode.answers import entitled_job, transcript_of
-from assay_supernode.api.guards import Authorised, Caller
+from assay_supernode.api.guards import Authorised, Caller, api_router
 from assay_supernode.api.records import block_numbered
 
-router = APIRouter(prefix="/v1")
+router = api_router()
 
 _one_at_a_time = asyncio.Lock()
 """A replay takes a core, which the running jobs need more."""

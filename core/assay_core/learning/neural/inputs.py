@@ -9,7 +9,7 @@ import numpy as np
 
 from assay_core.data.manifest import Column
 from assay_core.learning import encoder
-from assay_core.learning.arrays import Singles, layout
+from assay_core.learning.arrays import Singles, in_parts, layout
 from assay_core.learning.header import Header
 from assay_core.learning.neural.layers import Means
 from assay_core.privacy.steps import Examples
@@ -19,7 +19,6 @@ TEXT_LENGTH = 16.0
 """The length of a text's vector. A scaled number has a length of about 1."""
 _IMAGE_SIDE = 32
 _WINDOW_LENGTH = 512
-_VALUES_AT_ONCE = 1 << 17
 
 
 def shrinking(column: Column) -> Means:
@@ -55,13 +54,13 @@ def take(parts: list[Any], rows: Any) -> list[Singles]:
 
 
 def _planes(header: Header, column: Column, examples: Examples) -> Singles:
-    values, means = examples.rows[column.name], shrinking(column)
-    planes = np.empty((len(values), *means.result), np.float32)
-    rows = max(1, _VALUES_AT_ONCE // math.prod(column.shape))
-    for start in range(0, len(values), rows):
-        scaled = np.moveaxis(header.encoding.array(values[start : start + rows], column), 1, -1)
-        planes[start : start + rows] = means.forward(scaled.reshape(-1, *means.plane))
-    return planes
+    means = shrinking(column)
+
+    def shrunk(values: Any) -> Singles:
+        scaled = np.moveaxis(header.encoding.array(values, column), 1, -1)
+        return means.forward(scaled.reshape(-1, *means.plane))
+
+    return in_parts(shrunk, examples.rows[column.name], math.prod(column.shape))
 
 
 def _text(header: Header, examples: Examples) -> Any:
