@@ -155,14 +155,14 @@ class Cluster:
         until(lambda: not any(map(self.alive, names)), what="killed members to end")
 
     def heal(self, seconds=120):
-        """Start whatever is dead, and wait until every provider is linked to every supernode."""
+        """Start whatever is dead, and wait until every supernode reaches every other member."""
+        due = {"ok": True, "providers": len(self.providers), "supernodes": len(self.supernodes) - 1}
 
         def whole():
             self.start(*self.names)
-            linked = (self.health(name).get("providers") for name in self.supernodes)
-            return all(count == len(self.providers) for count in linked)
+            return all(self.health(name) == due for name in self.supernodes)
 
-        until(whole, seconds, "every provider to be linked")
+        until(whole, seconds, "every member to be linked")
 
     def restart_copy_of_chain(self):
         """The CPU seconds that the chain would take to start again now. It runs on meanwhile."""

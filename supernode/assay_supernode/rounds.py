@@ -48,7 +48,7 @@ class Rounds:
             for line in (*call.notes, message):
                 self._ticket.report(stage, line, call.round, call.rounds, call.suspects)
             entry = await self._collect(call)
-            await asyncio.to_thread(self._record, entry)
+            await self._record(entry)
 
     def resume(self, transcript: Transcript) -> None:
         """Go on from this transcript. If it does not hold, nothing changes."""
@@ -139,10 +139,13 @@ class Rounds:
         self.replay.check(release)
         return release
 
-    def _record(self, entry: Entry) -> None:
+    async def _record(self, entry: Entry) -> None:
         """On disk before anyone is shown it, so that a restart cannot fork the transcript."""
-        self._services.store.put_entries(self.job.id, len(self.replay.entries), [entry])
-        self.replay.append(entry)
+        store, number = self._services.store, len(self.replay.entries)
+        await asyncio.gather(
+            asyncio.to_thread(store.put_entries, self.job.id, number, [entry]),
+            asyncio.to_thread(self.replay.append, entry),
+        )
 
 
 def _missing(call: Call | None, entry: Entry) -> set[int]:

@@ -56,8 +56,9 @@ def create_app(services: Services) -> FastAPI:
 
     @app.get("/healthz")
     async def health() -> dict[str, bool | int]:
-        """Needs no token."""
-        return {"ok": True, "providers": services.links.count}
+        """The providers that are linked, and the other supernodes that answer. Needs no token."""
+        others = len(services.peers.present)
+        return {"ok": True, "providers": services.links.count, "supernodes": others}
 
     return app
 

@@ -69,4 +69,4 @@ def test_even_in_a_dead_holders_place_it_cannot_change_the_answer(scene, hostile
     hostile(SECOND, Keep(copy_=Copy(record=planted, job=true.job)))
     served = scene.result(request, SECOND)
     assert (served["predictions"], served["leader"]) == (result["predictions"], result["leader"])
-    scene.restart(SECOND)
+    scene.restart(FIRST, SECOND)
