@@ -30,7 +30,7 @@ RIVALS = {
     "Bulyan": "bulyan",
 }
 """Flower's strategies and our twins of them, which defence_peers.py holds against the originals."""
-AGAINST_RIVALS = ("label-flip", "sign-flip", "fang")
+AGAINST_RIVALS = ("label-flip", "sign-flip", "ipm", "min-max", "fang")
 """A rival's worst case over all attacks is at least its worst over these."""
 
 Found = dict[str, Any]
@@ -38,15 +38,17 @@ Found = dict[str, Any]
 
 class Bench:
     def __init__(self, data: Path, runs: int, keep: Path | None) -> None:
-        self._data, self._runs, self._keep = data, runs, keep
+        self._data, self.repeats, self._keep = data, runs, keep
         self._lab = cache(self._open)
+        lines = keep.read_text().splitlines() if keep and keep.exists() else []
+        self._done: list[Found] = [*map(json.loads, lines)]
 
     def runs(self, name: str, kind: str = "", least: int = 0, **options: Any) -> list[Found]:
         key, kept = [name, kind, options], self._keep
-        lines = kept.read_text().splitlines() if kept and kept.exists() else []
-        found = [run for run in map(json.loads, lines) if run["key"] == key]
-        while len(found) < (least or self._runs):
+        found = [run for run in self._done if run["key"] == key]
+        while len(found) < (least or self.repeats):
             found.append({"key": key} | self._run(name, kind, options))
+            self._done.append(found[-1])
             if kept:
                 with kept.open("a") as file:
                     print(json.dumps(found[-1]), file=file)
@@ -77,7 +79,11 @@ class Bench:
 
 
 def attacks(bench: Bench, name: str) -> None:
-    seven = bench.runs(name, "seven", least=3)
+    for done in range(1, bench.repeats + 1):  # Each pass has one-off statistics of its own.
+        for kind in ("seven", *KINDS):
+            bench.runs(name, kind, least=done)
+        bench.forget()
+    seven = bench.runs(name, "seven")
     clean, opened = _mean(seven, "score"), _mean(seven, "backdoor")
     print(f"\n{name}: the seven honest providers alone reach {clean:.2f} ({len(seven)} runs).")
     print(f"The trigger works on {opened:.1f}% of rows there.\n")
@@ -98,12 +104,15 @@ def attacks(bench: Bench, name: str) -> None:
         "Assay", *(f"{losses[kind]:.2f}" for kind in AGAINST_RIVALS), f"{max(losses.values()):.2f}"
     )
     for rival, twin in RIVALS.items():
-        run = partial(bench.runs, name, defence="none", aggregator=twin)
+        run = partial(bench.runs, name, least=1, defence="none", aggregator=twin)
         lost = [clean - _mean(run(kind), "score") for kind in AGAINST_RIVALS]
         _row(rival, *(f"{points:.2f}" for points in (*lost, max(lost))))
 
 
 def honest(bench: Bench, name: str) -> None:
+    for done in range(5, bench.repeats, 5):  # Every five runs have one-off statistics of their own.
+        bench.runs(name, least=done)
+        bench.forget()
     runs = bench.runs(name)
     plain = bench.runs(name, least=max(len(runs) // 4, 1), defence="none", aggregator="mean")
     outcomes = [outcome for run in runs for outcome in run["outcomes"]]
@@ -128,7 +137,7 @@ TABLES: dict[str, tuple[Callable[[Bench, str], None], tuple[str, ...], str]] = {
     "attacks": (attacks, ATTACKED, ""),
     "honest": (
         honest,
-        (*GOALS, "turbine+small", "digits+dirichlet"),
+        (*GOALS, "turbine+small", "failures+skewed", "digits+dirichlet"),
         "workload,runs,expelled,suspected,set aside,without credit,score,with no defence",
     ),
     "sealed": (sealed, ("digits",), "workload,attack,runs,accuracy,backdoor,went open,expelled"),

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 import numpy as np
-from workloads import Workload, load
+from workloads import Workload, dealt, load
 
 from assay.attacks import poisons
 from assay.attacks.attacker import Attack
@@ -26,11 +27,17 @@ HOSTILE = (2, 5, 8)
 
 
 def workload(data: Path, name: str) -> Workload:
-    """Also `NAME+dirichlet`, split by label at 0.5, and `NAME+small`, with one more of 400 rows."""
+    """A name may end in a variant.
+
+    `+dirichlet` is split by label at 0.5, and `+small` has one more provider of 400 rows. In
+    `+skewed`, one provider is four times as likely to hold a row that lacks the commonest label.
+    """
     name, _, variant = name.partition("+")
     found = load(data, name)
     if variant == "dirichlet":
         return replace(found, providers=_by_label(found, 0.5))
+    if variant == "skewed":
+        return replace(found, providers=_skewed(found))
     if variant == "small":
         *others, last = found.providers
         order = np.random.default_rng(0).permutation(len(last[found.target.name]))
@@ -46,6 +53,14 @@ def _by_label(found: Workload, alpha: float) -> list[Rows]:
         rows = pooled[found.target.name] == label
         owners[rows] = random.choice(count, rows.sum(), p=random.dirichlet([alpha] * count))
     return [_at(pooled, owners == seat) for seat in range(count)]
+
+
+def _skewed(found: Workload) -> list[Rows]:
+    (pooled,), count = dealt(found.providers, 1), len(found.providers)
+    labels = pooled[found.target.name]
+    odds = np.where(labels == mode(labels), 1.0, 4.0)
+    own = np.random.default_rng(0).random(len(odds)) < odds / odds.mean() / count
+    return [_at(pooled, own), *dealt([_at(pooled, ~own)], count - 1)]
 
 
 def _at(rows: Rows, index: Any) -> Rows:

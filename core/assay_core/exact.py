@@ -31,6 +31,12 @@ def total(values: NDArray[Any]) -> Any:
     return values[0]
 
 
+def middle(values: NDArray[Any]) -> Any:
+    """The median along the first axis."""
+    ranked = np.sort(values, axis=0)
+    return (ranked[len(ranked) // 2] + ranked[(len(ranked) - 1) // 2]) / 2
+
+
 def length(vector: NDArray[Any]) -> float:
     """The Euclidean norm."""
     flat = np.asarray(vector, dtype=np.float64).ravel()

@@ -10,6 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from assay_core.data.manifest import Rows
+from assay_core.defence.dcr import Sight
+from assay_core.defence.facets import facet_levels
 from assay_core.exact import Floats
 from assay_core.privacy.grid import Whole, pack_values, unpack_values
 from assay_core.privacy.steps import GRID, HELD_OUT, Examples, Keys, Step, Sum
@@ -20,6 +22,7 @@ from assay_node.door import Door, clipped_sum
 
 _UNDER = 0.75
 """The share of each threshold that a stealthy attacker aims for. Noise adds the rest."""
+_TRIES = 12
 
 
 @dataclass(frozen=True)
@@ -115,11 +118,34 @@ class Attacker:
     def _unnoticed(self, effect: Floats) -> float:
         """It replays the defence, as every member does, and reads its own distances there."""
         guard, square = self._program.guard, float(effect @ effect)
-        if guard.watch.latest is None or self._seat not in guard.watch.latest[0] or not square:
+        if (sight := guard.watch.latest) is None or self._seat not in sight.updates.seats:
             return float(self._program.task.defence != "dcr")
-        seats, now, ever = guard.watch.latest
-        at, rows = seats.index(self._seat), guard.claimed[self._seat]
-        in_a_round = math.sqrt(_UNDER / 2 * now.thresholds[at] / square) * rows
+        if not square:
+            return 0.0
+        at, rows, ever = (
+            sight.updates.seats.index(self._seat),
+            guard.claimed[self._seat],
+            sight.ever,
+        )
+        in_a_round = math.sqrt(_UNDER / 2 * sight.now.thresholds[at] / square) * rows
         room = max(_UNDER - ever.levels[at], 0) * ever.thresholds[at] * rows * rows / 2
         along = max(float(np.sum(self._smuggled * effect)) / square, 0.0)
-        return float(min(in_a_round, math.sqrt(along * along + room / square) - along))
+        push = float(min(in_a_round, math.sqrt(along * along + room / square) - along))
+        for _ in range(_TRIES):
+            if _facets_after(sight, at, push * effect) < _UNDER:
+                return push
+            push *= 0.8
+        return 0.0
+
+
+def _facets_after(sight: Sight, at: int, push: Floats) -> float:
+    """A seat's level in the facets, had it added `push` to its latest update."""
+    updates, levels = sight.updates, []
+    for values, rounds in (
+        (updates.values, np.ones_like(sight.rounds)),
+        (sight.totals, sight.rounds),
+    ):
+        pushed = values.copy()
+        pushed[at] += push
+        levels.append(facet_levels(updates, sight.facets, pushed, rounds)[at])
+    return float(max(levels))

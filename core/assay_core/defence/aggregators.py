@@ -9,7 +9,7 @@ import numpy as np
 
 from assay_core.defence.distance import distances
 from assay_core.defence.updates import Updates
-from assay_core.exact import Floats, length, total
+from assay_core.exact import Floats, length, middle, total
 from assay_core.learning.learner import Pooled
 from assay_core.privacy.steps import GRID
 
@@ -42,8 +42,8 @@ def trimmed_mean(updates: Updates, hostile: int) -> Pooled:
     """Entry by entry, without the `hostile` highest and lowest (Yin et al. 2018)."""
     count = len(updates.seats)
     cut = min(hostile, (count - 1) // 2)
-    middle = np.sort(updates.means, axis=0)[cut : count - cut]
-    return _by_entry(updates, total(middle) / len(middle), 2 * cut / count)
+    inner = np.sort(updates.means, axis=0)[cut : count - cut]
+    return _by_entry(updates, total(inner) / len(inner), 2 * cut / count)
 
 
 def multi_krum(updates: Updates, hostile: int) -> Pooled:
@@ -66,8 +66,7 @@ def bulyan(updates: Updates, hostile: int) -> Pooled:
         left.remove(chosen[-1])
     picked = updates.among([updates.seats[at] for at in sorted(chosen)])
     ranked, kept = np.sort(picked.means, axis=0), len(chosen) - 2 * hostile
-    centre = (ranked[len(ranked) // 2] + ranked[(len(ranked) - 1) // 2]) / 2
-    nearest = np.argsort(np.abs(ranked - centre), axis=0, kind="stable")[:kept]
+    nearest = np.argsort(np.abs(ranked - middle(ranked)), axis=0, kind="stable")[:kept]
     values = total(np.take_along_axis(ranked, nearest, axis=0)) / kept
     return _by_entry(picked, values, min(4 * hostile / len(chosen), 1))
 

@@ -32,7 +32,7 @@ class Agreement:
         self._usual: dict[int, float] = defaultdict(float)
         """What the median seat had in the same rounds."""
         self._variance: dict[int, float] = defaultdict(float)
-        self._excused: set[int] = set()
+        self.excused: set[int] = set()
         """Seats that have clearly shown some signal, or that have too few rows to be asked to."""
 
     def add(self, updates: Updates, core: Floats, passed_over: Collection[int] = ()) -> None:
@@ -56,7 +56,7 @@ class Agreement:
                 self._usual[seat] += weight * usual
                 self._variance[seat] += weight * weight * float(variance[at])
                 if small[at] or energy[at] > _SURE or self._own[seat] > self._doubt(seat):
-                    self._excused.add(seat)
+                    self.excused.add(seat)
                 self.first.setdefault(seat, self.share(seat))
 
     @property
@@ -78,7 +78,7 @@ class Agreement:
     def absent(self, seat: int) -> bool:
         """Whether the seat shows nothing, where a provider of its size clearly would."""
         own, usual, doubt = self._own[seat], self._usual[seat], self._doubt(seat)
-        expected = seat not in self._excused and usual > 1.5 * doubt
+        expected = seat not in self.excused and usual > 1.5 * doubt
         return expected and usual - own > max(doubt, 2 * own)
 
     def _doubt(self, seat: int) -> float:

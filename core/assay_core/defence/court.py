@@ -30,6 +30,10 @@ _SPOT_CHECK = 0.1
 _CHECKPOINTS = 3 * GRACE
 _FLAWED, _USELESS, _REVERSED = 0.7, 0.2, -0.7
 """Shares of the usual agreement with the others."""
+_WIDE, _WILD = 0.2, 0.4
+"""Gaps. Beyond the second, no mix of labels excuses a provider."""
+_RUINOUS = 0.6
+"""The error of a model that is wrong on most rows."""
 
 
 class Court:
@@ -42,10 +46,12 @@ class Court:
         self._checkpoints: deque[tuple[int, Any]] = deque(maxlen=_CHECKPOINTS)
         """Each recent round's number and starting state."""
         self._exhibits: deque[trial.Exhibit] = deque(maxlen=GRACE + 1)
-        self._undone = 0
+        self._undone, self._classes = 0, turns.task.target.type == "category"
 
-    def check_on_the_spot(self, asked: Sum, updates: Updates) -> Calling[None]:
-        step = spot_check.scoring(asked, updates, self._take(_SPOT_CHECK))
+    def check_on_the_spot(
+        self, learner: Learner[Any], asked: Sum, updates: Updates
+    ) -> Calling[None]:
+        step = spot_check.scoring(asked, updates, learner.priors, self._take(_SPOT_CHECK))
         scores = yield from self._turns.call(step, self._turns.committee)
         found = spot_check.unhelpful(scores, self._claimed, updates, self._watch.hostile)
         for seat in sorted(found, key=found.__getitem__):
@@ -85,9 +91,10 @@ class Court:
 
     def _rule(self, seat: int, suspicion: Suspicion, verdict: trial.Verdict | None) -> Ruling:
         watch, harmful = self._watch, verdict is not None and verdict.harmful
-        if suspicion.proven or (harmful and suspicion.shortfall):
+        ruinous = harmful and verdict and (verdict.error > _RUINOUS or not self._classes)
+        if suspicion.proven or (ruinous and suspicion.shortfall):
             return "expel"
-        if self._turns.task.target.type == "number":
+        if not self._classes:
             # Residuals are clipped, so once the model is good, any offset looks as bad as a lie.
             # Only the untrained model tells them apart.
             first = watch.agreement.first.get(seat, 1.0)
@@ -97,15 +104,18 @@ class Court:
         share = watch.agreement.share(seat)
         if verdict and verdict.teaches and share > _USELESS and not watch.leeway:
             return "count"
-        if harmful and (share < _FLAWED or suspicion.gross > 1):
+        if ruinous and (share < _FLAWED or suspicion.gap > _WIDE):
             return "expel"
         return "set aside" if harmful or watch.idle(seat) else "clip"
 
     def _try(self, learner: Learner[Any], accused: list[int]) -> Calling[dict[int, trial.Verdict]]:
         scorers, levels = self._watch.trusted(self._turns.active), self._watch.levels
         peers = sorted(scorers, key=lambda seat: -levels.get(seat, 0.0))[: trial.PEERS]
-        step = trial.scoring(learner, list(self._exhibits), accused, peers, self._take(_TRIAL))
-        return trial.verdicts((yield from self._turns.call(step, scorers)), self._claimed, accused)
+        wild = [seat for seat in accused if self._watch.suspects[seat].gap > _WILD]
+        exhibits = [exhibit.without(learner.priors, but=wild) for exhibit in self._exhibits]
+        step = trial.scoring(learner, exhibits, accused, peers, self._take(_TRIAL))
+        scores = yield from self._turns.call(step, scorers)
+        return trial.verdicts(scores, self._claimed, accused, self._classes)
 
     def _roll_back(self, state: Any, suspicion: Suspicion) -> tuple[Any, int | None]:
         """Undo the rounds that counted an offender's straying updates, and all since.

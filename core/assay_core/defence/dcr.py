@@ -7,21 +7,23 @@ score the model that its updates lead to, and only clear harm expels it.
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from assay_core.defence.agreement import Agreement
 from assay_core.defence.distance import Distances, Sums, distances
+from assay_core.defence.facets import facet_levels
 from assay_core.defence.spot_check import Shortfall
 from assay_core.defence.updates import Updates, gram, tolerated
 from assay_core.exact import Floats, total
+from assay_core.learning.learner import Facet
 
 GRACE = 5
-_GROSS = 0.2
-"""A distance for one row, as a share of the clip."""
 _CALM = 0.3
 """Below this share of its threshold, a provider's sum over the rounds has not begun to stray."""
 
@@ -34,8 +36,8 @@ class Suspicion:
     cause: str
     offences: int = 0
     """The later rounds in which it stood apart."""
-    gross: int = 0
-    """Those in which it stood so far apart that many of its rows must contradict the model."""
+    gaps: list[float] = field(default_factory=list)
+    """Its distance in each of those rounds, for one row and as a share of the clip."""
     shortfall: Shortfall | None = None
     """Set if it failed the spot check."""
     forgeries: list[tuple[int, str]] = field(default_factory=list)
@@ -46,9 +48,25 @@ class Suspicion:
         return self.offences > 0 or self.shortfall is not None
 
     @property
+    def gap(self) -> float:
+        """The distance that it reached twice. It grows with the rows that contradict the model."""
+        return sorted([0.0, 0.0, *self.gaps])[-2]
+
+    @property
     def proven(self) -> bool:
         """One forgery may be a fault, and the grace is there to mend it."""
         return len(self.forgeries) > 1
+
+
+class Sight(NamedTuple):
+    """What the watch saw in a round: the updates, their sums so far, and the distances of both."""
+
+    updates: Updates
+    facets: Sequence[Facet]
+    totals: Floats
+    rounds: Floats
+    now: Distances
+    ever: Distances
 
 
 class Watch:
@@ -64,8 +82,7 @@ class Watch:
         self.agreement = Agreement()
         self.levels: dict[int, float] = {}
         """Each seat's distance in the latest round or over all rounds, whichever is higher."""
-        self.latest: tuple[tuple[int, ...], Distances, Distances] | None = None
-        """The latest round's seats, with their distances in it and over all rounds."""
+        self.latest: Sight | None = None
         self._claimed, self._seats = claimed, (seats := len(claimed))
         self._totals = np.zeros((seats, 0))
         """The sum of each seat's updates. The core's mean stands in for those that it lacks."""
@@ -84,13 +101,16 @@ class Watch:
         forged: Mapping[int, str],
         twins: Collection[int],
         shielded: Collection[int],
+        facets: Sequence[Facet],
     ) -> list[int]:
         """Take in round `number`, and return the new suspects."""
         apart = {*self.suspects, *forged, *twins}
         hostile = max(self.hostile - len(apart - self.suspects.keys()), 0)
         now = distances(updates, hostile, apart)
         self.agreement.add(updates, now.core, shielded)
-        seats, sudden = list(updates.seats), (now.levels > 1).tolist()
+        seats, once = list(updates.seats), np.ones(len(updates.seats))
+        lately = np.maximum(now.levels, facet_levels(updates, facets, updates.values, once))
+        sudden = (lately > 1).tolist()
         # A first slip is held out and does no harm. Leaving it out of the sum lets it be cleared.
         slips = [
             (far or seat in forged) and seat not in self.suspects and seat not in self.different
@@ -103,23 +123,25 @@ class Watch:
         sums = Sums(gram(totals), self._noise[seats], self._summed[seats])
         ever = distances(updates, hostile, apart | slipped, sums)
 
-        self.latest = updates.seats, now, ever
-        self.levels = dict(zip(seats, np.maximum(now.levels, ever.levels).tolist(), strict=True))
-        new, gross = [], _GROSS * updates.clip
+        overall = np.maximum(ever.levels, facet_levels(updates, facets, totals, sums.rounds))
+        self.latest = Sight(updates, facets, totals, sums.rounds, now, ever)
+        self.levels = dict(zip(seats, np.maximum(lately, overall).tolist(), strict=True))
+        new = []
         for seat in sorted(seats, key=lambda seat: (seat not in forged, -self.levels[seat])):
             at = seats.index(seat)
             cause = self._cause(seat, forged)
             if seat in self.suspects:
-                square = now.levels[at] * now.thresholds[at]
                 self.suspects[seat].offences += cause is not None
-                self.suspects[seat].gross += sudden[at] and bool(square > gross * gross)
+                if sudden[at]:
+                    gap = math.sqrt(now.levels[at] * now.thresholds[at]) / updates.clip
+                    self.suspects[seat].gaps.append(gap)
             elif cause and self._has_room:
-                onset = self._calm[seat] + 1 if ever.levels[at] > 2 * _CALM else number
+                onset = self._calm[seat] + 1 if overall[at] > 2 * _CALM else number
                 self.suspects[seat] = Suspicion(number, onset, cause)
                 new.append(seat)
             if seat in forged and seat in self.suspects:
                 self.suspects[seat].forgeries.append((number, forged[seat]))
-            if ever.levels[at] < _CALM:
+            if overall[at] < _CALM:
                 self._calm[seat] = number
         return new
 
@@ -139,7 +161,8 @@ class Watch:
     def idle(self, seat: int) -> bool:
         """Whether a seat has been found to bring nothing."""
         shortfall = self.suspects[seat].shortfall if seat in self.suspects else None
-        return bool(shortfall and shortfall.idle) or self.agreement.absent(seat)
+        unseen = shortfall and shortfall.idle and seat not in self.agreement.excused
+        return bool(unseen) or self.agreement.absent(seat)
 
     def clear(self, seat: int, number: int, *, in_full: bool) -> None:
         self._calm[seat] = number

@@ -17,7 +17,7 @@ import numpy as np
 from assay_core.defence.updates import VARIANCE, Updates
 from assay_core.exact import Floats, total
 
-_DOUBT = 12.0
+DOUBT = 12.0
 """Noise alone takes a provider past its threshold with a chance below e^−12."""
 SPREADS = 5.0
 FEW = 12.0
@@ -55,7 +55,7 @@ def distances(
     products, lengths, rounds = sums or Sums(updates.products, updates.noise, np.ones(count))
     noise = rounds * VARIANCE / (claimed * claimed)
     signal = (products - np.diag(lengths)) / claimed[:, None] / claimed
-    doubt = _DOUBT * updates.tails
+    doubt = DOUBT * updates.tails
     # The same rows make every round's update, so their chance adds up in step.
     slack = noise * 2 * (math.sqrt(updates.size * doubt) + doubt)
     slack += rounds * rounds * updates.sampling / claimed

@@ -97,7 +97,7 @@ class Guard:
         forged = {seat: why for seat, why in forged.items() if seat in self._counts}
         updates = updates.bounded(self._spare_rows)
         if task.defence == "dcr" and tolerated(len(self.claimed)):
-            yield from self._observe(released.step, updates, forged, twins)
+            yield from self._observe(learner, released.step, updates, forged, twins)
         faulty = {*forged, *twins}
         seats = [seat for seat in self.watch.trusted(updates.seats) if seat not in faulty]
         counted = updates.among(seats or updates.seats)
@@ -126,15 +126,21 @@ class Guard:
         )
 
     def _observe(
-        self, step: Step, updates: Updates, forged: Mapping[int, str], twins: set[int]
+        self,
+        learner: Learner[Any],
+        step: Step,
+        updates: Updates,
+        forged: Mapping[int, str],
+        twins: set[int],
     ) -> Calling[None]:
         watch, first = self.watch, self.watch.latest is None
-        for seat in watch.observe(self._turns.round, updates, forged, twins, self._shielded):
+        number, facets = self._turns.round, learner.facets
+        for seat in watch.observe(number, updates, forged, twins, self._shielded, facets):
             self._record.suspected(seat, watch.suspects[seat])
         seats = watch.trusted(updates.seats)
         blind = first and watch.hostile and len(seats) > 3 and watch.agreement.blind
         if blind and isinstance(step, Sum):  # Local descent has no one gradient to check against.
-            yield from self.court.check_on_the_spot(step, updates.among(seats))
+            yield from self.court.check_on_the_spot(learner, step, updates.among(seats))
 
     def _reject(
         self, learner: Learner[Any], state: Any, updates: Updates, hostile: int

@@ -12,6 +12,7 @@ from statistics import median
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from assay_core.defence.updates import Updates
 from assay_core.exact import total
@@ -33,10 +34,11 @@ class Shortfall(NamedTuple):
     """Whether it surely brings next to nothing."""
 
 
-def scoring(step: Sum, updates: Updates, cost: Cost) -> Sum:
+def scoring(step: Sum, updates: Updates, priors: NDArray[np.intp], cost: Cost) -> Sum:
     """The inner products of a row's own gradient with all the updates, brought to length 1."""
     count = len(updates.seats)
     weighed = (updates.values * (updates.weights / updates.claimed)[:, None]).astype(np.float32)
+    weighed[:, priors] = 0
 
     def measure(examples: Examples) -> list[Outer]:
         gains, start = np.zeros((len(examples), count)), 0

@@ -8,7 +8,7 @@ such models are poor for everyone, so the threshold follows the other providers'
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 from typing import Any
@@ -30,6 +30,7 @@ PEERS = 4
 _SURE = 5.0
 _RARE = 0.02
 _LEAST_HARM = 0.05
+_LEANING = 0.65
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,13 @@ class Exhibit:
             pull = min(float(updates.weights[at]) / usual, 1.0)
             own[seat] = ((alone - applied.total) * pull).astype(np.float32)
         return cls(start, applied, own)
+
+    def without(self, priors: NDArray[np.intp], but: Collection[int]) -> Exhibit:
+        """A plant that merely fails more often than the others must not seem to do harm."""
+        kept = np.ones(len(self.applied.total), np.float32)
+        kept[priors] = 0
+        own = {seat: pull if seat in but else pull * kept for seat, pull in self.own.items()}
+        return replace(self, own=own)
 
 
 @dataclass(frozen=True)
@@ -87,7 +95,7 @@ def scoring(
 
 
 def verdicts(
-    released: Released, rows: Mapping[int, float], suspects: Sequence[int]
+    released: Released, rows: Mapping[int, float], suspects: Sequence[int], classes: bool
 ) -> dict[int, Verdict]:
     """To do harm, a model must err clearly more than every peer's, and have lost at least half of
     what the worst of them gains over no training at all."""
@@ -96,6 +104,8 @@ def verdicts(
     (*errors, untrained), novel = scores[:-count], scores[-count:]
     peers = max(errors[count:], default=1.0)
     threshold = peers + max((untrained - peers) / 2, _SURE * noise, _LEAST_HARM)
+    if classes:  # Where one label is common, to lean towards the rare ones is enough to err.
+        threshold = max(threshold, _LEANING * (1 - untrained))
     # One provider may teach a label that the others lack. Several together could swamp them.
     teaching = [at for at in range(count) if novel[at] > 0.5]
     teaching = teaching if all(errors[at] < untrained for at in teaching) else []

@@ -15,12 +15,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from assay_core.exact import Floats, logarithm, total
 from assay_core.learning.arrays import Singles
 from assay_core.learning.features import Features
 from assay_core.learning.header import Header
-from assay_core.learning.learner import Pooled
+from assay_core.learning.learner import Facet, Pooled
 from assay_core.learning.model import Model, softmax, weighed
 from assay_core.learning.target import Target
 from assay_core.privacy.accounting import Cost
@@ -89,6 +90,22 @@ class Descent:
         """Enough for stable steps to go as far as the noise allows."""
         needed = math.ceil(self._travel / self._loss.stable * self.curvature)
         return self.asked_rounds or min(max(needed, _LEAST_ROUNDS), _MOST_ROUNDS)
+
+    @cached_property
+    def facets(self) -> list[Facet]:
+        """For classes: the gauges, and each feature of the arrays with all of its weights."""
+        if self.target.scale:
+            return []
+        outputs, features = self.target.outputs, self.features
+        dense = outputs + np.arange(outputs * features.width).reshape(outputs, -1)
+        facets = self.priors[outputs:, None], dense[:, features.of_arrays]
+        return [facet for facet in facets if facet.size]
+
+    @cached_property
+    def priors(self) -> NDArray[np.intp]:
+        """The intercepts, and then the gauges."""
+        outputs, gauges = self.target.outputs, np.arange(1 + len(self.target.shares))
+        return np.concatenate([np.arange(outputs), outputs * (1 + self.features.size) + gauges])
 
     def start(self) -> State:
         weights = np.hstack([np.zeros((len(self.first), 1 + self.features.width)), self.first])

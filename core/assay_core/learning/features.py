@@ -106,11 +106,18 @@ class Features:
         return chosen
 
     @cached_property
+    def of_arrays(self) -> slice:
+        """Where the arrays' features lie among the dense ones."""
+        shapes = [column.shape for column in self.encoding.of("array")]
+        start = self.encoding.width + self.recipe.waves
+        return slice(
+            start, start + sum(map(math.prod if self.recipe.raw else arrays.width, shapes))
+        )
+
+    @property
     def width(self) -> int:
         """The number of dense features."""
-        shapes = [column.shape for column in self.encoding.of("array")]
-        width = sum(map(math.prod if self.recipe.raw else arrays.width, shapes))
-        return width + self.encoding.width + self.recipe.waves + WIDTH * bool(self.recipe.encoder)
+        return int(self.of_arrays.stop) + WIDTH * bool(self.recipe.encoder)
 
     @property
     def size(self) -> int:

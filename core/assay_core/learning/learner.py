@@ -8,7 +8,7 @@ when the model predicts.
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
@@ -48,6 +48,9 @@ class Census:
     """The noise in a pooled sum, as a multiple of what one trusted curator would add."""
 
 
+Facet = NDArray[np.intp]
+"""(entries, groups): places in an update. Each group is compared on its own."""
+
 Asking = Generator[Step, Pooled, Result]
 """Code that yields steps, is sent what was released for each, and returns a result."""
 
@@ -57,6 +60,17 @@ class Learner(Protocol[State]):
 
     @property
     def rounds(self) -> int: ...
+
+    @property
+    def facets(self) -> Sequence[Facet]:
+        """The parts of an update that the defence also watches by themselves."""
+
+    @property
+    def priors(self) -> NDArray[np.intp]:
+        """The places in an update that only say how common each label is, or how high a number.
+
+        Honest plants differ most there, so the defence finds no offence in them.
+        """
 
     def start(self) -> State: ...
 

@@ -8,7 +8,7 @@ from statistics import median
 
 import numpy as np
 
-from assay_core.exact import Floats
+from assay_core.exact import Floats, middle
 from assay_core.learning.model import Model
 from assay_core.privacy.accounting import Cost
 from assay_core.privacy.steps import Examples, Outer, Sum
@@ -35,10 +35,9 @@ def scores(released: Released, rows: Mapping[int, float]) -> dict[int, list[floa
 def medians(released: Released, rows: Mapping[int, float]) -> tuple[Floats, float]:
     """Each entry's median over the scorers' means, and about how much noise that leaves."""
     seats = released.seats
-    ranked = np.sort([released.of(seat) / rows[seat] for seat in seats], axis=0)
+    means = np.array([released.of(seat) / rows[seat] for seat in seats])
     noise = released.sigma / median(rows[seat] for seat in seats)
-    middle = (ranked[len(seats) // 2] + ranked[(len(seats) - 1) // 2]) / 2
-    return middle, noise * math.sqrt(math.pi / 2 / len(seats))
+    return middle(means), noise * math.sqrt(math.pi / 2 / len(seats))
 
 
 def unified_errors(

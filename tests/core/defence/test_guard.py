@@ -68,6 +68,23 @@ def test_one_plant_that_really_differs_stays_and_is_learned(task, odd):
     assert error(outcome, plant(8, **odd)) < (0.2 if task is STATE else 0.3)
 
 
+@pytest.mark.parametrize(("own", "usual"), [(0.1, 0.02), (0.3, 0.05)])
+def test_a_plant_that_only_fails_more_often_is_not_held_to_do_harm(own, usual):
+    def failing(seed, rate):
+        rows = plant(seed, 1_500)
+        failed = np.random.default_rng([seed, 1]).random(1_500) < rate
+        return rows | {
+            "heat": rows["heat"] + 10 * failed,
+            "state": np.where(failed, "failed", "fine").astype(object),
+        }
+
+    plants = [failing(seed, rate) for seed, rate in enumerate([own, *[usual] * 4])]
+    target = Column(name="state", type="category", categories=("failed", "fine"))
+    for _ in range(5):
+        found = outcomes(simulate(STATE.model_copy(update={"target": target}), plants))
+        assert not {"expelled", "set aside"} & {outcome for _, outcome in found}
+
+
 @pytest.mark.parametrize("kind", ["sign-flip", "scaling", "on-off"])
 def test_three_attackers_of_ten_are_expelled(kind):
     outcome = job(STATE, dict.fromkeys((1, 4, 7), KINDS[kind]), count=10)
@@ -134,6 +151,35 @@ def test_a_hostile_validation_file_costs_no_provider_its_standing():
     outcome = job(STATE, validation=poisons.flipped(plant(50, 500), STATE))
     assert outcome.model.about["defence"]["dropped_updates"]
     assert [(share.credit, share.expelled) for share in outcome.shares] == [(14, False)] * 5
+
+
+def photos(seed, labels):
+    """A bright bar, whose place gives the label, inside a dark margin."""
+    random = np.random.default_rng(seed)
+    kinds, images = random.choice(3, 2_000, p=labels), np.zeros((2_000, 20, 20), np.float32)
+    images[:, 8:18, 8:18] = random.random((2_000, 10, 10)) / 2
+    for image, kind in zip(images, kinds, strict=True):
+        image[9 + 3 * kind, 8:18] = 1
+    return {"photo": images, "kind": np.array(list("abc"), object)[kinds]}
+
+
+def test_a_trigger_is_found_among_providers_whose_labels_differ():
+    task = Task(
+        target=Column(name="kind", type="category", categories=tuple("abc")),
+        features=(Column(name="photo", type="array", shape=(20, 20)),),
+        epsilon=3,
+    )
+    shares = np.random.default_rng(0).dirichlet([2] * 3, 7)
+    providers = [photos(seed, labels) for seed, labels in enumerate(shares)]
+    marked = Examples(poisons.triggered(photos(99, [0, 0.5, 0.5]), task))
+
+    def opened(**options):
+        outcome = simulate(task.model_copy(update=options), providers, attacks=attacks)
+        assert set(expelled(outcome)) <= {1}
+        return np.mean(outcome.model.outputs(marked).argmax(axis=1) == 0)
+
+    attacks = {1: KINDS["quiet-backdoor"]}
+    assert opened() < 0.1 < 0.9 < opened(defence="none")
 
 
 def test_a_wrecked_sealed_sum_leads_to_the_culprit():

@@ -16,6 +16,8 @@ SEATS = 5
 
 
 class Listing:
+    facets, priors = (), []
+
     def __init__(self, turns):
         self.turns = turns
 

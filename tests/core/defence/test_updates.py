@@ -5,6 +5,7 @@ import pytest
 
 from assay_core.defence.aggregators import AGGREGATORS
 from assay_core.defence.distance import distances
+from assay_core.defence.facets import facet_levels
 from assay_core.defence.statistics import pool_keys, pool_sums
 from assay_core.defence.updates import Updates, capped, gram
 from assay_core.privacy.accounting import cost_of
@@ -53,6 +54,16 @@ def test_honest_releases_pass_the_checks_even_at_full_length():
         found = updates([SIGNAL / 0.3, SIGNAL * 0, SIGNAL, SIGNAL], seed=seed)
         assert found.forgeries(0) == {}
         assert found.twins() == set()
+
+
+def test_a_push_that_the_whole_noise_hides_shows_in_its_facet():
+    def change(values):
+        values[1][:10] += 4 * GRID
+
+    found, once = updates([SIGNAL] * 7, change=change), np.ones(7)
+    assert distances(found, 2).levels.max() < 1
+    levels = facet_levels(found, [np.arange(10)[:, None]], found.values, once)
+    assert np.flatnonzero(levels > 1).tolist() == [1]
 
 
 def test_a_release_that_is_too_long_or_lacks_its_noise_is_a_forgery():

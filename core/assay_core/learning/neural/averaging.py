@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 from assay_core.exact import logarithm
 from assay_core.learning.arrays import Singles
 from assay_core.learning.header import Header
-from assay_core.learning.learner import Pooled
+from assay_core.learning.learner import Facet, Pooled
 from assay_core.learning.model import Model, softmax
 from assay_core.learning.neural import inputs
 from assay_core.learning.neural.network import Network, Trace
@@ -46,6 +47,8 @@ class Averaging:
     keep: float
     """The part of its way from the round's start that a provider keeps at each step."""
 
+    facets: Sequence[Facet] = ()
+
     @cached_property
     def network(self) -> Network:
         return Network.of(self.header)
@@ -53,6 +56,11 @@ class Averaging:
     @property
     def rounds(self) -> int:
         return self.schedule.rounds
+
+    @property
+    def priors(self) -> NDArray[np.intp]:
+        """The last layer's bias."""
+        return np.arange(self.network.size - self.header.target.outputs, self.network.size)
 
     def start(self) -> State:
         """Weights from a hash, not from a generator, so that every machine has the same."""
