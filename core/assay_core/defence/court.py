@@ -32,7 +32,9 @@ _FLAWED, _USELESS, _REVERSED = 0.7, 0.2, -0.7
 """Shares of the usual agreement with the others."""
 _WIDE, _WILD = 0.2, 0.4
 """Gaps. Beyond the second, no mix of labels excuses a provider."""
-_RUINOUS = 0.6
+_COMMON = 0.45
+"""Where a label has this share of the rows, plants differ widely in how often the others occur."""
+_RUINOUS = 0.7
 """The error of a model that is wrong on most rows."""
 
 
@@ -49,11 +51,11 @@ class Court:
         self._undone, self._classes = 0, turns.task.target.type == "category"
 
     def check_on_the_spot(
-        self, learner: Learner[Any], asked: Sum, updates: Updates
+        self, learner: Learner[Any], asked: Sum, updates: Updates, hostile: int
     ) -> Calling[None]:
         step = spot_check.scoring(asked, updates, learner.priors, self._take(_SPOT_CHECK))
         scores = yield from self._turns.call(step, self._turns.committee)
-        found = spot_check.unhelpful(scores, self._claimed, updates, self._watch.hostile)
+        found = spot_check.unhelpful(scores, self._claimed, updates, hostile)
         for seat in sorted(found, key=found.__getitem__):
             if self._watch.accuse(seat, self._turns.round, found[seat]):
                 self._record.suspected(seat, self._watch.suspects[seat])
@@ -111,8 +113,10 @@ class Court:
     def _try(self, learner: Learner[Any], accused: list[int]) -> Calling[dict[int, trial.Verdict]]:
         scorers, levels = self._watch.trusted(self._turns.active), self._watch.levels
         peers = sorted(scorers, key=lambda seat: -levels.get(seat, 0.0))[: trial.PEERS]
-        wild = [seat for seat in accused if self._watch.suspects[seat].gap > _WILD]
-        exhibits = [exhibit.without(learner.priors, but=wild) for exhibit in self._exhibits]
+        exhibits, blank = list(self._exhibits), learner.model(learner.start())
+        if not self._classes or blank.baseline.max() > _COMMON:
+            wild = [seat for seat in accused if self._watch.suspects[seat].gap > _WILD]
+            exhibits = [exhibit.without(learner.priors, but=wild) for exhibit in exhibits]
         step = trial.scoring(learner, exhibits, accused, peers, self._take(_TRIAL))
         scores = yield from self._turns.call(step, scorers)
         return trial.verdicts(scores, self._claimed, accused, self._classes)

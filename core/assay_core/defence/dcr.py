@@ -146,11 +146,14 @@ class Watch:
         return new
 
     def accuse(self, seat: int, number: int, shortfall: Shortfall) -> bool:
-        """Make a suspect of a seat that failed the spot check."""
-        if self._has_room:
+        """Note that a seat failed the spot check. Returns whether that makes it a new suspect."""
+        if seat in self.suspects:
+            self.suspects[seat].shortfall = shortfall
+        elif self._has_room:
             cause = f"its update gained {shortfall.share:.0%} of the usual on the committee's rows"
             self.suspects[seat] = Suspicion(number, number, cause, shortfall=shortfall)
-        return seat in self.suspects
+            return True
+        return False
 
     def trusted(self, seats: Sequence[int]) -> tuple[int, ...]:
         return tuple(seat for seat in seats if seat not in self.suspects)

@@ -137,10 +137,11 @@ class Guard:
         number, facets = self._turns.round, learner.facets
         for seat in watch.observe(number, updates, forged, twins, self._shielded, facets):
             self._record.suspected(seat, watch.suspects[seat])
-        seats = watch.trusted(updates.seats)
-        blind = first and watch.hostile and len(seats) > 3 and watch.agreement.blind
+        seats = [seat for seat in updates.seats if seat not in {*forged, *twins}]
+        hostile = tolerated(len(self.claimed)) - (len(updates.seats) - len(seats))
+        blind = first and hostile > 0 and len(seats) > 3 and watch.agreement.blind
         if blind and isinstance(step, Sum):  # Local descent has no one gradient to check against.
-            yield from self.court.check_on_the_spot(learner, step, updates.among(seats))
+            yield from self.court.check_on_the_spot(learner, step, updates.among(seats), hostile)
 
     def _reject(
         self, learner: Learner[Any], state: Any, updates: Updates, hostile: int

@@ -88,7 +88,7 @@ class Descent:
     @cached_property
     def rounds(self) -> int:
         """Enough for stable steps to go as far as the noise allows."""
-        needed = math.ceil(self._travel / self._loss.stable * self.curvature)
+        needed = math.ceil(self._travel(self.noise) / self._loss.stable * self.curvature)
         return self.asked_rounds or min(max(needed, _LEAST_ROUNDS), _MOST_ROUNDS)
 
     @cached_property
@@ -134,7 +134,9 @@ class Descent:
 
         # The rates for a number shrink with the residuals, and so does the noise that they let in.
         unit = state.caution * (state.bend if self.target.scale else 1.0)
-        pace = self._travel / self.rounds
+        # There is more noise than was planned for once providers are lost or held out.
+        overall = max(self.noise, noise / self._reach / math.sqrt(self.rounds))
+        pace = self._travel(overall) / self.rounds
         rate = unit * min(pace, self._loss.stable / self.curvature)
         terms_rate = unit * min(pace * _TERMS_PACE, self._loss.stable / self._loss.terms_curvature)
         rates = np.where(np.arange(gradient.shape[1]) < dense, rate, terms_rate)
@@ -195,10 +197,9 @@ class Descent:
     def _loss(self) -> _Loss:
         return _HUBER if self.target.scale else _CROSS_ENTROPY
 
-    @cached_property
-    def _travel(self) -> float:
+    def _travel(self, noise: float) -> float:
         """The sum of all rounds' rates. Noisier data gets more noise, or it would learn nothing."""
-        wander = self.noise * self._reach / (1 - _MOMENTUM)
+        wander = noise * self._reach / (1 - _MOMENTUM)
         allowed = self._loss.noise * math.sqrt(math.sqrt(wander / 0.005))
         return allowed / wander
 

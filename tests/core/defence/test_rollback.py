@@ -16,7 +16,7 @@ SEATS = 5
 
 
 class Listing:
-    facets, priors = (), []
+    facets = ()
 
     def __init__(self, turns):
         self.turns = turns
