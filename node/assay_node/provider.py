@@ -165,6 +165,7 @@ class Provider:
         return Recalled(
             heads=heads_of(transcript) if transcript else (),
             released=tuple(self.site.ledger.contexts(message.id).items()),
+            live=message.id in self.site.ledger.live(),
             transcript=transcript if message.whole else None,
         )
 

@@ -57,7 +57,7 @@ class Coordinator:
             if not await opening.wait_for_equal(plan):
                 await opening.open(plan)
         if job.state == "open":
-            await self._train_and_commit(ticket, job, fresh=opening.opened == job.terms.job)
+            await self._train_and_commit(ticket, job, fresh=opening.is_fresh(job))
         await self._deliver(ticket)
 
     async def _train_and_commit(self, ticket: Ticket, job: JobRecord, fresh: bool) -> None:

@@ -26,6 +26,10 @@ _LATE_AGAIN_SECONDS = 1.0
 Reply = TypeVar("Reply")
 
 
+def consents_given_back() -> ProtocolError:
+    return ProtocolError("given_back", "The owners' consents were given back.")
+
+
 class Gathering:
     def __init__(self, services: Services, ticket: Ticket, job: Job) -> None:
         self._services, self._ticket, self._job = services, ticket, job
@@ -111,12 +115,12 @@ class Gathering:
     def _no_quorum(self, need: str, faults: Mapping[int, AssayError]) -> ProtocolError:
         if any(error.code == "other_coordinator" for error in faults.values()):
             return ProtocolError("other_coordinator", "another supernode, which carries the job on")
-        # A partition can hide from one owner that the consents were given back, so that it pays for
-        # the first step. A request risks that once: hostile owners must not drain it by repeats.
+        # If consents are given back just as the first step is called, an owner that has not heard
+        # pays for it. A request risks that once: hostile owners must not drain it by repeats.
         affordable = not self._answered or not (self._stepped or self._ticket.given_back)
         if affordable and all(error.code == "job_ended" for error in faults.values()):
             self._ticket.given_back |= self._answered
-            return ProtocolError("given_back", "The owners' consents were given back.")
+            return consents_given_back()
         causes = " ".join(
             f"{self._job.participants[seat].name} ({error.code}): {error}"
             for seat, error in sorted(faults.items())[:8]

@@ -25,6 +25,8 @@ from assay_supernode.twins import Twins
 
 _RACES = 10
 """How often a request gives way to others that want the same budget or the same job."""
+_PROMPT_SECONDS = 2.0
+"""If an opening takes longer, another supernode may have taken over and given its consents back."""
 
 Turns = WeakValueDictionary[str, asyncio.Lock]
 """By fingerprint: at one supernode, equal requests try to open one after the other."""
@@ -33,7 +35,8 @@ Turns = WeakValueDictionary[str, asyncio.Lock]
 class Opening:
     def __init__(self, services: Services, ticket: Ticket, turns: Turns) -> None:
         self._services, self._ticket, self._turns = services, ticket, turns
-        self.opened: str | None = None
+        self._opened: str | None = None
+        self._proposed = 0.0
         self._twins, self._races = Twins(services, ticket), 0
         self._strikes: Counter[str] = Counter()
         self._barred: dict[str, Refusal] = {}
@@ -43,7 +46,7 @@ class Opening:
     async def job(self) -> JobRecord | None:
         """The request's job on the chain. Consents that opened none are given back."""
         services, named = self._services, self._ticket.result.job
-        doubtful = named not in (None, self._given_back, self.opened)
+        doubtful = named not in (None, self._given_back, self._opened)
         job = await self._twins.first(await services.history() if doubtful else services.latest)
         if doubtful and named and named not in services.latest.jobs:
             stored = await asyncio.to_thread(services.store.job, named)
@@ -52,6 +55,11 @@ class Opening:
         if job and job.terms.job != named:
             await self._ticket.save(state="running", job=job.terms.job, waiting_for=())
         return job
+
+    def is_fresh(self, job: JobRecord) -> bool:
+        """Whether it was opened here just now, so that no provider need be asked what it holds."""
+        prompt = time.monotonic() - self._proposed < _PROMPT_SECONDS
+        return prompt and job.terms.job == self._opened
 
     async def retrieve(self) -> Plan:
         """Who would join, once owners have decided and racing jobs have taken their budgets."""
@@ -125,17 +133,18 @@ class Opening:
         )
         if ticket.result.ended:
             raise asyncio.CancelledError
+        self._proposed = time.monotonic()
         signatures, _ = await asyncio.gather(self._consents(job), ticket.share())
         new = job.source == NO_HASH
         try:
             if signatures and not (new and self._overtaken(plan, await services.history())):
                 write = services.chain.open if new else services.chain.reuse
                 await asyncio.to_thread(write, job.terms, signatures)
-                self.opened = job.id
+                self._opened = job.id
         except RefusedError:
             if self._races >= _RACES:
                 raise
-        if self.opened != job.id:
+        if self._opened != job.id:
             await self._give_back(job)
             return True
         await services.history()

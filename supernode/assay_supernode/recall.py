@@ -18,6 +18,7 @@ from assay_core.errors import AssayError
 from assay_core.protocol.messages import Recalled, heads_of
 from assay_core.protocol.transcript import Transcript
 from assay_supernode.answers import remembered_by
+from assay_supernode.gathering import consents_given_back
 from assay_supernode.rounds import Rounds
 from assay_supernode.services import Services
 
@@ -29,6 +30,9 @@ async def recall(services: Services, rounds: Rounds) -> None:
     rounds.unclaimed = set(seats)
     claims = {seat: rounds.claim(seat) for seat in seats}
     held = await rounds.gathering.gather("the job to go on", claims, quorum(len(seats)))
+    withdrawn = sum(not recalled.live for recalled in held.values())
+    if withdrawn > len(seats) - quorum(len(seats)) and not any(r.released for r in held.values()):
+        raise consents_given_back()
     await _resume_best(services, rounds, held)
     heads = heads_of(rounds.replay.transcript)
     for seat, recalled in held.items():

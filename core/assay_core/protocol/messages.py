@@ -126,6 +126,8 @@ class Recalled(Frozen):
     """The transcript's hash after each entry that the provider holds in memory."""
     released: tuple[tuple[int, Hash], ...]
     """From its disk: each step that it released, and the transcript's hash before that step."""
+    live: bool
+    """Whether it still holds a budget for the job."""
     transcript: Transcript | None = None
 
 
