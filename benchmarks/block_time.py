@@ -45,7 +45,7 @@ def members(home: Path, layout: Layout, files: Sequence[Path]) -> Iterator[Clien
     (supernode,) = layout.of("supernode")
     try:
         for role in ("supernode", "node"):
-            processes.launch(home, layout.of(role), len(files)).wait()
+            processes.launch(home, layout.of(role), len(files)).communicate(b"\n")
         provisioning.requester_token(home)
         if not any(_linked(supernode.url) == len(files) for _ in attempts(300)):
             raise TimeoutError(f"The providers did not link. Their logs are in {home}.")
