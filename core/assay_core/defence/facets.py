@@ -26,6 +26,7 @@ def facet_levels(
 ) -> Floats:
     """Above 1, a seat stands apart. Each row of `values` is the sum of `rounds` updates."""
     claimed, levels = updates.claimed, np.zeros(len(updates.seats))
+    rounds = np.maximum(rounds, 1)  # A seat whose only update was held out has the core's.
     noise = rounds * VARIANCE / (claimed * claimed)
     noise += math.pi / 2 * middle(noise) / len(claimed)
     chance = rounds * rounds * updates.sampling / claimed
