@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from assay_core.audit.auditor import Auditor
-from assay_core.audit.jobs import replayed
 from assay_core.audit.reading import read_events, read_transactions
+from assay_core.audit.transcripts import Checked, check_no_downgrade, check_transcript
 from assay_core.chain.client import Chain
 from assay_core.chain.history import BlockRecord, History
 from assay_core.errors import AssayError, ProtocolError
@@ -27,6 +28,8 @@ class Audit:
     problems: list[Problem]
     defences: dict[int, Any] = field(default_factory=dict)
     """For each block that was replayed, what the defence found."""
+    replay_with: dict[int, str] = field(default_factory=dict)
+    """For each block of an earlier release that passed the other checks, what replays it."""
 
 
 def audit(chain: Chain, fetch: Fetch | None = None) -> Audit:
@@ -49,20 +52,34 @@ def audit(chain: Chain, fetch: Fetch | None = None) -> Audit:
         detail = f"What the contract stores for the {kind} {name} is not what its events add up to."
         done.problems.append(Problem(code="state_changed", detail=detail))
     if fetch:
-        for block in done.history.blocks:
-            _replay(chain, done, block, fetch)
+        _check_transcripts(chain, done, fetch)
     return done
 
 
-def _replay(chain: Chain, done: Audit, record: BlockRecord, fetch: Fetch) -> None:
+def _check_transcripts(chain: Chain, done: Audit, fetch: Fetch) -> None:
+    history, passed = done.history, list[tuple[BlockRecord, Checked]]()
+    for record in history.blocks:
+        with _noting_problems(done, record):
+            transcript = fetch(f"/v1/blocks/{record.number}/transcript")
+            checked = check_transcript(chain.deployment, history, record, transcript)
+            done.defences[record.number] = checked.defence
+            if (digest := sha256(fetch(f"/v1/models/{record.block.model}"))) != record.block.model:
+                raise ProtocolError(
+                    "forged_model", f"The stored model is {digest}, not {record.block.model}."
+                )
+            passed.append((record, checked))
+    programs = {record.block.job: checked.program for record, checked in passed}
+    for record, checked in passed:
+        if checked.replay_with:
+            with _noting_problems(done, record):
+                check_no_downgrade(history, record.block.job, programs)
+                done.replay_with[record.number] = checked.replay_with
+
+
+@contextmanager
+def _noting_problems(done: Audit, record: BlockRecord) -> Iterator[None]:
     try:
-        transcript = fetch(f"/v1/blocks/{record.number}/transcript")
-        replay = replayed(chain.deployment, done.history, record, transcript)
-        done.defences[record.number] = replay.outcome.model.about.get("defence")
-        if (digest := sha256(fetch(f"/v1/models/{record.block.model}"))) != record.block.model:
-            raise ProtocolError(
-                "forged_model", f"The stored model is {digest}, not {record.block.model}."
-            )
+        yield
     except AssayError as error:
         if error.status == 401 or error.code in _OWN_TROUBLE:
             raise

@@ -12,8 +12,9 @@ from typing import Any, Literal
 from pydantic import ValidationError
 
 from assay_core.audit.auditor import Auditor
-from assay_core.audit.jobs import concerning, replayed
+from assay_core.audit.jobs import concerning
 from assay_core.audit.reading import read_events, read_transactions
+from assay_core.audit.transcripts import check_transcript
 from assay_core.chain import events
 from assay_core.chain.client import Chain
 from assay_core.chain.records import Deployment
@@ -39,6 +40,10 @@ UNPINNED = (
 )
 NOT_REPLAYED = (
     "Whether the model and the election follow from the releases: there is no transcript."
+)
+EARLIER_RELEASE = (
+    "Whether the model and the election follow from the releases: the job is from {release}, "
+    "and `assay verify-bundle` of that release replays it."
 )
 
 
@@ -85,6 +90,7 @@ def verify_bundle(
     for event in found:
         auditor.follow(event)
     history, problems, proven = auditor.history, auditor.problems, dict[str, Any]()
+    replay_with = None
     try:
         if pinned and pinned != bundle.deployment:
             raise ProtocolError("wrong_chain", "The bundle is not from the network file's network.")
@@ -94,8 +100,8 @@ def verify_bundle(
         if bundle.transcript is not None:
             if record is None:
                 raise ProtocolError("no_block", "The bundle has a transcript, but no block.")
-            replay = replayed(bundle.deployment, history, record, bundle.transcript)
-            defence = replay.outcome.model.about.get("defence")
+            checked = check_transcript(bundle.deployment, history, record, bundle.transcript)
+            defence, replay_with = checked.defence, checked.replay_with
         if model is not None and not (record and record.block.model == sha256(model)):
             raise ProtocolError("forged_model", f"This job did not make the model {sha256(model)}.")
         if not problems:
@@ -111,16 +117,21 @@ def verify_bundle(
             }
     except AssayError as error:
         problems.append(Problem(code=error.code, detail=error.message))
-    unreplayed = bool(proven.get("block")) and bundle.transcript is None
+    unknown = [UNPINNED] * (pinned is None)
+    if replay_with:
+        unknown.append(EARLIER_RELEASE.format(release=replay_with))
+    elif proven.get("block") and bundle.transcript is None:
+        unknown.append(NOT_REPLAYED)
     return {
         "ok": not problems,
         "job": bundle.job,
         "deployment": bundle.deployment.model_dump(),
         "pinned": pinned is not None,
-        "replayed": bundle.transcript is not None,
+        "replayed": bundle.transcript is not None and not replay_with,
+        "replay_with": replay_with,
         **proven,
         "problems": [problem.model_dump() for problem in problems],
-        "cannot_know": [*[UNPINNED] * (pinned is None), *[NOT_REPLAYED] * unreplayed, *UNKNOWABLE],
+        "cannot_know": [*unknown, *UNKNOWABLE],
     }
 
 

@@ -6,13 +6,17 @@ Never write them again. A new format gets a folder of its own, and a migration f
 import shutil
 from pathlib import Path
 
+import msgpack
 import pytest
 
 from assay import Model
 from assay_core.home import Home
 from assay_core.privacy.accounting import epsilon_of
+from assay_core.protocol.wire import pack
 from assay_node.site import Site
+from assay_requester.audit import audit
 from assay_requester.bundle import verify_bundle
+from assay_requester.verification import verify_model
 from assay_supernode.store import Store
 from tests.chain_fixtures import gate
 from tests.network import plant
@@ -23,10 +27,37 @@ def stored(tmp_path):
     return Path(shutil.copytree(Path(__file__).parent / "1", tmp_path / "stored"))
 
 
-def test_a_transcript_replays_to_its_model(stored):
-    """If this fails after a change to learning or defence, raise `PROGRAM`."""
+def test_a_bundle_verifies_and_names_the_release_that_replays_it(stored):
     found = verify_bundle((stored / "evidence").read_bytes(), (stored / "model").read_bytes())
-    assert (found["problems"], found["replayed"]) == ([], True)
+    assert (found["problems"], found["replayed"]) == ([], False)
+    assert found["replay_with"] == "Assay 0.1.0" and "Assay 0.1.0" in found["cannot_know"][1]
+
+
+@pytest.mark.parametrize(
+    ("change", "code"),
+    [
+        (lambda t: t["entries"][3]["releases"][0].update(payload=b"0"), "altered_release"),
+        (lambda t: t["entries"][3]["releases"][0].update(seat=99), "uncalled_release"),
+        (lambda t: t["entries"].pop(), "forked_transcript"),
+        (lambda t: t["job"].update(program=2), "forked_transcript"),
+        (lambda t: t.update(validation=b"0"), "altered_validation"),
+    ],
+)
+def test_a_changed_transcript_is_found_without_replay(stored, change, code):
+    bundle = msgpack.unpackb((stored / "evidence").read_bytes())
+    change(transcript := msgpack.unpackb(bundle["transcript"]))
+    found = verify_bundle(msgpack.packb(bundle | {"transcript": msgpack.packb(transcript)}))
+    assert [problem["code"] for problem in found["problems"]] == [code]
+
+
+def test_the_audit_is_clean_and_names_the_release_that_replays_the_job(stored):
+    with gate(stored / "chain", "0x" + "1" * 40) as url:
+        chain = Home(stored).network.model_copy(update={"rpc": url}).chain()
+        transcript = Store(stored / "supernode").transcript(chain.history().blocks[0].block.job)
+        model = (stored / "model").read_bytes()
+        found = audit(chain, lambda path: model if "models" in path else pack(transcript, False))
+        assert verify_model(chain, model)["number"] == 1
+    assert (found.problems, found.replay_with) == ([], {1: "Assay 0.1.0"})
 
 
 def test_a_model_predicts(stored):

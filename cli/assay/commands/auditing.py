@@ -99,6 +99,9 @@ def audit(
         "ok": not found.problems,
         "blocks": len(history.blocks),
         "replayed": replay,
+        "not_replayed": [
+            {"block": block, "replay_with": release} for block, release in found.replay_with.items()
+        ],
         **source,
         "admin": history.admin,
         "shares": [record.model_dump(mode="json") for record in records],

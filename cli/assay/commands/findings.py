@@ -43,6 +43,8 @@ def show_bundle(document: Document) -> None:
         _show_block(document["block"])
     _show_shares(document)
     checked = "signatures and the transcript" if document["replayed"] else "signatures"
+    if document["replay_with"]:
+        checked = "signatures and the transcript's hashes"
     say(f"The bundle of job {document['job']} holds. Checked: {checked}.")
     say(_deployment(document))
     say("Offline, it cannot be known:")
@@ -52,9 +54,24 @@ def show_bundle(document: Document) -> None:
 def verdict(document: Document) -> Iterator[str]:
     yield from _source(document)
     yield from _problems(document)
+    yield from _earlier_releases(document["not_replayed"])
     if document["ok"]:
         checked = ", budgets and transcripts" if document["replayed"] else " and budgets"
+        if document["not_replayed"]:
+            checked += f" ({document['blocks'] - len(document['not_replayed'])} replayed)"
         yield f"The audit is clean. Blocks: {document['blocks']}. Checked: signatures{checked}."
+
+
+def _earlier_releases(blocks: list[Document]) -> Iterator[str]:
+    for release in sorted({block["replay_with"] for block in blocks}):
+        numbers = [block["block"] for block in blocks if block["replay_with"] == release]
+        which = f"Block {numbers[0]} is"
+        if len(numbers) > 1:
+            which = f"{len(numbers):,} blocks, from {numbers[0]} to {numbers[-1]}, are"
+        yield (
+            f"{which} from {release}. Signatures, hashes, budgets and the leader were checked. "
+            f"To replay the training too, run this audit with {release}."
+        )
 
 
 def _show_block(block: Document) -> None:

@@ -1,19 +1,14 @@
-"""Checking one job: the events that concern it, and its transcript."""
+"""Checking one job: the events that concern it."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from assay_core.audit.auditor import Auditor
 from assay_core.audit.calls import Transactions
 from assay_core.chain import events
-from assay_core.chain.history import BlockRecord, History
 from assay_core.chain.records import Deployment
 from assay_core.errors import ProtocolError
-
-if TYPE_CHECKING:
-    from assay_core.protocol.replay import Replay
 
 
 def concerning(
@@ -53,21 +48,3 @@ def check_job(
     for event in found:
         auditor.follow(event, check=id(event) in checked)
     return auditor
-
-
-def replayed(
-    deployment: Deployment, history: History, record: BlockRecord, content: bytes
-) -> Replay:
-    """The job run again from its transcript, which must lead to exactly this block."""
-    from assay_core.protocol.replay import Replay
-    from assay_core.protocol.transcript import Transcript
-    from assay_core.protocol.wire import unpack
-
-    transcript = unpack(Transcript, content)
-    if transcript.job.id != record.block.job or (
-        transcript.job.terms != history.jobs[record.block.job].terms
-    ):
-        raise ProtocolError("forked_transcript", "The transcript's job is not the one agreed.")
-    replay = Replay.of(deployment, transcript)
-    replay.check_block(record.block)
-    return replay

@@ -16,11 +16,13 @@ from assay_core.protocol.grants import Grant
 from assay_core.protocol.sealing import FEWEST_ORGANISATIONS
 from assay_core.protocol.task import Task
 
-PROGRAM = 1
+PROGRAM = 2
 """The version of the job's program. It rises whenever a transcript would replay differently."""
 MAX_PROVIDERS = 128
 MAX_SKEW = 60
 """Seconds by which two members' clocks may differ."""
+EARLIER_RELEASES = {1: "Assay 0.1.0"}
+"""For each earlier program, the release that replays its jobs."""
 
 
 class Participant(Frozen):
@@ -66,6 +68,12 @@ class Job(Frozen):
         return self.digest()
 
     def check_program(self) -> None:
+        if release := EARLIER_RELEASES.get(self.program):
+            raise RefusedError(
+                "other_version",
+                f"{release} began this job, and only that release can run or replay it. "
+                "Upgrade every member, then ask again.",
+            )
         if self.program != PROGRAM:
             raise RefusedError(
                 "other_version",

@@ -125,16 +125,24 @@ class Replay:
     def _admit(self, release: Release, released: Released) -> None:
         if release.seat not in self._due().seats:
             raise ProtocolError("uncalled_release", f"Seat {release.seat} was not called.")
-        participant = self.job.participants[release.seat]
-        statement = release_statement(self.job, self.head, release.sha256)
-        try:
-            signed = signer(self._deployment, statement, release.signature)
-        except UnauthorisedError:
-            signed = None
-        if signed != participant.seat.provider:
-            raise ProtocolError(
-                "altered_release",
-                f"{participant.name} did not sign this release for step {len(self.entries)} "
-                "of this transcript.",
-            )
+        check_signature(self._deployment, self.job, self.head, len(self.entries), release)
         released.add(release.seat, release.payload)
+
+
+def check_signature(
+    deployment: Deployment, job: Job, head: str, step: int, release: Release
+) -> None:
+    """Refuse a release that its seat's provider did not sign after exactly this history."""
+    if not 0 <= release.seat < len(job.participants):
+        raise ProtocolError("uncalled_release", f"The job has no seat {release.seat}.")
+    participant = job.participants[release.seat]
+    statement = release_statement(job, head, release.sha256)
+    try:
+        signed = signer(deployment, statement, release.signature)
+    except UnauthorisedError:
+        signed = None
+    if signed != participant.seat.provider:
+        raise ProtocolError(
+            "altered_release",
+            f"{participant.name} did not sign this release for step {step} of this transcript.",
+        )

@@ -20,8 +20,9 @@ _LARGEST_MAP = 10_000
 _LONGEST_CAUSE = 1_000
 
 
-def pack(message: BaseModel) -> bytes:
-    return bytes(msgpack.packb(message.model_dump()))
+def pack(message: BaseModel, defaults: bool = True) -> bytes:
+    """Without `defaults`, an old record gains no new field, so its own release can read it."""
+    return bytes(msgpack.packb(message.model_dump(exclude_defaults=not defaults)))
 
 
 def unpack(kind: type[Message], content: bytes | str) -> Message:

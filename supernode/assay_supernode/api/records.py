@@ -126,7 +126,8 @@ async def transcript(number: int, caller: Authorised) -> Response:
     history = await caller.services.history()
     record = block_numbered(history, number)
     entitled_job(history, caller.member, record.block.model)
-    content = await asyncio.to_thread(pack, await transcript_of(caller.services, record.block.job))
+    found = await transcript_of(caller.services, record.block.job)
+    content = await asyncio.to_thread(pack, found, defaults=False)
     return Response(content, media_type="application/octet-stream")
 
 

@@ -6,8 +6,9 @@ import asyncio
 from contextlib import suppress
 from typing import Any, Literal
 
-from assay_core.audit.jobs import check_job, concerning, replayed
+from assay_core.audit.jobs import check_job, concerning
 from assay_core.audit.reading import read_events, read_transactions
+from assay_core.audit.transcripts import Checked, check_no_downgrade, check_transcript
 from assay_core.chain.client import Chain
 from assay_core.chain.history import BlockRecord, History
 from assay_core.errors import NotFoundError, ProtocolError, RefusedError, UnavailableError
@@ -18,6 +19,7 @@ from assay_core.reports import expulsions
 from assay_supernode.answers import entitled_job, transcript_of
 from assay_supernode.api.guards import Authorised, Caller, api_router
 from assay_supernode.api.records import block_numbered
+from assay_supernode.store import Store
 
 router = api_router()
 
@@ -34,6 +36,7 @@ _RULES = {
 }
 """Each rule, and the codes of the auditor's problems that break it."""
 _REPLAY = "The transcript gives this model and this election"
+_RELEASES = "The providers signed every release in the block's transcript"
 
 
 class Check(Frozen):
@@ -48,6 +51,8 @@ class Verification(Frozen):
     checked_by: str
     """This supernode. `assay audit --replay` checks without trusting it."""
     checks: list[Check]
+    replay_with: str | None = None
+    """For a job of an earlier release, which is not replayed here, the release that replays it."""
     expulsions: list[dict[str, Any]]
     """With the evidence, for those who may have the model."""
 
@@ -59,15 +64,16 @@ async def verification(number: int, caller: Authorised) -> Verification:
     record = block_numbered(history, number)
     async with _one_at_a_time:
         checks = await asyncio.to_thread(_on_chain, services.chain, record)
-        replay, defence = await _replay(caller, history, record)
+        replay, checked = await _replay(caller, history, record)
     shown = None
     with suppress(RefusedError):
         entitled_job(history, caller.member, record.block.model)
-        shown = defence
+        shown = checked.defence if checked else None
     return Verification(
         ok=all(check.outcome == "passed" for check in (*checks, replay)),
         checked_by=history.name_at(services.key.address),
         checks=[*checks, replay],
+        replay_with=checked.replay_with if checked else None,
         expulsions=expulsions(history, record, shown),
     )
 
@@ -91,18 +97,31 @@ def _check(rule: str, problems: list[Problem]) -> Check:
     return Check(rule=rule, outcome="failed" if problems else "passed", detail=detail)
 
 
-async def _replay(caller: Caller, history: History, record: BlockRecord) -> tuple[Check, Any]:
-    deployment = caller.services.chain.deployment
+async def _replay(
+    caller: Caller, history: History, record: BlockRecord
+) -> tuple[Check, Checked | None]:
+    services, job = caller.services, record.block.job
+
+    def check(content: bytes) -> Checked:
+        checked = check_transcript(services.chain.deployment, history, record, content)
+        if checked.replay_with:
+            programs = _programs(services.store, history) | {job: checked.program}
+            check_no_downgrade(history, job, programs)
+        return checked
+
     try:
-        transcript = await transcript_of(caller.services, record.block.job)
-        replay = await asyncio.to_thread(
-            lambda: replayed(deployment, history, record, pack(transcript))
-        )
+        transcript = await transcript_of(services, job)
+        checked = await asyncio.to_thread(lambda: check(pack(transcript)))
     except (NotFoundError, UnavailableError) as error:
         return Check(rule=_REPLAY, outcome="not checked", detail=error.message), None
     except ProtocolError as error:
         return Check(rule=_REPLAY, outcome="failed", detail=error.message), None
     releases = sum(len(entry.releases) for entry in transcript.entries)
     detail = f"{len(transcript.entries)} steps, {releases} signed releases."
-    passed = Check(rule=_REPLAY, outcome="passed", detail=detail)
-    return passed, replay.outcome.model.about.get("defence")
+    rule = _RELEASES if checked.replay_with else _REPLAY
+    return Check(rule=rule, outcome="passed", detail=detail), checked
+
+
+def _programs(store: Store, history: History) -> dict[str, int]:
+    stored = (store.job(record.block.job) for record in history.blocks)
+    return {found.job.id: found.job.program for found in stored if found}

@@ -41,13 +41,15 @@ export async function blockPage({ id, session }) {
   ];
 }
 
-function verdict({ ok, checked_by: checker, checks, expulsions }) {
+function verdict({ ok, checked_by: checker, checks, expulsions, replay_with: release }) {
   const failed = checks.some((check) => check.outcome === "failed");
   const [tone, title] = ok ? ["good", "The block holds"]
     : failed ? ["bad", "The block does not hold"] : ["warn", "The block was checked only in part"];
   return [
     notice(tone, title, `Checked by ${checker}, not by your browser. To trust no supernode, run `,
       h("code", "assay audit --replay"), "."),
+    release && notice("warn", "The training was not replayed",
+      `The job is from ${release}. To replay it, run the audit with that release.`),
     h("ul.checks", checks.map(({ rule, outcome, detail }) => h(`li.${MARKS[outcome][1]}`,
       icon(MARKS[outcome][0]),
       h("div", rule, h("span.unseen", `: ${outcome}`), detail && h("p.muted.small", detail))))),

@@ -1,0 +1,96 @@
+"""Checking a block's transcript. No I/O.
+
+A job of this release is replayed. A job of an earlier release has its signatures and hashes
+checked, and that release is named as the one that replays it. A job cannot avoid replay by its
+program number: the number is part of the job's id, which every owner signed, a number that no
+release had is a problem, and so is an earlier number from providers that had already upgraded.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
+
+from assay_core.chain.history import BlockRecord, History
+from assay_core.chain.records import Deployment
+from assay_core.errors import ProtocolError
+from assay_core.protocol.job import EARLIER_RELEASES, PROGRAM
+from assay_core.protocol.transcript import Transcript
+from assay_core.protocol.wire import unpack
+
+
+@dataclass(frozen=True)
+class Checked:
+    """What a transcript showed, once it had passed."""
+
+    program: int
+    defence: Any = None
+    """What the defence found. Only a replay shows it."""
+
+    @property
+    def replay_with(self) -> str | None:
+        """The release that replays the job, or None if this release has replayed it."""
+        return EARLIER_RELEASES.get(self.program)
+
+
+def check_transcript(
+    deployment: Deployment, history: History, record: BlockRecord, content: bytes
+) -> Checked:
+    """Refuse a transcript that does not lead to exactly this block."""
+    from assay_core.protocol.replay import Replay
+
+    transcript = unpack(Transcript, content)
+    job = transcript.job
+    if job.id != record.block.job or job.terms != history.jobs[record.block.job].terms:
+        raise ProtocolError("forked_transcript", "The transcript's job is not the one agreed.")
+    if job.program in EARLIER_RELEASES:
+        _check_releases(deployment, transcript, record.block.root)
+        return Checked(job.program)
+    if job.program != PROGRAM:
+        raise ProtocolError(
+            "other_version",
+            f"The job names program {job.program}, which this release of Assay does not know, so "
+            "nothing shows that its model is true. If a later release exists, audit with it.",
+        )
+    replay = Replay.of(deployment, transcript)
+    replay.check_block(record.block)
+    return Checked(job.program, replay.outcome.model.about.get("defence"))
+
+
+def check_no_downgrade(history: History, job: str, programs: Mapping[str, int]) -> None:
+    """Refuse a job whose program is older than one that any of its providers had run before.
+
+    A provider consents only to its own release's program. `programs` has each known job's number.
+    """
+    if programs[job] >= PROGRAM:
+        return
+    providers = {history.name_at(seat.provider) for seat in history.jobs[job].terms.seats}
+    for earlier in takewhile(lambda other: other != job, history.jobs):
+        if programs.get(earlier, 0) <= programs[job]:
+            continue
+        seated = {history.name_at(seat.provider) for seat in history.jobs[earlier].terms.seats}
+        if upgraded := sorted(providers & seated):
+            raise ProtocolError(
+                "outdated_program",
+                f"The job names program {programs[job]}, although {', '.join(upgraded)} had "
+                f"already run program {programs[earlier]}. Ask why, and replay the job with "
+                f"{EARLIER_RELEASES[programs[job]]}.",
+            )
+
+
+def _check_releases(deployment: Deployment, transcript: Transcript, root: str) -> None:
+    from assay_core.protocol.replay import check_signature
+
+    if not transcript.has_its_validation:
+        raise ProtocolError("altered_validation", "These are not the task's validation rows.")
+    if not transcript.entries:
+        raise ProtocolError("unfinished_transcript", "The transcript stops after 0 steps.")
+    head = transcript.job.id
+    for step, entry in enumerate(transcript.entries):
+        for release in entry.releases:
+            check_signature(deployment, transcript.job, head, step, release)
+        head = entry.after(head)
+    if head != root:
+        raise ProtocolError("forked_transcript", f"The transcript's root is {head}, not {root}.")
