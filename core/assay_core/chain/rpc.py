@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import ssl
 import time
 from collections.abc import Iterator
@@ -12,8 +13,11 @@ import httpx
 from assay_core.chain import abi
 from assay_core.errors import AssayError, InputError, RefusedError, UnavailableError
 
+log = logging.getLogger(__name__)
+
 PATIENCE = 20.0
 """Seconds for which an unreachable chain is tried again."""
+_NOTICE_SECONDS = 1.0
 
 Call = tuple[str, list[Any]]
 """A method and its parameters."""
@@ -29,6 +33,7 @@ class Rpc:
             raise InputError("bad_url", "The chain's address must be an http or https URL.")
         self.name = f"{self._url.scheme}://{self._url.netloc.decode()}"
         """The address without its password or path, either of which may be a secret."""
+        self._outage_logged = False
         local = self._url.host in ("127.0.0.1", "::1", "localhost")
         self._http = httpx.Client(
             verify=verify if self._url.scheme == "https" else False,  # Loading CAs takes time.
@@ -60,7 +65,10 @@ class Rpc:
         self._http.close()
 
     def _post(self, body: object) -> httpx.Response:
-        for _ in attempts(PATIENCE):
+        for elapsed in attempts(PATIENCE):
+            if elapsed > _NOTICE_SECONDS and not self._outage_logged:
+                self._outage_logged = True
+                log.warning("Waiting for the chain at %s, which does not answer.", self.name)
             try:
                 response = self._http.post(self._url, json=body)
             except httpx.TransportError as error:
@@ -73,6 +81,7 @@ class Rpc:
                     ) from error
                 continue
             if response.status_code not in (429, 502, 503, 504):
+                self._outage_logged = False
                 return response
             cause = f"HTTP {response.status_code}: {response.text[:200]}"
         raise UnavailableError(
