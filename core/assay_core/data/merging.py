@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -82,4 +83,22 @@ def with_labels(target: Column, labels: Sequence[str]) -> Column:
             "bad_labels",
             f"Name 2 to {MAX_CLASSES:,} different labels, each of 1 to 200 characters, or none.",
         )
+    _check_possible(target, named)
     return target.model_copy(update={"type": "category", "categories": named, "range": None})
+
+
+def _check_possible(target: Column, labels: Sequence[str]) -> None:
+    """Refuse labels that the manifests show no row to have. Finding that out would cost ε."""
+    if target.type != "number":
+        return
+    for label in labels:
+        try:
+            value = float(label)
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value):
+            raise InputError(
+                "bad_labels",
+                f"{target.name!r} holds numbers, so no row has the label {label!r}. Name numbers "
+                "that the column holds, or name no labels and predict the number itself.",
+            )

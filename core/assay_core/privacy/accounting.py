@@ -91,6 +91,16 @@ def jobs_left(spent: Cost, limit: Cost) -> int:
     return min(left.mu2 // job.mu2, left.delta // job.delta)
 
 
+def largest_epsilon(left: Cost, remainder: int = THRESHOLD_REMAINDER) -> float:
+    """The largest ε, in hundredths, whose cost is within `left`. It is 0 if none is."""
+    if left.delta < remainder:
+        return 0.0
+    hundredths = math.floor(round(100 * epsilon_of(Cost(mu2=left.mu2, delta=remainder)), 6))
+    while hundredths and cost_of(hundredths / 100, remainder).mu2 > left.mu2:
+        hundredths -= 1
+    return hundredths / 100
+
+
 def _delta(epsilon: float, mu: float) -> float:
     """δ_μ(ε) = Φ(−a) − e^ε Φ(−b), where a and b are ε/μ ∓ μ/2 (Balle and Wang 2018).
 

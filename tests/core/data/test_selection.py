@@ -105,3 +105,9 @@ def test_an_unknown_name_gets_near_matches(arguments, code):
     with pytest.raises(NotFoundError, match="Did you mean 'Torque") as raised:
         select({"p": manifest("A", "Torque [Nm]", "NOX")}, **arguments)
     assert raised.value.code == code
+
+
+@pytest.mark.parametrize("labels", [["high", "low"], ["0", "high"], ["1", "nan"]])
+def test_words_are_no_labels_for_a_column_of_numbers(labels):
+    with pytest.raises(InputError, match="holds numbers"):
+        select({"plant": manifest("heat", "power")}, "power", labels=labels)

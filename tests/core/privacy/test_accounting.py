@@ -4,7 +4,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from assay_core.privacy.accounting import FREE, budget_of, cost_of, epsilon_of, jobs_left
+from assay_core.privacy.accounting import (
+    FREE,
+    budget_of,
+    cost_of,
+    epsilon_of,
+    jobs_left,
+    largest_epsilon,
+)
 from assay_core.privacy.steps import Sum
 
 
@@ -31,3 +38,13 @@ def test_laplace_noise_costs_no_more_than_it_is_charged(epsilon):
     step = Sum("sum", list, size=9, clip=2.0, cost=cost_of(epsilon))
     pure = 2.0 * 9**0.5 / (step.sigma("laplace") / 2**0.5)
     assert 2 * stats.norm.ppf(stats.logistic.cdf(pure)) <= step.cost.mu
+
+
+@pytest.mark.parametrize("spent", [0.01, 1.0, 2.84, 7.9])
+def test_the_largest_epsilon_fits_and_the_next_does_not(spent):
+    left = budget_of(8.0) - cost_of(spent)
+    largest = largest_epsilon(left)
+    assert cost_of(largest).within(left)
+    assert not cost_of(largest + 0.01).within(left)
+    assert largest_epsilon(cost_of(spent)) == spent
+    assert largest_epsilon(FREE) == 0
