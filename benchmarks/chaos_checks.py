@@ -107,7 +107,7 @@ def short_budgets(cluster):
             parts = defaultdict(lambda: FREE)
             for release in use["releases"]:
                 parts[release["part"]] += Cost(mu2=release["mu2"], delta=release["delta"])
-            cost = parts["training"] | parts["held_out"]
+            cost = parts["all"] + (parts["training"] | parts["held_out"])
             released += cost
             if not cost.within(Cost(mu2=use["mu2"], delta=use["delta"])):
                 yield f"The ledger of {dataset.provider} undercounts the job {use['id']}."

@@ -98,7 +98,7 @@ def round_seconds(members: int, size: int, rounds: int) -> float:
         for seat, key in enumerate(keys):
             ledger.hold(names[seat], Use(kind="job", dataset=""), cost_of(1.0), {}, math.inf)
             masks, rows = Masks(exchange_key(key), seat, publics), {"x": vectors[seat : seat + 1]}
-            doors.append(Door(ledger, names[seat], Examples(rows), held_out=0, masks=masks))
+            doors.append(Door(ledger, names[seat], Examples(rows), masks=masks))
         for number in range(rounds):
             began, releases = time.process_time(), []
             for seat, (key, door) in enumerate(zip(keys, doors, strict=True)):

@@ -114,7 +114,7 @@ def release_alone(asking: Asking[Result], rows: Rows, epsilon: float = 1.0) -> R
     with tempfile.TemporaryDirectory() as folder:
         ledger = Ledger(Path(folder, "ledger.sqlite"))
         job = _held(ledger, 0, cost_of(epsilon))
-        return answer_alone(asking, Door(ledger, job, Examples(rows), held_out=0))
+        return answer_alone(asking, Door(ledger, job, Examples(rows)))
 
 
 def _held(ledger: Ledger, seat: int, cost: Cost) -> str:

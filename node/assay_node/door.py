@@ -29,7 +29,7 @@ from assay_core.errors import AssayError
 from assay_core.privacy.accounting import DELTA_UNIT
 from assay_core.privacy.grid import MAX_KEY_LENGTH, MAX_KEYS, pack_keys, pack_masked, pack_values
 from assay_core.privacy.sampling import noise_multiplier
-from assay_core.privacy.steps import GRID, HELD_OUT, Epoch, Examples, Keys, Outer, Step, Sum
+from assay_core.privacy.steps import GRID, Epoch, Examples, Keys, Outer, Step, Sum
 from assay_core.protocol.sealing import SEALED_GRID, Seal
 from assay_core.protocol.task import Mechanism
 from assay_node.ledger import Ledger
@@ -56,7 +56,6 @@ class Door:
         examples: Examples,
         units: NDArray[np.int64] | None = None,
         mechanism: Mechanism = "gaussian",
-        held_out: float = HELD_OUT,
         masks: Masks | None = None,
     ) -> None:
         self._ledger, self._job, self._examples = ledger, job, examples
@@ -64,11 +63,10 @@ class Door:
         self._units = np.arange(len(examples)) if units is None else units
         # A unit's rows share one row's weight, so a whole unit moves a sum no more than a row does.
         sizes = np.bincount(self._units)
-        weight = 1 / sizes[self._units]
-        # The parts are disjoint, so a job costs the higher of their two sums and not both.
+        self._row_weights = 1 / sizes[self._units]
         coins = hashlib.shake_256(ledger.secret + job.encode()).digest(4 * len(sizes))
-        held = (np.frombuffer(coins, "<u4") < held_out * 2**32)[self._units]
-        self._weights = {"training": weight * ~held, "held_out": weight * held}
+        self._coins = np.frombuffer(coins, "<u4")[self._units] / 2**32
+        self._held_out: float | None = None
 
     def release(self, step: Step, number: int, context: str, seal: Seal | None = None) -> bytes:
         """Release step `number` of the job, where `context` is the transcript so far."""
@@ -90,6 +88,22 @@ class Door:
             return self._charge_epoch(step, number, context, payload)
         return self._ledger.charge(self._job, number, context, step, payload)
 
+    def _weights(self, step: Step) -> NDArray[np.float64]:
+        """Each row's weight in the step's part.
+
+        The ledger charges the higher of the two parts' sums, which is right only if no unit is in
+        both. So the first step that reads a part fixes the held-out share.
+        """
+        if step.part == "all":
+            return self._row_weights
+        if self._held_out not in (None, step.held_out):
+            raise ValueError("a job's held-out share cannot change")
+        self._held_out = step.held_out
+        weights: NDArray[np.float64] = self._row_weights * (
+            (self._coins < step.held_out) == (step.part == "held_out")
+        )
+        return weights
+
     def _sum(self, step: Sum) -> bytes:
         noisy = self._in_sigmas(step) + noise(step.size, self._mechanism)
         return pack_values(np.rint(noisy * GRID))
@@ -105,7 +119,7 @@ class Door:
 
     def _in_sigmas(self, step: Sum) -> NDArray[np.float64]:
         """The clipped sum, in units of the full noise. It has no noise yet."""
-        examples, weights = self._examples, self._weights[step.part]
+        examples, weights = self._examples, self._weights(step)
         if step.part == "held_out":  # They are few, so only they are measured.
             examples, weights = examples.among(weights > 0), weights[weights > 0]
         total = clipped_sum(step.measure(examples), weights, step.clip)
@@ -117,7 +131,7 @@ class Door:
         """DP-SGD (Abadi et al. 2016). Every step's noisy sum is paid for, as if it left too."""
         if seal or self._mechanism != "gaussian":
             raise ValueError("sampled descent is accounted for open Gaussian noise only")
-        steps, weights = step.schedule.steps, self._weights[step.part]
+        steps, weights = step.schedule.steps, self._weights(step)
         sigma = step.clip * noise_multiplier(step.schedule)
         generator, units = _generator(), self._units.max(initial=0) + 1
         total, trained = np.zeros(step.size, np.float32), weights > 0
@@ -144,7 +158,7 @@ class Door:
 
     def _keys(self, step: Keys) -> bytes:
         """The Gaussian sparse histogram (Gopi et al. 2020, "weighted Gaussian")."""
-        weights = self._weights[step.part]
+        weights = self._weights(step)
         held: dict[int, dict[str, None]] = defaultdict(dict)
         for unit, weight, keys in zip(
             self._units.tolist(), weights.tolist(), step.measure(self._examples), strict=True

@@ -169,7 +169,8 @@ class Ledger:
             spent = _cost(
                 db.execute(
                     "SELECT max(mu2), max(delta) FROM (SELECT sum(mu2) AS mu2, sum(delta) AS delta"
-                    " FROM releases WHERE job = ? GROUP BY part)",
+                    " FROM releases, (SELECT 'training' AS side UNION SELECT 'held_out')"
+                    " WHERE job = ? AND part IN ('all', side) GROUP BY side)",
                     [job],
                 ).fetchone()
             )

@@ -47,7 +47,7 @@ def _profile(site: Site, dataset: Dataset, batch: int) -> Profile | None:
             site.ledger.hold(job, use, cost, accounts, math.inf)
             columns = profiles.profile_columns(dataset.manifest)
             snapshot = site.datasets.snapshot(dataset.id, batch, batch + 1, columns)
-            door = Door(site.ledger, job, Examples(snapshot.rows), snapshot.units, held_out=0)
+            door = Door(site.ledger, job, Examples(snapshot.rows), snapshot.units)
             made = answer_alone(profiles.profile(dataset.manifest, cost), door)
         except RefusedError as error:  # No budget, or a restored ledger has forfeited it.
             log.warning("No profile is made: %s", error)

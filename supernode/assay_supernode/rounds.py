@@ -153,10 +153,10 @@ def _missing(call: Call | None, entry: Entry) -> set[int]:
 
 
 def _describe(call: Call) -> tuple[Stage, str]:
-    if call.step.name.startswith("election"):
+    if call.phase == "election":
         return "election", "The committee scores each member's model"
-    if call.round and call.step.part == "training":
+    if call.phase == "training":
         return "training", f"Round {call.round} of {call.rounds}"
-    if call.round:
+    if call.phase == "quality":
         return "training", "Measuring the model on held-out rows"
     return "training", "Releasing noisy statistics to choose the features"

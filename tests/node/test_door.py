@@ -26,7 +26,7 @@ def ledger(tmp_path):
 
 
 def door(ledger, values, **options):
-    return Door(ledger, "job", Examples({"x": np.asarray(values)}), **{"held_out": 0} | options)
+    return Door(ledger, "job", Examples({"x": np.asarray(values)}), **options)
 
 
 def summing(cost=COST, size=1, **options):
@@ -66,13 +66,29 @@ def test_a_unit_weighs_as_one_row(ledger):
 
 
 def test_the_parts_are_disjoint_and_cost_the_higher_sum(ledger):
-    both = door(ledger, np.ones(20_000), held_out=0.05)
-    trained, held = released(both, summing())[0], released(both, summing(part="held_out"), 1)[0]
+    both, training = door(ledger, np.ones(20_000)), summing(held_out=0.05)
+    held_out = summing(part="held_out", held_out=0.05)
+    trained, held = released(both, training)[0], released(both, held_out, 1)[0]
     assert trained + held == pytest.approx(20_000, abs=35)
     assert held == pytest.approx(1_000, abs=200)
     assert ledger.used("rows").mu2 == COST.mu2
-    again = door(ledger, np.ones(20_000), held_out=0.05)
-    assert np.array_equal(again._weights["held_out"], both._weights["held_out"])
+    again = door(ledger, np.ones(20_000))
+    assert np.array_equal(again._weights(held_out), both._weights(held_out))
+
+
+def test_a_step_on_all_rows_counts_against_both_parts(ledger):
+    rows = door(ledger, np.ones(2_000))
+    assert released(rows, summing(COST.share(0.4), part="all"))[0] == pytest.approx(2_000, abs=35)
+    rows.release(summing(COST.share(0.5), held_out=0.2), 1, "head")
+    with pytest.raises(AssayError, match="agreed cost"):
+        rows.release(summing(COST.share(0.7), part="held_out", held_out=0.2), 2, "head")
+
+
+def test_the_held_out_share_cannot_change_within_a_job(ledger):
+    rows = door(ledger, np.ones(100))
+    rows.release(summing(held_out=0.05), 0, "head")
+    with pytest.raises(AssayError):
+        rows.release(summing(part="held_out", held_out=0.5), 1, "head")
 
 
 def test_a_release_past_the_agreed_cost_is_refused_and_not_recorded(ledger):

@@ -28,7 +28,7 @@ def ledger(tmp_path):
 
 
 def door(ledger, rows, **options):
-    return Door(ledger, "job", Examples({"x": np.zeros(rows)}), **{"held_out": 0} | options)
+    return Door(ledger, "job", Examples({"x": np.zeros(rows)}), **options)
 
 
 def epoch(value=0.0, size=1, seen=None, **changes):
@@ -84,7 +84,7 @@ def test_batches_are_poisson_samples_of_whole_units(ledger):
 
 def test_held_out_rows_are_never_sampled(ledger):
     seen = []
-    released(door(ledger, 1_000, held_out=1.0), epoch(seen=seen))
+    released(door(ledger, 1_000), replace(epoch(seen=seen), held_out=1.0))
     assert [len(batch) for batch, _ in seen] == [0] * 8
 
 

@@ -28,7 +28,7 @@ def sealed_sum(folder, seal, step):
     ledger, released = Ledger(folder / "ledger"), []
     for seat, masks in enumerate(members(len(seal.roster))):
         ledger.hold(str(seat), Use(kind="job", dataset="d"), step.cost, {}, math.inf)
-        door = Door(ledger, str(seat), Examples({"x": np.zeros(500)}), held_out=0, masks=masks)
+        door = Door(ledger, str(seat), Examples({"x": np.zeros(500)}), masks=masks)
         released.append(unpack_values(door.release(step, 0, "head", seal), step.size))
     return unmask(released, step.size)
 

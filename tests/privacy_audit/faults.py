@@ -3,8 +3,6 @@
 from dataclasses import replace
 from unittest.mock import patch
 
-import numpy as np
-
 from assay_core.privacy.accounting import FREE
 from assay_node import door
 from assay_node.door import Door
@@ -41,11 +39,7 @@ def units_ignored():
 
 
 def parts_overlap():
-    def build(real, self, ledger, job, examples, **named):
-        real(self, ledger, job, examples, **named)
-        self._weights = dict.fromkeys(self._weights, np.ones(len(examples)))
-
-    return _wrapping(Door, "__init__", build)
+    return _wrapping(Door, "_weights", lambda real, self, step: self._row_weights)
 
 
 def no_masks():

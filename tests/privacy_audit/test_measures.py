@@ -98,13 +98,13 @@ def test_a_unit_of_extreme_rows_moves_no_sum_past_its_clip(job, tmp_path):
         name, units = f"{step.name} {count}", np.minimum(np.arange(count), 10)
         ledger.hold(name, Use(kind="job", dataset="d"), FAINT_NOISE, {}, math.inf)
         examples = Examples(taken(ROWS, slice(count)))
-        door = Door(ledger, name, examples, units, held_out=step.part == "held_out")
+        door = Door(ledger, name, examples, units)
         return unpack_values(door.release(step, 0, ""), step.size) / GRID / FAINT_NOISE.mu
 
     with ledger.transaction():
         for step in last_of_each_name(steps_of(job)):
             if isinstance(step, Sum):
-                step = replace(step, cost=FAINT_NOISE)
+                step = replace(step, cost=FAINT_NOISE, part="all")
                 moved = np.linalg.norm(released(step, COUNT) - released(step, 10))
                 assert 0 < moved < 1.01, step.name
 

@@ -14,7 +14,7 @@ from assay_core.defence.dcr import Sight
 from assay_core.defence.facets import facet_levels
 from assay_core.exact import Floats
 from assay_core.privacy.grid import Whole, pack_values, unpack_values
-from assay_core.privacy.steps import GRID, HELD_OUT, Examples, Keys, Step, Sum
+from assay_core.privacy.steps import GRID, Examples, Keys, Step, Sum
 from assay_core.protocol.calls import Call
 from assay_core.protocol.program import Program
 from assay_core.protocol.task import Task
@@ -38,11 +38,11 @@ class View:
 
 def updating(call: Call) -> bool:
     """Whether the call is for a round's update."""
-    return call.round > 0 and call.step.part == "training" and not scoring(call)
+    return call.phase == "training" and not scoring(call)
 
 
 def scoring(call: Call) -> bool:
-    return call.step.name.endswith("scores") or call.step.part == "held_out"
+    return call.step.name.endswith("scores") or call.phase == "quality"
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,8 @@ class Attacker:
 
     def _exact(self, step: Step, examples: Examples) -> Floats:
         assert isinstance(step, Sum)
-        total = clipped_sum(step.measure(examples), np.full(len(examples), 1 - HELD_OUT), step.clip)
+        weights = np.full(len(examples), 1 - step.held_out)
+        total = clipped_sum(step.measure(examples), weights, step.clip)
         return total * (GRID / step.sigma(self._program.task.mechanism))
 
     def _unnoticed(self, effect: Floats) -> float:

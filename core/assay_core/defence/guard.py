@@ -64,6 +64,12 @@ class Guard:
         factors = [self.weights[seat] / rows for seat, rows in self.claimed.items()]
         return math.sqrt(math.fsum(factor * factor for factor in factors))
 
+    def hold_out(self, share: float) -> None:
+        """From now on releases cover only the training rows, whose number is partly chance."""
+        self._spare_rows += 8 * math.sqrt(share * (1 - share) * max(self.weights.values()))
+        for rows in (self.claimed, self.weights):
+            rows.update({seat: max(count * (1 - share), 1.0) for seat, count in rows.items()})
+
     def pool(self, released: Released) -> Pooled:
         """Combine the releases of a step that is no round."""
         if not self._on:

@@ -15,7 +15,7 @@ import numpy as np
 
 from assay_core.exact import Floats
 from assay_core.learning.learner import Pooled
-from assay_core.privacy.steps import GRID, HELD_OUT, Keys, Sum
+from assay_core.privacy.steps import GRID, Keys, Sum
 from assay_core.protocol.calls import Released
 
 VARIANCE = GRID * GRID + 1 / 12
@@ -91,7 +91,7 @@ class Updates:
         assert not isinstance(step, Keys)
         values = np.stack([released.values[seat] for seat in seats], dtype=np.float64)
         # How many rows are held out is chance too. That has one direction, and so a long tail.
-        clip, share = step.clip / unit, 10 * HELD_OUT if step.part == "held_out" else 1.0
+        clip, share = step.clip / unit, 10 * step.held_out if step.part == "held_out" else 1.0
         return cls(
             seats,
             values,

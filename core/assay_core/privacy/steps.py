@@ -12,7 +12,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from numpy.typing import NDArray
 
@@ -23,9 +23,11 @@ from assay_core.protocol.task import Mechanism
 GRID = 8
 """A released value is a whole number of σ/8."""
 
-Part = Literal["training", "held_out"]
-"""A secret coin puts each unit into one part for the length of a job."""
-HELD_OUT = 0.05
+Part = Literal["all", "training", "held_out"]
+"""The rows that a step reads. A secret coin holds each unit out, or not, for a whole job.
+
+A step's `held_out` is the chance of that. It is the same in all of a job's steps that read a part.
+"""
 
 T = TypeVar("T")
 
@@ -76,6 +78,7 @@ class Sum:
     clip: float
     cost: Cost
     part: Part = "training"
+    held_out: float = 0.0
 
     def sigma(self, mechanism: Mechanism) -> float:
         """The standard deviation of one provider's noise, in each entry."""
@@ -98,6 +101,7 @@ class Keys:
     cost: Cost
     """Its `delta` bounds the chance that a string of a single unit passes the threshold."""
     part: Part = "training"
+    held_out: float = 0.0
 
     @property
     def sigma(self) -> float:
@@ -155,7 +159,8 @@ class Epoch:
     schedule: Schedule
     keep: float = 1.0
     """Each step first shrinks the sum so far by this factor, which is FedProx's pull."""
-    part: ClassVar[Part] = "training"
+    part: Part = "training"
+    held_out: float = 0.0
 
     @property
     def cost(self) -> Cost:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from assay_core.protocol.sealing import Seal
 from assay_core.protocol.task import Mechanism
 
 Result = TypeVar("Result")
+Phase = Literal["statistics", "training", "election", "quality"]
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Call:
     """Set where the releases are masked, and only the whole roster's sum means anything."""
     notes: tuple[str, ...] = ()
     suspects: tuple[str, ...] = ()
+    phase: Phase = "statistics"
 
 
 @dataclass

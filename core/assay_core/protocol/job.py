@@ -10,6 +10,7 @@ from pydantic import Field
 from assay_core.chain.records import MAX_TEXT, Member, Seat, Terms
 from assay_core.errors import ProtocolError, RefusedError
 from assay_core.frozen import NO_HASH, Frozen, Hash, Hex, canonical, sha256
+from assay_core.learning.row_counts import RowCount
 from assay_core.privacy.accounting import Cost
 from assay_core.protocol.details import Details, encrypt
 from assay_core.protocol.grants import Grant
@@ -62,6 +63,8 @@ class Job(Frozen):
     expiry: int
     """Until when the owners' consents hold."""
     deadline: int
+    row_counts: tuple[RowCount | None, ...] = Field((), max_length=MAX_PROVIDERS)
+    """What each participant has released before, if anything. Every owner checks its own."""
 
     @cached_property
     def id(self) -> str:

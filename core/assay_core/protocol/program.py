@@ -8,19 +8,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import median
 from typing import Any
-
-import numpy as np
 
 from assay_core.chain.records import UNSCORED, Share
 from assay_core.defence.guard import Guard
 from assay_core.errors import ProtocolError
 from assay_core.learning import quality
+from assay_core.learning.feasibility import require_rows
 from assay_core.learning.learner import Asking, Census, Learner
 from assay_core.learning.model import Model
 from assay_core.learning.planning import prepare
+from assay_core.learning.row_counts import RowCount, RowCountStep
 from assay_core.privacy.accounting import FREE, Cost
-from assay_core.privacy.steps import Examples, Outer, Sum
+from assay_core.privacy.steps import Sum
 from assay_core.protocol import election
 from assay_core.protocol.calls import Calling, Released, Result
 from assay_core.protocol.sealed import Sealed
@@ -28,7 +29,6 @@ from assay_core.protocol.task import Task
 from assay_core.protocol.turns import Turns
 from assay_core.reports import SCORE_UNIT
 
-COUNT_SHARE = 0.01
 OPEN_UPDATE_SHARE = 0.02
 """Sealed rounds show no member's own update, so the election pays for one that does."""
 
@@ -41,18 +41,27 @@ class Outcome:
 
 class Program:
     def __init__(
-        self, task: Task, cost: Cost, names: Sequence[str], sealed_among: Sequence[str] = ()
+        self,
+        task: Task,
+        cost: Cost,
+        names: Sequence[str],
+        sealed_among: Sequence[str] = (),
+        row_counts: Sequence[RowCount | None] = (),
     ) -> None:
         """`names` are the seats'. For sealed mode, `sealed_among` gives their organisations."""
         self.task, self.cost, self.names = task, cost, tuple(names)
         self.turns = Turns(task, cost, len(names))
         self.seats = self.turns.seats
         self.sealed = Sealed(self.turns, sealed_among) if sealed_among else None
+        self._remembered = dict(zip(self.seats, row_counts, strict=False))
         self.guard: Guard
         """Set once the rows are counted."""
 
     def run(self) -> Calling[Outcome]:
-        census = yield from self._count()
+        yield from self._count()
+        self.turns.held_out = 0.05
+        self.guard.hold_out(self.turns.held_out)
+        census = self._census()
         open_update = self.cost.share(OPEN_UPDATE_SHARE) if self.sealed else FREE
         allowance = self.turns.left - self.guard.kept_back - open_update
         learner = yield from self._pooled(prepare(self.task, census, allowance))
@@ -64,18 +73,24 @@ class Program:
         shares = tuple(self._share(seat, errors.get(seat)) for seat in self.seats)
         return Outcome(model.described(model.about | about), shares)
 
-    def _count(self) -> Calling[Census]:
-        target = self.task.target
+    def _count(self) -> Calling[dict[int, RowCount]]:
+        """Each seat's row count. The step is left out if the remembered counts will do."""
+        task, remembered = self.task, [self._remembered.get(seat) for seat in self.seats]
+        counts = {seat: count for seat, count in enumerate(remembered) if count}
+        step = RowCountStep.of(task.target, self.cost)
+        if step.is_needed(remembered, task.mechanism):
+            released = yield from self.turns.call(step)
+            for seat in released.seats:
+                fresh = step.count_of(int(released.values[seat][0]), task.mechanism)
+                counts[seat] = fresh.combined(counts.get(seat))
+        counts = dict(sorted(counts.items()))
+        require_rows(task, self.cost, list(counts.values()), sealed=bool(self.sealed))
+        rows = {seat: max(count.rows, 1.0) for seat, count in counts.items()}
+        noise = median(count.noise for count in counts.values())
+        self.guard = Guard(self.turns, self.names, rows, max(noise, step.sigma(task.mechanism)))
+        return counts
 
-        def labelled(examples: Examples) -> list[Outer]:
-            values = examples.rows[target.name]
-            known = np.isfinite(values) if target.type == "number" else values != None  # noqa: E711
-            return [Outer(known[:, None].astype(np.float32))]
-
-        step = Sum("row count", labelled, size=1, clip=1.0, cost=self.cost.share(COUNT_SHARE))
-        released = yield from self.turns.call(step)
-        counts = {seat: max(float(released.of(seat)[0]), 1.0) for seat in released.seats}
-        self.guard = Guard(self.turns, self.names, counts, released.sigma)
+    def _census(self) -> Census:
         if self.sealed and self.sealed.seal:
             return Census(tuple(self.guard.claimed.values()), self.sealed.seal.noise)
         return Census(tuple(self.guard.weights.values()), self.guard.noise)
@@ -125,6 +140,7 @@ class Program:
         turns, guard = self.turns, self.guard
         if len(self.seats) == 1:
             return {}
+        turns.phase = "election"
         step = election.scoring(list(local_models.values()), guard.court.purse)
         reports = election.scores((yield from turns.call(step, turns.committee)), guard.claimed)
         return election.unified_errors(list(local_models), reports, turns.contributed, turns.round)

@@ -34,9 +34,13 @@ class Replay:
         self._deployment = deployment
         names = [participant.name for participant in job.participants]
         organisations = [p.organisation for p in job.participants] if job.sealed else ()
-        self.program = Program(job.task, job.cost, names, organisations)
+        self.program = Program(job.task, job.cost, names, organisations, job.row_counts)
         self._calls = self.program.run()
-        self._next: Call | Outcome | AssayError = next(self._calls)
+        self._next: Call | Outcome | AssayError
+        try:
+            self._next = next(self._calls)
+        except AssayError as error:  # The remembered row counts are too low.
+            self._next = error
 
     @classmethod
     def of(cls, deployment: Deployment, transcript: Transcript) -> Replay:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from assay_core.chain.records import COMMITTEE, quorum
@@ -12,7 +13,7 @@ from assay_core.learning import quality
 from assay_core.learning.learner import Learner, Pooled
 from assay_core.privacy.accounting import FREE, Cost
 from assay_core.privacy.steps import Epoch, Part, Step
-from assay_core.protocol.calls import Call, Calling, Released
+from assay_core.protocol.calls import Call, Calling, Phase, Released
 from assay_core.protocol.sealing import Seal
 from assay_core.protocol.task import Task
 
@@ -27,7 +28,10 @@ class Turns:
         """The seats that are not expelled."""
         self.round = self.rounds = 0
         self.contributed: Counter[int] = Counter()
-        self.spent: dict[Part, Cost] = {"training": FREE, "held_out": FREE}
+        self.spent: dict[Part, Cost] = {"all": FREE, "training": FREE, "held_out": FREE}
+        self.held_out: float | None = None
+        """The share of the rows that is held out. Until it is chosen, steps read all rows."""
+        self.phase: Phase = "statistics"
         self.notes: list[str] = []
         """Sentences for whoever watches. They go out with the next call."""
         self.suspects: tuple[str, ...] = ()
@@ -39,7 +43,7 @@ class Turns:
 
     @property
     def left(self) -> Cost:
-        return self.cost - self.spent["training"]
+        return self.cost - self.spent["all"] - self.spent["training"]
 
     @property
     def held_out_room(self) -> Cost:
@@ -50,23 +54,28 @@ class Turns:
         self, step: Step, seats: tuple[int, ...] | None = None, seal: Seal | None = None
     ) -> Calling[Released]:
         """By default every active seat is called. A sealed round's quorum is of all seats."""
+        if self.held_out is None:
+            step = replace(step, part="all")
+        else:
+            step = replace(step, held_out=self.held_out)
         self.spent[step.part] += step.cost
         if isinstance(step, Epoch) and self.round == 1:
             self.spent[step.part] += step.schedule.deposit
-        if not self.spent[step.part].within(self.cost):
+        higher = self.spent["training"] | self.spent["held_out"]
+        if not (self.spent["all"] + higher).within(self.cost):
             raise ProtocolError("over_cost", "Repeated steps have used up the job's ε.")
         seats = self.active if seats is None else seats
         needed = quorum(len(self.seats if seal else seats))
         notes, self.notes = tuple(self.notes), []
-        return (
-            yield Call(step, seats, needed, self.round, self.rounds, seal, notes, self.suspects)
-        )
+        phase = "quality" if step.part == "held_out" else self.phase
+        call = Call(step, seats, needed, self.round, self.rounds, seal, notes, self.suspects, phase)
+        return (yield call)
 
     def next_round(self, step: Step, kept_back: Cost) -> bool:
         """Begin a round, if one is left and its step can be paid for."""
         if self.round >= self.rounds or not (step.cost + kept_back).within(self.left):
             return False
-        self.round += 1
+        self.round, self.phase = self.round + 1, "training"
         return True
 
     def good_enough(
