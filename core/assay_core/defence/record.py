@@ -76,12 +76,22 @@ class Record:
     def dropped(self, seats: Iterable[int]) -> None:
         self._dropped.update(seats)
 
+    def rounds_used(self, seat: int) -> int:
+        """The rounds in which a seat's update went into the model."""
+        return self._turns.contributed[seat] - self._dropped[seat]
+
+    def is_set_aside(self, seat: int) -> bool:
+        """Whether a seat that is not expelled is still a suspect, or had every update dropped."""
+        unused = self._dropped[seat] > 0 and not self.rounds_used(seat)
+        return seat in self._turns.active and (seat in self._open or unused)
+
     def report(self, capped: Collection[int], idle: Collection[int]) -> dict[str, Any]:
         task = self._turns.task
         return {
             "method": task.defence,
             "aggregator": task.aggregator,
             "expelled": self._expelled,
+            "set_aside": self._named(filter(self.is_set_aside, self._turns.seats)),
             "suspicions": self._suspicions,
             "dropped_updates": {self._names[s]: n for s, n in sorted(self._dropped.items())},
             "left_out_of_statistics": self._statistics,
