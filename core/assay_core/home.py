@@ -6,20 +6,17 @@ import ipaddress
 import json
 import os
 import ssl
-import sys
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import cached_property
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, cast
 from urllib.parse import urlsplit
 
 from filelock import FileLock
 from pydantic import ValidationError
 
 from assay_core.chain.records import Deployment, Member
+from assay_core.chain.rpc import host_of as host_of
 from assay_core.chain.signing import Key
 from assay_core.disk import sole_process, write_atomically
 from assay_core.errors import (
@@ -82,6 +79,8 @@ class Network(Frozen):
 
 
 class Home:
+    """A member's folder, with its keys, its network file and its token."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.key_file = folder / "key.json"
@@ -155,7 +154,7 @@ class Home:
         return member
 
     def rotate(self) -> Member:
-        """Move the membership to a new key, which is on disk before the chain hears of it."""
+        """Move the membership to a new key, which is on disk before the transaction is sent."""
         with sole_process(self.folder):
             chain = self.chain()
             self.member(chain)
@@ -171,7 +170,7 @@ class Home:
             return self.announce(self.chain())
 
     def _finish_rotation(self) -> None:
-        """Take the successor if the chain has. Whoever next needs the key does this."""
+        """Switch to the new key if the chain already names it, such as after a crash."""
         with FileLock(self.folder / "key.lock"):
             if not self._successor_file.exists():
                 return
@@ -205,16 +204,6 @@ def tls_for(url: str, authority: str | None, plain_http: bool) -> ssl.SSLContext
     )
 
 
-def host_of(url: str) -> str:
-    """Also checks the URL. The error does not repeat it, since it may hold a password."""
-    with suppress(ValueError):
-        parts = urlsplit(url)
-        sound = url.isprintable() and " " not in url and parts.port != 0
-        if sound and parts.scheme in ("http", "https") and parts.hostname:
-            return parts.hostname.encode("idna").decode()
-    raise InputError("bad_url", "A URL must look like https://HOST:PORT, with a port up to 65535.")
-
-
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
@@ -223,8 +212,10 @@ def is_loopback(host: str) -> bool:
 
 
 def load_key(path: Path) -> Key:
+    from assay_core.chain.ethereum import Account
+
     try:
-        return Key(keystores().decode_keyfile_json(json.loads(path.read_bytes()), password()))
+        return Key(bytes(Account.decrypt(json.loads(path.read_bytes()), cast(str, password()))))
     except (ValueError, LookupError, TypeError, AttributeError, NotImplementedError) as error:
         if "MAC mismatch" not in str(error):
             raise StorageError(
@@ -238,18 +229,13 @@ def load_key(path: Path) -> Key:
 
 def save_key(path: Path, key: Key) -> None:
     """Write a standard Ethereum keystore. Stretching an empty password would protect nothing."""
-    keystore = keystores().create_keyfile_json(
-        key.secret, password(), kdf="scrypt", iterations=2**18 if password() else 2
-    )
+    from assay_core.chain.ethereum import Account
+
+    work = 2**18 if password() else 2
+    keystore = Account.encrypt(key.secret, cast(str, password()), kdf="scrypt", iterations=work)
     write_atomically(path, json.dumps(keystore).encode())
 
 
-def keystores() -> ModuleType:
-    """Importing it raises the recursion limit so far that deep input would overflow the stack."""
-    limit, module = sys.getrecursionlimit(), import_module("eth_keyfile.keyfile")
-    sys.setrecursionlimit(limit)
-    return module
-
-
 def password() -> bytes:
+    """As bytes, since it need not be UTF-8. `eth-account` takes those in place of text."""
     return os.fsencode(os.environ.get("ASSAY_KEY_PASSWORD", ""))

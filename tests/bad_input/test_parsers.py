@@ -180,14 +180,14 @@ def test_a_deeply_nested_transaction_does_not_end_a_process_that_holds_a_key(tmp
     code = """
 import pathlib, sys
 from rlp.codec import length_prefix
-from assay.chain import transaction
+from assay_core.chain import transactions
 from assay_core.home import Home
 Home(pathlib.Path(sys.argv[1])).ensure_key()
 nested = b""
 for _ in range(20_000):
     nested = length_prefix(len(nested), 0xC0) + nested
 fields = bytes([1] * 5) + nested + bytes([37, 1, 1])
-transaction.parse(length_prefix(len(fields), 0xC0) + fields)
+transactions.parse(length_prefix(len(fields), 0xC0) + fields)
 """
     done = subprocess.run([sys.executable, "-c", code, tmp_path], capture_output=True, text=True)
     assert "InputError: The transaction is not" in done.stderr, done.returncode

@@ -44,11 +44,11 @@ def find_anvil() -> Path:
 
 
 def _install(binary: Path) -> None:
-    mend = "Install Foundry (https://getfoundry.sh), so that `anvil` is on PATH."
+    fix = "Install Foundry (https://getfoundry.sh), so that `anvil` is on PATH."
     npm = shutil.which("npm")
     if npm is None:
         raise UnavailableError(
-            "anvil_missing", f"The chain needs Anvil, or Node.js and npm to fetch it. {mend}"
+            "anvil_missing", f"The chain needs Anvil, or Node.js and npm to fetch it. {fix}"
         )
     with tempfile.TemporaryDirectory(dir=binary.parent) as scratch:
         options = ["--prefix", scratch, "--ignore-scripts", "--no-audit", "--no-fund"]
@@ -66,7 +66,7 @@ def _install(binary: Path) -> None:
         found = next(Path(scratch).glob("node_modules/@foundry-rs/anvil-*/bin/anvil"), None)
         if done.returncode or found is None:
             cause = done.stderr.strip()[-400:] or "it has no build for this system"
-            raise UnavailableError("anvil_missing", f"npm could not fetch Anvil: {cause}. {mend}")
+            raise UnavailableError("anvil_missing", f"npm could not fetch Anvil: {cause}. {fix}")
         found.chmod(0o755)
         found.replace(binary)
 
@@ -87,7 +87,7 @@ class Anvil:
 
     def __init__(self, chain_id: int, genesis_time: int, state: Path | None = None) -> None:
         # The socket's name is gone once we are connected, so nobody can connect after us.
-        with tempfile.TemporaryDirectory() as private, tempfile.TemporaryFile() as complaints:
+        with tempfile.TemporaryDirectory() as private, tempfile.TemporaryFile() as stderr:
             ipc = Path(private, "ipc")
             options = (
                 f"--chain-id {chain_id} --timestamp {genesis_time} --gas-limit {GAS_LIMIT} "
@@ -100,7 +100,7 @@ class Anvil:
                 ["/bin/sh", "-c", _UNTIL_STDIN_CLOSES, "sh", find_anvil(), *options],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
-                stderr=complaints,
+                stderr=stderr,
                 env={"PATH": os.environ.get("PATH", os.defpath), "HOME": private},
                 start_new_session=True,
             )
@@ -110,8 +110,8 @@ class Anvil:
             while self._socket.connect_ex(str(ipc)):
                 if not self.alive() or time.monotonic() > deadline:
                     self.stop()
-                    complaints.seek(0)
-                    cause = complaints.read(400).decode(errors="replace").strip()
+                    stderr.seek(0)
+                    cause = stderr.read(400).decode(errors="replace").strip()
                     raise UnavailableError("anvil_failed", f"Anvil did not start: {cause}")
                 time.sleep(0.005)
         self._socket.settimeout(_REPLY_PATIENCE)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from assay.chain import transaction
 from assay.chain.anvil import GAS_LIMIT, AnvilError
 from assay.chain.ledger import Ledger
 from assay_core.chain.signing import keccak
+from assay_core.chain.transactions import Transaction, parse
 from assay_core.errors import AssayError, InputError, LimitError, RefusedError
 from assay_core.frozen import Address
 
@@ -38,6 +38,8 @@ _CALL_FIELDS = ("from", "to", "data", "input", "gas", "value")
 
 
 class Gate:
+    """Answers JSON-RPC requests, and refuses those that a member may not make."""
+
     def __init__(self, ledger: Ledger, admin: Address) -> None:
         self._ledger = ledger
         self._admin = admin.lower()
@@ -61,7 +63,7 @@ class Gate:
             case "eth_sendRawTransaction", [str(raw)]:
                 return self._send(raw)
             case (("eth_call" | "eth_estimateGas"), [dict(call), *tag]) if len(tag) <= 1:
-                return self._try(method, call, *tag)
+                return self._simulate(method, call, *tag)
             case "eth_getLogs", [dict(query)]:
                 return self._logs(query)
             case (("eth_sendRawTransaction" | "eth_call" | "eth_estimateGas" | "eth_getLogs"), _):
@@ -74,7 +76,7 @@ class Gate:
             raise InputError("bad_request", f"These are not the standard params of {method}.")
         return self._ledger.ask(method, *params)
 
-    def _try(self, method: str, call: dict[str, Any], tag: object = "latest") -> Any:
+    def _simulate(self, method: str, call: dict[str, Any], tag: object = "latest") -> Any:
         """Runs at the wall clock's time, however long ago the latest block was mined."""
         if tag not in (*_LATEST, hex(self._ledger.height)):
             raise RefusedError("state_pruned", "Only the latest state is kept. Read the logs.")
@@ -122,12 +124,12 @@ class Gate:
         except ValueError:
             raise InputError("bad_transaction", "The transaction is not hex.") from None
         now = self._ledger.clock()
-        self._vet(transaction.parse(raw), now)
+        self._check(parse(raw), now)
         self._ledger.mine("0x" + raw.hex(), now)
         return "0x" + keccak(raw).hex()
 
-    def _vet(self, sent: transaction.Transaction, now: int) -> None:
-        """Gas is free, so only what the contract accepts and records may take up room."""
+    def _check(self, sent: Transaction, now: int) -> None:
+        """Gas is free, so only a transaction that succeeds and emits an event is mined."""
         if sent.chain_id != self._ledger.chain_id:
             raise RefusedError("wrong_chain", f"This chain's id is {self._ledger.chain_id}.")
         nonce = int(self._ledger.ask("eth_getTransactionCount", sent.sender, "latest"), 16)

@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 
 
 class Header(Frozen):
+    """The journal's first line: its format, and what the genesis block is made from."""
+
     model_config = ConfigDict(extra="ignore")
 
     format: int
@@ -47,6 +49,8 @@ Line = TypeVar("Line", Header, Entry)
 
 
 class Journal:
+    """An append-only file of the chain's blocks. It is created if it does not exist."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         if not path.exists():
@@ -67,7 +71,7 @@ class Journal:
             end = len(file.readline())
             for number, line in enumerate(file, start=1):
                 if not line.endswith(b"\n"):
-                    self._mend_tail(line, number, end)
+                    self._fix_tail(line, number, end)
                     if not _intact(line + b"\n"):
                         return
                     line += b"\n"
@@ -98,7 +102,7 @@ class Journal:
                 "accepted; send it again when the disk has room.",
             ) from error
 
-    def _mend_tail(self, line: bytes, number: int, start: int) -> None:
+    def _fix_tail(self, line: bytes, number: int, start: int) -> None:
         if _intact(line[:-1] + b"\n"):  # A whole entry, whose newline became another byte.
             raise self._damaged(number + 1)
         with self.path.open("ab") as file:

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 class Ledger:
-    """For one thread at a time."""
+    """An Anvil process whose blocks are all in the journal. For one thread at a time."""
 
     def __init__(self, folder: Path) -> None:
         self._snapshot = folder / "snapshot-1.json.gz"
@@ -91,7 +91,7 @@ class Ledger:
     def _running(self) -> Anvil:
         if self._anvil and self._anvil.alive():
             return self._anvil
-        log.warning("Anvil has stopped. It is brought back from the journal.")
+        log.warning("Anvil has stopped. It is restored from the journal.")
         self.close()
         return self._restore()
 

@@ -22,6 +22,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+import assay_core.chain.ethereum  # noqa: F401  (The first transaction need not wait for it.)
 from assay.chain.gate import Gate, failure, id_of
 from assay.chain.ledger import SNAPSHOT_EVERY, Ledger
 from assay_core.disk import sole_process
@@ -33,7 +34,7 @@ MAX_BATCH = 100
 MAX_BATCH_REPLY = 64 * 2**20
 """Once a batch's replies have this many bytes, its other requests are refused."""
 _QUIET_SECONDS = 10
-_RESTARTING = UnavailableError("anvil_failed", "Anvil stopped, and is being brought back.")
+_RESTARTING = UnavailableError("anvil_failed", "Anvil stopped, and is being restarted.")
 
 
 def serve(

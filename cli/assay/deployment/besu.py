@@ -13,15 +13,15 @@ from pathlib import Path
 from typing import Any
 
 import rlp
-from coincurve import PrivateKey, PublicKey
 
-from assay_core.chain.signing import keccak
+from assay_core.chain.ethereum import keys
+from assay_core.chain.signing import Key
 from assay_core.disk import write_atomically
 from assay_core.errors import InputError
 
-FEWEST = 4
-"""QBFT needs four validators to outlast one that fails or lies."""
-TRIAL_HOSTS = tuple(f"172.29.239.{number}" for number in range(11, 11 + FEWEST))
+MIN_VALIDATORS = 4
+"""QBFT needs four validators to tolerate one that fails or lies."""
+TRIAL_HOSTS = tuple(f"172.29.239.{number}" for number in range(11, 11 + MIN_VALIDATORS))
 """Where docker/besu.yaml puts its validators."""
 GAS_LIMIT = 100_000_000
 _QBFT_MIX_HASH = "0x" + b"ctical byzantine fault tolerance".hex()
@@ -54,6 +54,8 @@ revert-reason-enabled = true
 
 @dataclass(frozen=True)
 class Validator:
+    """A Besu node that votes on the chain's blocks."""
+
     public_key: bytes
     host: str
     port: int = 30303
@@ -63,7 +65,7 @@ class Validator:
         found = re.fullmatch(r"enode://(?:0x)?([0-9a-fA-F]{128})@([0-9.]+):([0-9]{1,5})", enode)
         try:
             if found and 0 < int(found[3]) < 2**16:
-                PublicKey(b"\x04" + bytes.fromhex(found[1]))
+                keys.PublicKey(bytes.fromhex(found[1])).to_compressed_bytes()  # Checks the point.
                 return cls(bytes.fromhex(found[1]), str(IPv4Address(found[2])), int(found[3]))
         except ValueError:
             pass
@@ -79,7 +81,7 @@ class Validator:
 
     @property
     def address(self) -> bytes:
-        return keccak(self.public_key)[-20:]
+        return keys.PublicKey(self.public_key).to_canonical_address()
 
 
 def extra_data(addresses: Sequence[bytes]) -> str:
@@ -115,13 +117,15 @@ def write_network(folder: Path, enodes: Sequence[str], block_seconds: int) -> li
     """A folder for each validator. Without enodes, four with new keys, for one machine."""
     if folder.exists() and any(folder.iterdir()):
         raise InputError("file_exists", f"{folder} is not empty, and may hold validators' keys.")
-    keys = [] if enodes else [PrivateKey() for _ in TRIAL_HOSTS]
+    new_keys = [] if enodes else [keys.PrivateKey(Key.generate().secret) for _ in TRIAL_HOSTS]
     validators = list(map(Validator.parse, enodes)) or [
-        Validator(key.public_key.format(compressed=False)[1:], host)
-        for key, host in zip(keys, TRIAL_HOSTS, strict=True)
+        Validator(key.public_key.to_bytes(), host)
+        for key, host in zip(new_keys, TRIAL_HOSTS, strict=True)
     ]
-    if len({validator.address for validator in validators}) < max(FEWEST, len(validators)):
-        raise InputError("bad_enode", f"Name at least {FEWEST} validators, each with its own key.")
+    if len({validator.address for validator in validators}) < max(MIN_VALIDATORS, len(validators)):
+        raise InputError(
+            "bad_enode", f"Name at least {MIN_VALIDATORS} validators, each with its own key."
+        )
     chain_id = 10**8 + secrets.randbelow(10**9)
     peers = json.dumps([validator.enode for validator in validators], indent=2)
     for number, validator in enumerate(validators):
@@ -130,9 +134,9 @@ def write_network(folder: Path, enodes: Sequence[str], block_seconds: int) -> li
             "static-nodes.json": peers,
             "permissions_config.toml": f"nodes-allowlist = {peers}",
             "config.toml": _CONFIG.format(host=validator.host, port=validator.port, gas=GAS_LIMIT),
-        } | ({"key": "0x" + keys[number].to_hex()} if keys else {})
+        } | ({"key": new_keys[number].to_hex()} if new_keys else {})
         for name, text in files.items():
             write_atomically(folder / f"validator-{number + 1}" / name, text.encode())
-    if keys:  # The containers run as the user who owns these private files.
+    if new_keys:  # The containers run as the user who owns these private files.
         write_atomically(folder / ".env", f"OWNER={os.getuid()}:{os.getgid()}\n".encode())
     return validators

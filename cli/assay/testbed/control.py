@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any, get_args
 
@@ -47,6 +48,7 @@ def up(home: Path, layout: Layout) -> dict[str, Any]:
 
         try:
             Home(home / "admin").ensure_key()
+            import_module("assay_core.chain.connection")  # While the launchers are importing too.
             start("chain")
             _await(home, [gate], lambda: bool(health(gate)))
             network = admit_all(home, layout)

@@ -18,7 +18,7 @@ from assay.output import log_to_stderr, progress
 from assay.testbed import processes
 from assay.testbed.layout import HOST, Place
 from assay_core.errors import AssayError
-from assay_core.home import Home, keystores
+from assay_core.home import Home
 
 _PRELOADED = ("assay_core.learning.gradients", "scipy.sparse")
 
@@ -50,12 +50,12 @@ def _server(home: Path, first: Place) -> Callable[[Place], None]:
         from assay.chain.server import serve as serve_chain
 
         return lambda p: serve_chain(p.folder(home), Home(home / "admin").key.address, HOST, p.port)
+    import_module("assay_core.chain.connection")
     if first.role == "supernode":
         from assay_supernode.server import serve
 
         return lambda p: serve(Home(p.folder(home)), HOST, p.port, p.url)
     import_module("assay_node.worker")
-    keystores()
     for module in _PRELOADED:
         import_module(module)
     return lambda p: _provide(Home(p.folder(home)), p.attack)

@@ -1,6 +1,8 @@
-"""Between records and the contract's bytes, by the ABI in Assay.json.
+"""Converts between records and the contract's bytes, by the ABI in Assay.json.
 
 In Python, names are in snake case, addresses in lower case, and bytes are hex without `0x`.
+This uses the codec and the helpers under `web3`'s contract objects. Those objects take ten times as
+long, and fail on text that is not UTF-8, which any member could write to the chain.
 """
 
 from __future__ import annotations
@@ -14,13 +16,10 @@ from typing import Any
 
 from eth_abi.abi import decode, encode
 from eth_abi.exceptions import DecodingError, EncodingError
+from eth_utils.abi import collapse_if_tuple, event_abi_to_log_topic, filter_abi_by_type
 
 from assay_core.chain.events import Event
-from assay_core.chain.signing import keccak
 from assay_core.errors import InputError, RefusedError
-
-Entry = dict[str, Any]
-"""A function, event, error or parameter, as the ABI describes it."""
 
 _EVENTS = {event.__name__: event for event in Event.__subclasses__()}
 
@@ -36,7 +35,7 @@ def encode_call(function: str, *arguments: object) -> bytes:
     inputs = entry["inputs"]
     try:
         values = [_to_abi(*pair) for pair in zip(inputs, arguments, strict=True)]
-        return selector + encode([_type(parameter) for parameter in inputs], values)
+        return selector + encode(list(map(collapse_if_tuple, inputs)), values)
     except (EncodingError, ValueError) as error:
         raise InputError("bad_argument", f"The contract's `{function}` refuses: {error}") from error
 
@@ -83,26 +82,17 @@ def decode_refusal(data: bytes) -> RefusedError | None:
 
 
 @cache
-def _entries(kind: str) -> dict[bytes, Entry]:
-    return {
-        keccak(f"{entry['name']}({','.join(map(_type, entry['inputs']))})".encode()): entry
-        for entry in artifact()["abi"]
-        if entry["type"] == kind
-    }
+def _entries(kind: Any) -> dict[bytes, Any]:
+    """By the hash of their signatures. A selector is the first four bytes of that hash."""
+    entries = filter_abi_by_type(kind, artifact()["abi"])
+    return {event_abi_to_log_topic(entry): entry for entry in entries}
 
 
 @cache
-def _function(name: str) -> tuple[bytes, Entry]:
+def _function(name: str) -> tuple[bytes, Any]:
     return next(
         (key[:4], entry) for key, entry in _entries("function").items() if entry["name"] == name
     )
-
-
-def _type(parameter: Entry) -> str:
-    kind: str = parameter["type"]
-    if "components" in parameter:
-        return kind.replace("tuple", f"({','.join(map(_type, parameter['components']))})")
-    return kind
 
 
 @cache
@@ -111,7 +101,7 @@ def _snake_case(name: str) -> str:
     return re.sub(r"(?<=.)(?=[A-Z])", "_", name).lower().rstrip("_")
 
 
-def _to_abi(parameter: Entry, value: Any) -> Any:
+def _to_abi(parameter: Any, value: Any) -> Any:
     kind = parameter["type"]
     if kind.endswith("[]"):
         element = {**parameter, "type": kind[:-2]}
@@ -123,18 +113,19 @@ def _to_abi(parameter: Entry, value: Any) -> Any:
     return bytes.fromhex(value) if kind.startswith("bytes") else value
 
 
-def _decode(parameters: Sequence[Entry], data: bytes) -> dict[str, Any]:
-    # Same layouts: text that is not UTF-8 must not stop a reader, and checksums only cost time.
-    kinds = [_type(p).replace("string", "bytes").replace("address", "uint160") for p in parameters]
+def _decode(parameters: Sequence[Any], data: bytes) -> dict[str, Any]:
+    # These types have the same layouts, but neither reject invalid UTF-8 nor compute checksums.
+    declared = map(collapse_if_tuple, parameters)
+    kinds = [kind.replace("string", "bytes").replace("address", "uint160") for kind in declared]
     return _by_name(parameters, decode(kinds, data))
 
 
-def _by_name(parameters: Sequence[Entry], values: Sequence[Any]) -> dict[str, Any]:
+def _by_name(parameters: Sequence[Any], values: Sequence[Any]) -> dict[str, Any]:
     pairs = zip(parameters, values, strict=True)
     return {_snake_case(p["name"]): _from_abi(p, p["type"], value) for p, value in pairs}
 
 
-def _from_abi(parameter: Entry, kind: str, value: Any) -> Any:
+def _from_abi(parameter: Any, kind: str, value: Any) -> Any:
     if kind.endswith("[]"):
         return [_from_abi(parameter, kind[:-2], item) for item in value]
     if kind == "tuple":

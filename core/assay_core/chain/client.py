@@ -1,7 +1,7 @@
 """The contract, on any EVM chain, through standard `eth_*` methods only.
 
 Every request also asks for the deployment id and the chain's height, so that no answer from a
-chain that was reset or rewound is ever taken for true.
+chain that was reset or rewound is ever accepted.
 """
 
 from __future__ import annotations
@@ -29,10 +29,10 @@ from assay_core.chain.records import (
     SignedSettlement,
     Terms,
 )
-from assay_core.chain.rpc import Call, Rpc, result_of
+from assay_core.chain.rpc import Call, EndpointError, Rpc, result_of
 from assay_core.chain.sender import Sender
 from assay_core.chain.signing import Key, struct_hash
-from assay_core.errors import InputError, ProtocolError, UnavailableError
+from assay_core.errors import InputError, ProtocolError
 from assay_core.frozen import Address, Hash, Hex
 from assay_core.privacy.accounting import Cost
 
@@ -68,7 +68,7 @@ def _members(answer: str) -> tuple[Member, ...]:
 
 
 class Chain:
-    """Synchronous and safe to share between threads. A write returns once it is mined."""
+    """A client of one deployment, safe to share between threads. A write returns once mined."""
 
     def __init__(
         self,
@@ -80,9 +80,9 @@ class Chain:
         self.deployment = deployment
         self._rpc = Rpc(rpc, verify)
         self._sender = Sender(self._rpc, deployment.chain_id, key) if key else None
-        self._identify = self._call("deploymentId")
+        self._id_call = self._call("deploymentId")
         self._height = 0
-        self._anchor: tuple[int, str] | None = None
+        self._checkpoint: tuple[int, str] | None = None
         """The number and hash of the last chain block whose events were read."""
         self._syncing = threading.Lock()
         self._readings = self._read_through = 0
@@ -195,8 +195,8 @@ class Chain:
             query = {"address": self.deployment.contract, "fromBlock": hex(start)}
             try:
                 (logs,) = self.ask(("eth_getLogs", [{**query, "toBlock": hex(end)}]))
-            except UnavailableError as error:
-                if error.code != "chain_error" or start == end:
+            except EndpointError:
+                if start == end:
                     raise
                 span = (end - start + 1) // 2  # This endpoint has a tighter limit.
                 continue
@@ -243,13 +243,13 @@ class Chain:
 
     def _latest_block(self) -> int:
         """Also notices a chain that was rewound and has since grown past its old height."""
-        anchor = self._anchor
-        tags = ["latest", hex(anchor[0])] if anchor else ["latest"]
+        checkpoint = self._checkpoint
+        tags = ["latest", hex(checkpoint[0])] if checkpoint else ["latest"]
         blocks = self.ask(*(("eth_getBlockByNumber", [tag, False]) for tag in tags))
-        if anchor and (blocks[1] or {}).get("hash") != anchor[1]:
-            raise self._rewound(f"its block {anchor[0]} has changed")
+        if checkpoint and (blocks[1] or {}).get("hash") != checkpoint[1]:
+            raise self._rewound(f"its block {checkpoint[0]} has changed")
         number = int(blocks[0]["number"], 16)
-        self._anchor = number, blocks[0]["hash"]
+        self._checkpoint = number, blocks[0]["hash"]
         return number
 
     def _call(self, function: str, *arguments: object) -> Call:
@@ -273,9 +273,10 @@ class Chain:
         )
 
     def ask(self, *calls: Call) -> list[Any]:
+        """The results of JSON-RPC calls, from a chain that was neither reset nor rewound."""
         seen = self._height
         chain_id, salt, height, *replies = self._rpc.batch(
-            ("eth_chainId", []), self._identify, ("eth_blockNumber", []), *calls
+            ("eth_chainId", []), self._id_call, ("eth_blockNumber", []), *calls
         )
         if (
             int(result_of(chain_id), 16) != self.deployment.chain_id

@@ -8,7 +8,7 @@ from assay_core.privacy.accounting import Cost
 
 
 class Event(Frozen):
-    """Each subclass has the name and the fields of one event in the contract."""
+    """A log of the contract. Each subclass has the name and the fields of one event."""
 
     time: int
     transaction: str
@@ -16,6 +16,8 @@ class Event(Frozen):
 
 
 class AdminChanged(Event):
+    """The contract has a new admin, or its first."""
+
     admin: Address
 
 
@@ -29,18 +31,22 @@ class MemberAdmitted(Event):
 
 
 class MemberRevoked(Event):
+    """The admin has made a member inactive."""
+
     member: Address
     name: str
 
 
 class MemberAnnounced(Event):
+    """A member has published its exchange key and its URL."""
+
     member: Address
     exchange_key: Hex
     url: str
 
 
 class MemberRotated(Event):
-    """`proof` is the successor's signature over `Rotation(member, successor, expiry)`."""
+    """A member has a new key. `proof` is that key's signature over the `Rotation`."""
 
     member: Address
     successor: Address
@@ -49,11 +55,15 @@ class MemberRotated(Event):
 
 
 class GrantRevoked(Event):
+    """A requester has revoked one of its tokens."""
+
     requester: Address
     grant: Hash
 
 
 class DatasetRegistered(Event):
+    """A provider has registered a data set, with the budget of its first batch."""
+
     dataset: Hash
     provider: Address
     name: str
@@ -63,6 +73,8 @@ class DatasetRegistered(Event):
 
 
 class DatasetAppended(Event):
+    """A data set has a new batch, with a budget of its own."""
+
     dataset: Hash
     listing: Hash
     limit: Cost
@@ -70,16 +82,22 @@ class DatasetAppended(Event):
 
 
 class DatasetCharged(Event):
+    """A provider has recorded spending on one batch outside a job."""
+
     dataset: Hash
     batch: int
     cost: Cost
 
 
 class DatasetWithdrawn(Event):
+    """A provider has withdrawn a data set from future jobs."""
+
     dataset: Hash
 
 
 class JobOpened(Event):
+    """A job has started, and its cost is reserved on every participant's batches."""
+
     job: Hash
     supernode: Address
     terms: Terms
@@ -87,6 +105,8 @@ class JobOpened(Event):
 
 
 class JobReused(Event):
+    """A request was answered with the model of an earlier job, at no cost."""
+
     job: Hash
     supernode: Address
     terms: Terms
@@ -94,7 +114,7 @@ class JobReused(Event):
 
 
 class BlockCommitted(Event):
-    """`votes` holds only the signatures that counted."""
+    """A job has ended with a block. `votes` holds only the signatures that counted."""
 
     job: Hash
     number: int
@@ -106,12 +126,16 @@ class BlockCommitted(Event):
 
 
 class JobClosed(Event):
+    """A job has ended without a block."""
+
     job: Hash
     sender: Address
     cause: str
 
 
 class JobSettled(Event):
+    """A provider has stated what a job spent, which frees the rest of its reservation."""
+
     job: Hash
     settlement: Settlement
     signature: Hex

@@ -1,6 +1,6 @@
 """The state of the network as a pure fold of the contract's events.
 
-It takes the chain's word: checking signatures and rules is the audit's job.
+It trusts the events. The audit checks their signatures and the contract's rules.
 """
 
 from __future__ import annotations
@@ -16,10 +16,12 @@ from assay_core.privacy.accounting import FREE, Cost
 
 @dataclass(frozen=True, slots=True)
 class DatasetRecord:
+    """A registered data set, with the budget of each of its batches."""
+
     id: Hash
     name: str
     provider: str
-    """The owner's name, which outlasts a change of key."""
+    """The owner's name, which stays the same when its key changes."""
     listing: Hash
     budgets: tuple[Budget, ...]
     withdrawn: bool = False
@@ -31,6 +33,8 @@ class DatasetRecord:
 
 @dataclass(frozen=True, slots=True)
 class BlockRecord:
+    """A committed block, with its votes and its place in the sequence of blocks."""
+
     number: int
     hash: Hash
     parent: Hash
@@ -43,6 +47,8 @@ class BlockRecord:
 
 @dataclass(frozen=True, slots=True)
 class JobRecord:
+    """A job's terms, its state, and what it has spent."""
+
     terms: Terms
     consents: tuple[Hex, ...]
     supernode: Address
@@ -59,6 +65,8 @@ class JobRecord:
 
 
 class History:
+    """The members, data sets, jobs and blocks that the events so far describe."""
+
     def __init__(self) -> None:
         self.admin: Address | None = None
         self.members: dict[str, Member] = {}
@@ -82,9 +90,9 @@ class History:
 
     def copy(self) -> History:
         """A history that can go on without changing this one. The records are shared."""
-        twin = History()
-        vars(twin).update({name: copy.copy(value) for name, value in vars(self).items()})
-        return twin
+        other = History()
+        vars(other).update({name: copy.copy(value) for name, value in vars(self).items()})
+        return other
 
     def apply(self, event: events.Event) -> None:
         match event:

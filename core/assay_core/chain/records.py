@@ -54,6 +54,8 @@ class Deployment(Frozen):
 
 
 class Member(Frozen):
+    """An admitted participant of the network, with its roles and its totals over all jobs."""
+
     name: str
     address: Address
     roles: Roles
@@ -74,6 +76,8 @@ class Budget(Frozen):
 
 
 class DatasetState(Frozen):
+    """A data set as the contract stores it now."""
+
     owner: Address
     listing: Hash
     withdrawn: bool
@@ -108,7 +112,7 @@ class Terms(Frozen):
 
 
 class Share(Frozen):
-    """How one seat did. A lower score is better."""
+    """One provider's result in a job. A lower score is better."""
 
     score: Uint32
     rounds: Uint32
@@ -117,6 +121,8 @@ class Share(Frozen):
 
 
 class Block(Frozen):
+    """A job's outcome: the hashes of its model and transcript, and each provider's share."""
+
     job: Hash
     model: Hash
     root: Hash
@@ -126,7 +132,7 @@ class Block(Frozen):
 
 
 class Settlement(Frozen):
-    """A provider's word on what a job really spent. It frees the rest of the reservation."""
+    """A provider's statement of what a job really spent. It frees the rest of the reservation."""
 
     job: Hash
     dataset: Hash
@@ -135,6 +141,8 @@ class Settlement(Frozen):
 
 
 class SignedSettlement(Frozen):
+    """A settlement with its provider's signature."""
+
     settlement: Settlement
     signature: Hex
 
@@ -157,6 +165,8 @@ class Rotation(Frozen):
 
 
 class Receipt(Frozen):
+    """Where a transaction was mined, and the gas that it used."""
+
     transaction: str
     chain_block: int
     gas: int

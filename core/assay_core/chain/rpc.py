@@ -1,4 +1,4 @@
-"""JSON-RPC over HTTP, patient with a chain that is restarting."""
+"""JSON-RPC through `web3`, with retries while a chain is restarting."""
 
 from __future__ import annotations
 
@@ -6,11 +6,10 @@ import logging
 import ssl
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
+from urllib.parse import urlsplit
 
-import httpx
-
-from assay_core.chain import abi
 from assay_core.errors import AssayError, InputError, RefusedError, UnavailableError
 
 log = logging.getLogger(__name__)
@@ -23,72 +22,87 @@ Call = tuple[str, list[Any]]
 """A method and its parameters."""
 
 
+class EndpointError(UnavailableError):
+    """The endpoint answered with an error that is neither the contract's nor the gate's."""
+
+
 class Rpc:
+    """A connection to one endpoint. Results stay as JSON: `web3`'s formatters are slow."""
+
     def __init__(self, url: str, verify: ssl.SSLContext | bool = True) -> None:
-        try:
-            self._url = httpx.URL(url)
-        except httpx.InvalidURL:
-            self._url = httpx.URL()
-        if self._url.scheme not in ("http", "https") or not self._url.host:
-            raise InputError("bad_url", "The chain's address must be an http or https URL.")
-        self.name = f"{self._url.scheme}://{self._url.netloc.decode()}"
+        from assay_core.chain.connection import connect
+
+        host_of(url)
+        parts = urlsplit(url)
+        self.name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
         """The address without its password or path, either of which may be a secret."""
         self._outage_logged = False
-        local = self._url.host in ("127.0.0.1", "::1", "localhost")
-        self._http = httpx.Client(
-            verify=verify if self._url.scheme == "https" else False,  # Loading CAs takes time.
-            trust_env=not local,
-            timeout=httpx.Timeout(60, connect=5),
-        )
+        self._provider, self._session = connect(url, verify)
 
     def call(self, method: str, *params: Any) -> Any:
         return result_of(self.batch((method, list(params)))[0])
 
     def batch(self, *calls: Call) -> list[dict[str, Any]]:
         """The replies, in the order of the calls. Each call must be safe to repeat."""
-        body = [
-            {"jsonrpc": "2.0", "id": number, "method": method, "params": params}
-            for number, (method, params) in enumerate(calls)
-        ]
-        response = self._post(body)
-        try:
-            replies = {reply["id"]: reply for reply in response.json()}
-            return [replies[number] for number in range(len(calls))]
-        except (ValueError, LookupError, TypeError):
-            raise UnavailableError(
-                "chain_error",
-                f"{self.name} does not answer as an Ethereum endpoint does "
-                f"(HTTP {response.status_code}: {response.text[:200]!r}). Check the address.",
-            ) from None
-
-    def close(self) -> None:
-        self._http.close()
-
-    def _post(self, body: object) -> httpx.Response:
         for elapsed in attempts(PATIENCE):
             if elapsed > _NOTICE_SECONDS and not self._outage_logged:
                 self._outage_logged = True
                 log.warning("Waiting for the chain at %s, which does not answer.", self.name)
             try:
-                response = self._http.post(self._url, json=body)
-            except httpx.TransportError as error:
-                cause = str(error) or type(error).__name__
-                if "CERTIFICATE_VERIFY_FAILED" in cause:
-                    raise UnavailableError(
-                        "bad_certificate",
-                        f"The certificate of the chain at {self.name} is not trusted: {cause}. "
-                        "Check the host name and the consortium's CA.",
-                    ) from error
+                replies: Any = self._provider.make_batch_request(list[Any](calls))
+            except OSError as error:  # The errors of `requests` are of this kind.
+                cause = self._retryable_cause(error)
                 continue
-            if response.status_code not in (429, 502, 503, 504):
-                self._outage_logged = False
-                return response
-            cause = f"HTTP {response.status_code}: {response.text[:200]}"
+            except (ValueError, TypeError, AttributeError, RecursionError) as error:
+                replies = error
+            self._outage_logged = False
+            if not isinstance(replies, list) or len(replies) != len(calls):
+                raise self._not_ethereum(str(replies))
+            return replies
         raise UnavailableError(
             "chain_unreachable",
             f"The chain at {self.name} did not answer within {PATIENCE:.0f} s ({cause}). "
             "Check that it runs and that the address is right.",
         )
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _retryable_cause(self, error: OSError) -> str:
+        """Describes a failure that may pass, and raises any other."""
+        if (response := getattr(error, "response", None)) is not None:
+            cause = f"HTTP {response.status_code}: {response.text[:200]}"
+            if response.status_code not in (429, 502, 503, 504):
+                raise self._not_ethereum(cause) from None
+            return cause
+        if isinstance(error, ValueError):  # Its message would repeat the URL.
+            raise InputError("bad_url", f"Cannot use {self.name}, or its HTTP proxy.") from None
+        # The outer error repeats the URL, and its `reason` does not.
+        cause = str(getattr(next(iter(error.args), None), "reason", error)) or type(error).__name__
+        if "CERTIFICATE_VERIFY_FAILED" in cause:
+            raise UnavailableError(
+                "bad_certificate",
+                f"The certificate of the chain at {self.name} is not trusted: {cause}. "
+                "Check the host name and the consortium's CA.",
+            ) from None
+        return cause
+
+    def _not_ethereum(self, answer: str) -> EndpointError:
+        return EndpointError(
+            "chain_error",
+            f"{self.name} does not answer as an Ethereum endpoint does ({answer[:250]!r}). "
+            "Check the address.",
+        )
+
+
+def host_of(url: str) -> str:
+    """Also checks the URL. The error does not repeat it, since it may hold a password."""
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        sound = url.isprintable() and " " not in url and parts.port != 0
+        if sound and parts.scheme in ("http", "https") and parts.hostname:
+            return parts.hostname.encode("idna").decode()
+    raise InputError("bad_url", "A URL must look like https://HOST:PORT, with a port up to 65535.")
 
 
 def attempts(seconds: float) -> Iterator[float]:
@@ -103,13 +117,15 @@ def attempts(seconds: float) -> Iterator[float]:
 
 def result_of(reply: dict[str, Any]) -> Any:
     if reply.get("error"):
-        raise _named(reply["error"])
+        raise _error_of(reply["error"])
     return reply.get("result")
 
 
-def _named(error: dict[str, Any]) -> AssayError:
+def _error_of(error: dict[str, Any]) -> AssayError:
+    from assay_core.chain import abi
+
     data, message = error.get("data"), str(error.get("message"))
-    if isinstance(data, dict) and "assay" in data:  # The gate names its own causes.
+    if isinstance(data, dict) and "assay" in data:  # The gate sends Assay's own error code.
         kind = UnavailableError if error.get("code") == -32603 else RefusedError
         return kind(str(data["assay"]), message)
     try:
@@ -118,4 +134,4 @@ def _named(error: dict[str, Any]) -> AssayError:
         refusal = None
     if refusal is None and "revert" in message.lower():
         refusal = RefusedError("reverted", f"The contract refused without a cause: {message}")
-    return refusal or UnavailableError("chain_error", f"The chain answered: {message}")
+    return refusal or EndpointError("chain_error", f"The chain answered: {message}")

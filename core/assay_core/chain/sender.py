@@ -6,11 +6,10 @@ import secrets
 import threading
 from typing import Any
 
-import rlp
-
 from assay_core.chain.rpc import Rpc, attempts, result_of
 from assay_core.chain.signing import Key, keccak
-from assay_core.errors import AssayError, RefusedError, UnavailableError
+from assay_core.chain.transactions import sign_transaction
+from assay_core.errors import RefusedError, UnavailableError
 from assay_core.frozen import Address
 
 MINING_PATIENCE = 120.0
@@ -23,12 +22,16 @@ _NONCE_CLASHES = ("nonce", "underpriced", "replacement", "already", "known trans
 
 
 class Sender:
+    """Sends with one key. A nonce that another process takes first is replaced by the next.
+
+    `web3` does not do that, nor does it send a transaction again that the chain has lost.
+    """
+
     def __init__(self, rpc: Rpc, chain_id: int, key: Key) -> None:
         self.key = key
         self._rpc = rpc
         self._chain_id = chain_id
         self._lock = threading.Lock()
-        self._next_nonce: int | None = None
 
     def describe(self, to: Address | None, data: bytes) -> dict[str, str]:
         """The transaction as `eth_call` and `eth_estimateGas` take it."""
@@ -41,13 +44,8 @@ class Sender:
         # that two processes send with one key, which would otherwise be one transaction.
         gas = estimate * 9 // 8 + 100_000 + secrets.randbelow(2**18)
         receipt = None
-        try:
-            while receipt is None:
-                receipt = self._wait(*self._submit(to, data, gas))
-        except AssayError:
-            with self._lock:
-                self._next_nonce = None
-            raise
+        while receipt is None:
+            receipt = self._wait(*self._submit(to, data, gas))
         if int(receipt["status"], 16) != 1:
             self._rpc.call("eth_call", self.describe(to, data), "latest")  # Raises the cause.
             raise RefusedError(
@@ -61,10 +59,8 @@ class Sender:
         """The signed transaction, its nonce, and its receipt if the chain mined it at once."""
         with self._lock:
             for _ in attempts(NONCE_PATIENCE):
-                nonce, self._next_nonce = self._next_nonce, None
-                if nonce is None:
-                    count = self._rpc.call("eth_getTransactionCount", self.key.address, "pending")
-                    nonce = int(count, 16)
+                count = self._rpc.call("eth_getTransactionCount", self.key.address, "pending")
+                nonce = int(count, 16)
                 raw = sign_transaction(self.key, self._chain_id, nonce, gas, to, data)
                 sent, mined = self._rpc.batch(
                     ("eth_sendRawTransaction", ["0x" + raw.hex()]),
@@ -72,10 +68,9 @@ class Sender:
                 )
                 # A request that was repeated after a lost answer finds its own first copy.
                 if not sent.get("error") or self._rpc.call("eth_getTransactionByHash", _hash(raw)):
-                    self._next_nonce = nonce + 1
                     return raw, nonce, mined.get("result")
-                complaint = str(sent["error"].get("message")).lower()
-                if "revert" in complaint or not any(word in complaint for word in _NONCE_CLASHES):
+                message = str(sent["error"].get("message")).lower()
+                if "revert" in message or not any(word in message for word in _NONCE_CLASHES):
                     result_of(sent)
         raise UnavailableError(
             "key_in_use", f"Another process keeps sending with the key {self.key.address}. Stop it."
@@ -101,16 +96,6 @@ class Sender:
             f"Transaction {_hash(raw)} was not mined within {MINING_PATIENCE:.0f} s, though it "
             "still may be. Check that the chain's validators run.",
         )
-
-
-def sign_transaction(
-    key: Key, chain_id: int, nonce: int, gas: int, to: Address | None, data: bytes
-) -> bytes:
-    """A legacy transaction (EIP-155) with a gas price and a value of zero."""
-    fields = [nonce, 0, gas, bytes.fromhex(to[2:]) if to else b"", 0, data]
-    signature = key.sign_digest(keccak(rlp.encode([*fields, chain_id, 0, 0])))
-    r, s = int.from_bytes(signature[:32]), int.from_bytes(signature[32:64])
-    return bytes(rlp.encode([*fields, signature[64] - 27 + 35 + 2 * chain_id, r, s]))
 
 
 def _hash(raw: bytes) -> str:

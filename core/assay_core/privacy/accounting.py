@@ -1,4 +1,4 @@
-"""The ledger's currency: μ² of Gaussian differential privacy, and a remainder of δ.
+"""Privacy costs: μ² of Gaussian differential privacy, and a remainder of δ.
 
 Both add up under composition (Dong, Roth and Su 2022, corollary 3.3), and both are kept as whole
 numbers. A cost (μ, r) means that δ(ε) ≤ δ_μ(ε) + r at every ε.
@@ -28,6 +28,8 @@ LIFETIME_REMAINDER = 4 * 10**9
 
 
 class Cost(Frozen):
+    """A privacy cost: μ² in units of `MU2_UNIT`, and a remainder of δ in units of `DELTA_UNIT`."""
+
     mu2: int = Field(0, ge=0, lt=2**63)
     delta: int = Field(0, ge=0, lt=2**63)
 
@@ -43,7 +45,7 @@ class Cost(Frozen):
         return Cost(mu2=max(self.mu2 - other.mu2, 0), delta=max(self.delta - other.delta, 0))
 
     def __or__(self, other: Cost) -> Cost:
-        """The higher of two figures, in each currency."""
+        """The higher of two figures, for μ² and for δ."""
         return Cost(mu2=max(self.mu2, other.mu2), delta=max(self.delta, other.delta))
 
     def within(self, limit: Cost) -> bool:
@@ -104,7 +106,8 @@ def largest_epsilon(left: Cost, remainder: int = THRESHOLD_REMAINDER) -> float:
 def _delta(epsilon: float, mu: float) -> float:
     """δ_μ(ε) = Φ(−a) − e^ε Φ(−b), where a and b are ε/μ ∓ μ/2 (Balle and Wang 2018).
 
-    `dp-accounting` is the tests' oracle. Importing it here would slow every command by a second.
+    Most commands convert an ε, and importing `dp-accounting` would slow each by over a second. The
+    tests check that it gives the same whole numbers.
     """
     a, b = epsilon / mu - mu / 2, epsilon / mu + mu / 2
     if b < 30:

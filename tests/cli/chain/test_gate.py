@@ -7,8 +7,8 @@ from eth_account import Account
 from assay.chain.server import MAX_BATCH, MAX_BODY
 from assay_core.chain import abi
 from assay_core.chain.client import deploy
-from assay_core.chain.sender import sign_transaction
 from assay_core.chain.signing import Key
+from assay_core.chain.transactions import sign_transaction
 from tests.chain_fixtures import gate, rpc
 from tests.core.chain.consortium import Consortium, random_hash, refused
 

@@ -1,6 +1,5 @@
 import random
 import re
-import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +19,7 @@ from assay_core.chain.records import (
     ranking,
 )
 from assay_core.chain.signing import Key, block_hash, signer
+from assay_core.chain.transactions import sign_transaction
 from assay_core.errors import AssayError, InputError, UnavailableError
 from assay_core.frozen import NO_HASH
 from assay_core.privacy.accounting import FREE, Cost
@@ -168,9 +168,7 @@ def test_the_admin_hands_over_and_a_requester_revokes(net):
 def test_text_that_is_not_utf8_does_not_stop_readers(net, url):
     key = net.keys[net.requester]
     data = abi.encode_call("announce", "", "@@").replace(b"@@", b"\xff\xfe")
-    raw = sender.sign_transaction(
-        key, net.deployment.chain_id, 0, 10**6, net.deployment.contract, data
-    )
+    raw = sign_transaction(key, net.deployment.chain_id, 0, 10**6, net.deployment.contract, data)
     rpc(url, "eth_sendRawTransaction", "0x" + raw.hex())
     net.admin.revoke("hub")
     assert net.admin.history().members["asker"].url == net.admin.member(key.address).url == "??"
@@ -284,8 +282,3 @@ def test_the_example_in_the_docs_reads_share_records(net, url, capsys, monkeypat
     assert len(lines) == len(terms.seats)
     for line, seat in zip(lines, terms.seats, strict=True):
         assert seat.provider in line and terms.requester in line and "forecast" in line
-
-
-def test_the_client_imports_neither_web3_nor_eth_account():
-    code = "import sys, assay_core.chain.client; print({'web3', 'eth_account'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

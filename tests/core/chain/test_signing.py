@@ -13,9 +13,10 @@ from assay_core.chain.records import (
     Terms,
     quorum,
 )
-from assay_core.chain.sender import sign_transaction
-from assay_core.chain.signing import CURVE_ORDER, Key, signer
+from assay_core.chain.signing import CURVE_ORDER, Key, block_hash, signer
+from assay_core.chain.transactions import sign_transaction
 from assay_core.errors import InputError, UnauthorisedError
+from assay_core.frozen import sha256
 from assay_core.privacy.accounting import Cost
 
 KEY = Key(bytes(range(32)))
@@ -100,7 +101,8 @@ def test_a_signature_holds_in_one_deployment(change):
 def test_malformed_signatures_are_refused():
     good = KEY.sign(DEPLOYMENT, STATEMENT)
     high_s = f"{good[:64]}{CURVE_ORDER - int(good[64:128], 16):064x}{55 - int(good[128:], 16):02x}"
-    for bad in ["", "zz", good[:-2], good + "00", good[:-2] + "00", "00" * 64 + "1b", high_s]:
+    out_of_range = ["00" * 64 + "1b", "ff" * 32 + good[64:], f"{5:064x}{good[64:]}"]
+    for bad in ["", "zz", good[:-2], good + "00", good[:-2] + "00", *out_of_range, high_s]:
         with pytest.raises(UnauthorisedError):
             signer(DEPLOYMENT, STATEMENT, bad)
 
@@ -114,3 +116,12 @@ def test_a_key_is_checked_and_never_printed():
 
 def test_a_quorum_is_the_least_number_above_two_thirds():
     assert [quorum(size) for size in (1, 2, 3, 4, 5, 6, 16)] == [1, 2, 3, 3, 4, 5, 11]
+
+
+def test_signatures_and_hashes_are_those_of_the_first_release():
+    messages = [*MESSAGES, MESSAGES[1].model_copy(update={"shares": ()})]
+    made = [KEY.sign(DEPLOYMENT, message) for message in messages]
+    made.append(block_hash(H, 2, *messages[:2], A))
+    made.append(sign_transaction(KEY, 7, 3, 10**6, None, b"\0\1").hex())
+    expected = "4dd3eb4f7390b6df36c06f643084dd8a5a3659516ca65d5a9a17f8e3719caef5"
+    assert sha256("".join(made).encode()) == expected
