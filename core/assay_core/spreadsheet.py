@@ -5,7 +5,8 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
@@ -19,6 +20,22 @@ def csv_text(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
     writer.writerow(map(_cell, header))
     writer.writerows(map(_cell, row) for row in rows)
     return text.getvalue()
+
+
+def csv_of_columns(header: Iterable[str], columns: Iterable[Sequence[Any]]) -> str:
+    """The same from columns, each all numbers or all text. It is quicker for many rows."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(_cell, header))
+    writer.writerows(zip(*map(_column, columns), strict=True))
+    return text.getvalue()
+
+
+def _column(values: Sequence[Any]) -> Iterable[object]:
+    if not isinstance(next(filter(None, values), None), str):
+        return values
+    whole = "\n".join(filter(None, values))
+    return map(_cell, values) if _CONTROL.search(whole) or _FORMULA.search(whole) else values
 
 
 def _cell(value: object) -> object:

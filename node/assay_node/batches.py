@@ -24,6 +24,7 @@ from assay_core.data.headers import DATE
 from assay_core.data.manifest import Column, Manifest
 from assay_core.data.names import label_key
 from assay_core.data.table import Cells, Table
+from assay_core.data.warnings import listed, located
 from assay_core.errors import InputError, StorageError, describe
 from assay_core.frozen import Frozen
 
@@ -37,6 +38,8 @@ class Finding(Frozen):
     count: int
     lines: tuple[int, ...]
     """The first few."""
+    empty_in: str | None = None
+    """The column, if the finding is only that cells are empty."""
 
 
 class Report(Frozen):
@@ -50,6 +53,22 @@ class Report(Frozen):
     notes: tuple[str, ...] = ()
     unchanged: bool = False
     """The rows were there already, and nothing was stored."""
+
+    def sentences(self) -> list[str]:
+        """For people: each fault, the notes, and then all empty cells in one sentence."""
+        faults = [finding for finding in self.findings if not finding.empty_in]
+        empty = [finding for finding in self.findings if finding.empty_in]
+        if len(empty) == 1:
+            faults, empty = faults + empty, []
+        said = [located(self.place, f.lines, f.count) + f": {f.problem}" for f in faults]
+        said += self.notes
+        if empty:
+            names = listed([str(f.empty_in) for f in sorted(empty, key=lambda f: -f.count)])
+            said.append(
+                f"{sum(f.count for f in empty):,} cells are empty, in {names}. They count as "
+                "missing. `assay node inspect --json` gives their lines."
+            )
+        return said
 
 
 def manifest_for(table: Table, declared: Manifest | None, name: str | None) -> Manifest:
@@ -66,10 +85,12 @@ def take_in(table: Table, manifest: Manifest) -> tuple[Table, Report]:
     """The table in the manifest's names, types and units. A bad value becomes a missing one."""
     findings, columns = [], {}
 
-    def report(problem: str, lines: Any) -> None:
+    def report(problem: str, lines: Any, empty_in: str | None = None) -> None:
         if len(lines):
             shown = tuple(map(int, lines[:_LINES_SHOWN]))
-            findings.append(Finding(problem=problem, count=len(lines), lines=shown))
+            findings.append(
+                Finding(problem=problem, count=len(lines), lines=shown, empty_in=empty_in)
+            )
 
     report("The cells do not line up with the header. The row was left out.", table.shifted)
     keep = np.ones(len(table), bool)
@@ -98,7 +119,7 @@ def take_in(table: Table, manifest: Manifest) -> tuple[Table, Report]:
             _check_dates(table, name, spellings(columns[name])[0])
         else:
             problem = f"{name!r} is empty, so the row is unlabelled if that is the target."
-            report(problem, table.lines[absent & ~bad])
+            report(problem, table.lines[absent & ~bad], name)
         if column.categories and column.type == "category":
             labels, codes = spellings(columns[name])
             strange = np.array([label not in column.categories for label in labels] + [False])

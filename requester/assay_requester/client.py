@@ -14,6 +14,7 @@ from urllib.parse import quote
 
 from pydantic import ValidationError
 
+from assay_core.data.selection import lacking
 from assay_core.errors import AssayError, InputError, NotFoundError, ProtocolError, describe
 from assay_core.home import Home, Network
 from assay_core.protocol.grants import grant_in
@@ -23,6 +24,7 @@ from assay_requester.rest import Rest
 if TYPE_CHECKING:
     from assay_core.chain.client import Chain
     from assay_core.data.table import Table
+    from assay_core.data.warnings import RowWarning
     from assay_core.learning.model import Model
     from assay_requester.audit import Audit
 
@@ -36,7 +38,9 @@ class Answer:
     result: Result
     model: Model
     predictions: list[Any] | None = None
-    probabilities: list[dict[str, float]] | None = None
+    probabilities: list[dict[Any, float] | None] | None = None
+    lines: list[int] | None = None
+    warnings: list[RowWarning] | None = None
 
     def __getattr__(self, name: str) -> Any:
         if name not in Result.model_fields:
@@ -45,8 +49,8 @@ class Answer:
 
     def document(self) -> dict[str, Any]:
         """As the REST API would give it."""
-        answers = {"predictions": self.predictions, "probabilities": self.probabilities}
-        return self.result.model_dump(mode="json") | answers
+        answers = ("predictions", "probabilities", "lines", "warnings")
+        return self.result.model_dump(mode="json") | {name: getattr(self, name) for name in answers}
 
 
 class RequestError(AssayError):
@@ -92,7 +96,8 @@ class Client:
         """
         body, table = self._request(target, queries, validation, options)
         if table is not None:
-            self._preview(body, table)
+            for name in lacking(self._preview(body, table).unused):
+                on_progress(f"The queries have no column {name!r}, so the model will not use it.")
         request = Result.model_validate_json(self._rest.call("POST", "/v1/requests", body)).id
         try:
             result = self._follow(request, on_progress)

@@ -18,7 +18,8 @@ from assay_core.errors import (
     UnavailableError,
 )
 from assay_core.frozen import NO_HASH, sha256
-from assay_core.learning.model import Model, Prediction
+from assay_core.learning.model import Model
+from assay_core.learning.prediction import Prediction, answers_of
 from assay_core.protocol.messages import Recall, Recalled, heads_of
 from assay_core.protocol.replay import Replay
 from assay_core.protocol.requests import (
@@ -75,13 +76,13 @@ async def describe_answer(
     if queries:
         answer |= vars(await asyncio.to_thread(answer_queries, model, queries))
     elif queries is not None:
-        answer["predictions"] = []
+        answer |= {"predictions": [], "lines": [], "warnings": []}
     return answer
 
 
 def answer_queries(model: Model, queries: Records) -> Prediction:
     check_answers(len(queries), len(model.labels))
-    return model.predict(queries)
+    return answers_of(model, queries).prediction(for_json=True)
 
 
 async def transcript_of(services: Services, job: str) -> Transcript:

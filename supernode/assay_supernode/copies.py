@@ -13,10 +13,12 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from dataclasses import fields
 
 from assay_core.chain.signing import signer
 from assay_core.errors import AssayError, ProtocolError
 from assay_core.frozen import sha256
+from assay_core.learning.prediction import Prediction
 from assay_core.protocol.messages import passes
 from assay_core.protocol.requests import Ask, Result
 from assay_supernode.answers import describe_answer
@@ -180,7 +182,7 @@ class Copies:
         answer = await describe_answer(self._services, result.job, queries)
         if ask is None and sender == told.origin:
             # The queries are deleted. The requester sent them there, and would have had its word.
-            answer |= told.result.model_dump(include={"predictions", "probabilities"})
+            answer |= told.result.model_dump(include={field.name for field in fields(Prediction)})
         return record.changed(**answer)
 
     def _copy(self, record: Record) -> Copy:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import secrets
+import shlex
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from assay_core.chain.history import History, JobRecord
-from assay_core.errors import RefusedError
+from assay_core.data.selection import lacking
+from assay_core.data.warnings import listed
+from assay_core.errors import InputError, NotFoundError, RefusedError
 from assay_core.frozen import NO_HASH, canonical, sha256
 from assay_core.privacy.accounting import FREE
 from assay_core.protocol.grants import Grant
@@ -179,6 +182,46 @@ async def shape_task(services: Services, ask: Ask) -> Shaped:
 
 
 async def make_plan(services: Services, ask: Ask, grant: Grant, preview: bool = False) -> Plan:
+    plan = await _plan(services, ask, grant, preview)
+    if plan.source is None and lacking(plan.unused):
+        await _check_cache_with_lacking_columns(services, plan)
+    return plan
+
+
+async def _check_cache_with_lacking_columns(services: Services, plan: Plan) -> None:
+    """Refuse to spend where the cache would answer if only the queries had more columns."""
+    for columns in await asyncio.to_thread(_wider_cached_features, services, plan):
+        whole = plan.ask.model_copy(update={"queries": None, "query_columns": columns})
+        try:
+            other = await _plan(services, whole, plan.grant, preview=True)
+        except (InputError, NotFoundError):  # The validation rows may lack these columns too.
+            continue
+        names = [c.name for c in other.task.features if c.name in lacking(plan.unused)]
+        if other.source and names:
+            raise InputError(
+                "missing_column",
+                f"The queries have no column {listed(names)}. With it, the cache answers at no "
+                f"cost. Add it, or spend ε = {plan.task.epsilon:g} on a new model without it: "
+                f"{' '.join(f'--exclude {shlex.quote(name)}' for name in names)} "
+                "(`exclude` in REST and Python). Nothing was spent.",
+            )
+
+
+def _wider_cached_features(services: Services, plan: Plan) -> list[tuple[str, ...]]:
+    """The features of cached models that use the plan's own and some that the queries lack."""
+    own, found = {column.name for column in plan.task.features}, set()
+    widest = own | set(lacking(plan.unused))
+    for job in plan.history.cached.values():
+        same_cost = plan.history.jobs[job].terms.cost.matches(plan.task.cost)
+        if same_cost and (stored := services.store.job(job)):
+            task = stored.job.task
+            names = tuple(column.name for column in task.features)
+            if task.target == plan.task.target and own < set(names) <= widest:
+                found.add(names)
+    return sorted(found, key=lambda names: (len(names), names))
+
+
+async def _plan(services: Services, ask: Ask, grant: Grant, preview: bool) -> Plan:
     history, entries, selection, task, validation = await shape_task(services, ask)
     fitting = [entries[dataset] for dataset in selection.fitting]
     owners = [history.members[entry.provider].address for entry in fitting]

@@ -34,10 +34,20 @@ def test_an_owner_inspects_edits_adds_appends_and_withdraws(run, tmp_path):
     added = json.loads(run("add north.csv --manifest north.toml --budget 4 --json").stdout)
     assert (added["manifest"], public["title"]) == (public, "Kiln")
     assert added["epsilon_limit"] == pytest.approx(4, abs=1e-3)
-    assert "version 2, with a budget of ε = 4" in run("append north more.csv").stdout
+    stored = "Stored 10 new rows in north, version 2, with a budget of ε = 4"
+    assert stored in run("append north more.csv").stdout
     assert "Nothing changed" in run("append north more.csv").stdout
     run("withdraw north")
     assert Datasets(tmp_path / "home" / "datasets").get(added["id"]).withdrawn
+
+
+def test_empty_cells_do_not_bury_a_bad_value(run, tmp_path):
+    rows = [["" if row == at else f"{row}.5" for at in range(30)] for row in range(40)]
+    rows[35][15] = "broken"
+    lines = [[f"s{at}" for at in range(30)], *rows]
+    (tmp_path / "wide.csv").write_text("\n".join(map(",".join, lines)))
+    bad, empty = (line for line in run("add wide.csv").stdout.splitlines() if line[0] == "#")
+    assert "Line 37: 's15' has a bad value" in bad and "30 cells are empty" in empty
 
 
 @pytest.mark.parametrize("budget", ["0", "nan", "inf"])

@@ -112,8 +112,30 @@ def assert_same(model, rows=None):
         np.testing.assert_allclose(outputs[1], probabilities, atol=2e-4)
         assert outputs[0].tolist() == expected.predictions
     else:
-        np.testing.assert_allclose(outputs[0], expected.predictions, atol=2e-3)
+        predictions = np.array(expected.predictions, float)
+        answered = ~np.isnan(predictions)
+        np.testing.assert_allclose(outputs[0][answered], predictions[answered], atol=2e-3)
     return outputs[-1]
+
+
+@pytest.mark.parametrize("head", ["linear", "mlp"])
+def test_a_declared_range_bounds_the_predictions(head):
+    free = assert_same(model_of(TABLE, NUMBER, head, raw=True))
+    low, high = np.quantile(free, [0.1, 0.9])
+    column = Column(name="y", type="number", range=(low, high))
+    bound = assert_same(model_of(TABLE, Target(column=column, scale=NUMBER.scale), head, raw=True))
+    assert free.min() < bound.min() == low and free.max() > bound.max() == high
+
+
+@pytest.mark.parametrize(("centre", "spread"), [(1e9, 1.0), (1.7e18, 1e6)])
+def test_a_large_offset_of_the_target_costs_no_precision(centre, spread):
+    plain = (assert_same(model_of(TABLE, NUMBER, raw=True)) - 60) / 10
+    model = model_of(
+        TABLE, Target(column=NUMBER.column, scale=Scale(centre=centre, spread=spread)), raw=True
+    )
+    rows = {column.name: cells(column) for column in TABLE}
+    for predictions in (run(model, rows)[0], np.array(model.predict(rows).predictions)):
+        np.testing.assert_allclose((predictions - centre) / spread, plain, atol=1e-3)
 
 
 @pytest.mark.parametrize("target", [CLASSES, NUMBER], ids=["classes", "number"])
@@ -146,7 +168,8 @@ def test_images_and_windows(shape, options):
 def test_texts(options):
     model = model_of(NOTES, NUMBER, **options)
     assert assert_same(model).std() > 0.1
-    assert_same(model, {"note": np.array([""]), "remark": np.array([" "])})
+    assert_same(model, {"note": np.array(["?"]), "remark": np.array([" "])})
+    assert np.isfinite(run(model, {"note": np.array([""]), "remark": np.array([" "])})[0]).all()
 
 
 @pytest.mark.parametrize("head", ["linear", "cnn"])

@@ -124,6 +124,26 @@ def test_rest(network, answered):
         assert again.json()["predictions"] == result.json()["predictions"]
 
 
+def test_queries_with_odd_columns_or_rows_spend_nothing(network, answered, tmp_path):
+    before, rows = network.run("budget"), [{"heat": 20, "pressure": -999, "when": "monday"}, {}]
+    (queries := tmp_path / "queries.csv").write_text("heat,pressure,when\n20,-999,monday\n,,\n9,,")
+    ask = ("ask", "--target", "power", "--queries", queries)
+    with network.http() as http:
+        body = {"target": "power", "queries": rows}
+        sent = http.post("/v1/requests?wait=60", json=body).json()
+        short = http.post("/v1/requests?wait=60", json=body | {"queries": [{"heat": 20}]}).json()
+    for result, lines in ((network.run(*ask), [2, 3, 4]), (sent, [1, 2])):
+        assert result["cached"] and "when" in result["unused"]
+        assert (result["lines"], result["predictions"][1]) == (lines, None)
+        assert [each["code"] for each in result["warnings"]][:2] == ["no_features", "far_out"]
+    queries.write_text("heat\n20\n")
+    for refused in (network.run(*ask, status=1), short):
+        assert refused["error"]["code"] == "missing_column"
+        assert "--exclude pressure" in json.dumps(refused["error"])
+    assert not network.run(*ask, "--exclude", "pressure", "--dry-run")["cached"]
+    assert network.run("budget") == before
+
+
 def test_what_one_row_holds_appears_nowhere_outside_its_provider(network, answered):
     rows = with_notes(plant(98, 300))
     answer = Client.from_home(network.home).ask(target="state", queries=rows.drop(columns="power"))

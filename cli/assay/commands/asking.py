@@ -9,10 +9,9 @@ from typing import Annotated, Any, Literal
 import typer
 from typer import Option
 
+from assay.commands.models import show_predictions
 from assay.options import HOME, Home, Json
 from assay.output import emit, progress, say, table
-
-_SHOWN_PREDICTIONS = 10
 
 
 def search(
@@ -139,15 +138,7 @@ def show_result(result: dict[str, Any]) -> None:
     if result["quality"]:
         say(result["quality"]["summary"])
     say(f"Verified: block {result['block']['number']} commits to {result['model']['sha256']}")
-    if predictions := result["predictions"]:
-        first = (
-            f"{p:.6g}" if isinstance(p, float) else p for p in predictions[:_SHOWN_PREDICTIONS]
-        )
-        more = len(predictions) - _SHOWN_PREDICTIONS
-        say(
-            f"Predictions: {' | '.join(first)}"
-            + f" and {more:,} more (--json has all)" * (more > 0)
-        )
+    show_predictions(result)
 
 
 def _show_defence(defence: dict[str, Any]) -> None:

@@ -58,6 +58,7 @@ def inspect(
 
     def show(_: object) -> None:
         say(manifest_text(manifest))
+        say(f"# For you alone. Usable rows: {report.rows:,}.")
         _show_report(report)
         if out:
             say(f"Edit {out}, then run: assay node add {file} --manifest {out}")
@@ -142,7 +143,11 @@ def _emit_stored(dataset: Dataset, report: Report, as_json: bool) -> None:
         if report.unchanged:
             say(f"{manifest.name} holds these rows already. Nothing changed, not even the budget.")
             return
-        say(f"Stored {manifest.name}, version {dataset.version}, with a budget of ε = {epsilon:g}.")
+        rows = f"{report.rows:,}{' new' * (dataset.version > 1)} row{'s' * (report.rows > 1)}"
+        say(
+            f"Stored {rows} in {manifest.name}, version {dataset.version}, "
+            f"with a budget of ε = {epsilon:g}."
+        )
         say("Public columns: " + ", ".join(f"{c.name} ({c.role})" for c in manifest.columns))
         _show_report(report)
 
@@ -151,12 +156,5 @@ def _emit_stored(dataset: Dataset, report: Report, as_json: bool) -> None:
 
 
 def _show_report(report: Report) -> None:
-    say(f"# For you alone. Usable rows: {report.rows:,}.")
-    for finding in report.findings:
-        more = f" and {finding.count - len(finding.lines):,} more" * (
-            finding.count > len(finding.lines)
-        )
-        lines = ", ".join(map(str, finding.lines))
-        say(f"# {report.place.capitalize()} {lines}{more}: {finding.problem}")
-    for note in report.notes:
-        say(f"# {note}")
+    for sentence in report.sentences():
+        say(f"# {sentence}")

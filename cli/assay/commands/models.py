@@ -3,35 +3,68 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from assay.options import HOME, Home, Json
-from assay.output import emit, say, table
+from assay.output import emit, progress, say, table
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `assay ask --out`.")]
 RowsFile = Annotated[Path, typer.Argument(metavar="FILE", help="Rows with the model's features.")]
 
-_MEASURES = {"mae": "MAE", "rmse": "RMSE", "accuracy": "accuracy", "auc": "AUC"}
+_SHOWN_PREDICTIONS = 10
+_MEASURES = {
+    "mae": "MAE",
+    "rmse": "RMSE",
+    "accuracy": "accuracy",
+    "balanced_accuracy": "mean recall",
+    "auc": "AUC",
+}
 
 
 def predict(model: ModelFile, file: RowsFile, home: Home = HOME, as_json: Json = False) -> None:
-    """Predict offline. Without --json it prints CSV, a row for each of the file's."""
+    """Predict offline. Without --json it prints CSV: each row's line, ids, times and answer."""
+    from pydantic_core import to_json
+
     from assay_core.learning.model import Model
-    from assay_core.spreadsheet import csv_text
+    from assay_core.learning.prediction import answers_of
+    from assay_core.spreadsheet import csv_of_columns
 
-    loaded = Model.load(model)
+    answers = answers_of(Model.load(model), file)
+    if as_json:  # For a million rows this is several times quicker than `emit`.
+        print(to_json(vars(answers.prediction()), ensure_ascii=True).decode())
+    else:
+        sys.stdout.write(csv_of_columns(*answers.sheet()))
+        _show_warnings(answers.warnings)
 
-    def show(document: dict[str, Any]) -> None:
-        sys.stdout.write(csv_text([loaded.target.name], zip(document["predictions"])))
 
-    emit(vars(loaded.predict(file)), as_json, show)
+def show_predictions(result: Mapping[str, Any]) -> None:
+    """The first few of a request's predictions, and its warnings."""
+    if predictions := result["predictions"]:
+        first = " | ".join(map(_spelt, predictions[:_SHOWN_PREDICTIONS]))
+        more = len(predictions) - _SHOWN_PREDICTIONS
+        say(f"Predictions: {first}" + f" and {more:,} more (--json has all)" * (more > 0))
+    _show_warnings(result["warnings"] or ())
+
+
+def _spelt(prediction: object) -> str:
+    """A large value, such as a meter reading, keeps every digit before the point."""
+    if isinstance(prediction, float):
+        return f"{prediction:.2f}" if 1e4 <= abs(prediction) < 1e21 else f"{prediction:.6g}"
+    return "(none)" if prediction is None else str(prediction)
+
+
+def _show_warnings(warnings: Iterable[Mapping[str, Any]]) -> None:
+    sys.stdout.flush()
+    for warning in warnings:
+        progress(f"Warning: {warning['detail']}")
 
 
 def evaluate(model: ModelFile, file: RowsFile, home: Home = HOME, as_json: Json = False) -> None:
-    """Score a model offline on your own labelled rows, beside the trivial baseline."""
+    """Score a model offline on your own labelled rows, beside the best constant answer."""
     from assay_core.learning.evaluation import evaluate
     from assay_core.learning.model import Model
 
@@ -39,18 +72,31 @@ def evaluate(model: ModelFile, file: RowsFile, home: Home = HOME, as_json: Json 
 
 
 def _show_evaluation(found: dict[str, Any]) -> None:
-    unit = f" ({found['unit']})" if found.get("unit") else ""
-    figures = {name + unit: found[key] for key, name in _MEASURES.items() if key in found}
-    figures |= {f"recall of {label}": figure for label, figure in found.get("recall", {}).items()}
+    unit, rare = f" ({found['unit']})" if found.get("unit") else "", found.get("rare_labels", [])
+
+    def by_label(labels: Iterable[str]) -> dict[str, Any]:
+        kinds = ("recall", "precision")
+        return {f"{kind} of {label}": found[kind][label] for label in labels for kind in kinds}
+
+    figures = {"AUC": found["auc"], **by_label(rare)} if found["measure"] == "auc" else {}
+    figures |= {name + unit: found[key] for key, name in _MEASURES.items() if key in found}
+    figures |= by_label(found.get("recall", ()))
     rows = [(name, *(figure.values() if figure else "––")) for name, figure in figures.items()]
     table([f"{found['target']}, {found['rows']:,} rows", "model", "baseline"], rows)
-    trivial = "the typical value" if "mae" in found else "the commonest label"
+    trivial = "median" if "mae" in found else "commonest label"
     verdict = "beats" if found["beats_baseline"] else "does not beat"
-    say(f"\nThe model {verdict} the baseline of always answering {trivial}.")
+    say(f"\nThe model {verdict} the baseline of always answering these rows' {trivial}.")
+    if found["measure"] == "auc":
+        say("Some labels are rare, so this goes by recall and not by accuracy.")
+    if missed := [label for label in rare if not found["recall"][label]["value"]]:
+        say(f"It finds none of the rows labelled {', '.join(missed)}.")
     if count := found["unlabelled_rows"]:
         say(f"Rows left out for lack of a target: {count:,}.")
+    if count := found["unanswered_rows"]:
+        say(f"Rows left out for lack of any feature: {count:,}.")
     if count := found.get("unknown_label_rows"):
         say(f"Rows whose label the model does not know, counted as misses: {count:,}.")
+    _show_warnings(found["warnings"])
 
 
 def export(

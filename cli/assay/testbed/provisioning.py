@@ -81,8 +81,8 @@ def stock(folder: Path, file: Path, budget: float, trust: Trust) -> None:
     site, beside = Site(folder), file.with_name(f"{file.name}.toml")
     manifest = load_manifest(beside) if beside.is_file() else None
     _, report = site.datasets.add(file, budget_of(budget), manifest)
-    for finding in report.findings:
-        progress(f"{file}, {report.place} {', '.join(map(str, finding.lines))}: {finding.problem}")
+    for sentence in report.sentences():
+        progress(f"{file}: {sentence}")
     if not site.policy_file.exists():
         Policy(
             requesters=(REQUESTER,),

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Collection
+from contextlib import suppress
 
 import numpy as np
 from pydantic import ValidationError
@@ -53,6 +55,19 @@ def draft(table: Table, name: str) -> Manifest:
         return Manifest(name=name, columns=tuple(columns))
     except ValidationError as error:
         raise InputError("bad_manifest", f"{table.source}: {describe(error)}.") from None
+
+
+def ids_and_times(table: Table, measured: Collection[str]) -> list[str]:
+    """The columns that tell rows apart. Those that are `measured` count only by their names."""
+    part, found = _thinned(table), []
+    for name, cells in part.columns.items():
+        role: Role = role_by_name(name)
+        if role == "feature" and name not in measured:
+            with suppress(InputError):
+                role = _column(part, name).role
+        if role in ("id", "time") and getattr(cells, "ndim", 1) == 1:
+            found.append(name)
+    return found
 
 
 def _thinned(table: Table) -> Table:

@@ -36,8 +36,14 @@ def read_delimited(source: str, content: bytes) -> Table:
     above = lines[header.end - 1]
     *_, last = islice(re.finditer(rb"\r\n?|\n|\Z", content), above)
     columns, starts, uneven = _parse_body(source, content, last.end(), separator, width)
-    table = _assemble(source, header, columns, starts + above, [n + above for n in uneven])
-    return replace(table, separator=separator)
+    shifted = [n + above for n, text in uneven.items() if text.strip(f'{separator} \t"')]
+    table = _assemble(source, header, columns, starts + above, shifted)
+    end = table.lines[-1] if len(table) else 0
+    blank = sorted({*table.blank, *(n + above for n in uneven if n + above < end)} - {*shifted})
+    if blank and width > 1:  # A line with no separator holds no cells, so it is no row.
+        texts = content.splitlines()
+        blank = [line for line in blank if separator.encode() in texts[line - 1]]
+    return replace(table, separator=separator, blank=tuple(blank))
 
 
 def read_sheet(source: str, rows: Sequence[Sequence[object]], above: int) -> Table:
@@ -54,10 +60,10 @@ def read_sheet(source: str, rows: Sequence[Sequence[object]], above: int) -> Tab
 
 def _parse_body(
     source: str, content: bytes, skipped: int, separator: str, width: int
-) -> tuple[list[Cells], NDArray[np.int64], list[int]]:
+) -> tuple[list[Cells], NDArray[np.int64], dict[int, str]]:
     """The cells, the line on which each row starts, and the lines with another number of cells."""
     if skipped >= len(content):
-        return [pa.chunked_array([], pa.string())] * width, np.zeros(0, np.int64), []
+        return [pa.chunked_array([], pa.string())] * width, np.zeros(0, np.int64), {}
     quoted = b'"' in content
     columns, uneven = _cut_body(source, pa.py_buffer(content)[skipped:], separator, width, quoted)
     even = np.ones(len(columns[0]) + len(uneven), bool)
@@ -74,8 +80,7 @@ def _parse_body(
             f"{source}: a quotation mark in row {len(even):,} below the header is never closed. "
             "Close it or remove it.",
         )
-    shifted = [int(starts[at]) for at, text in uneven if text.strip(f'{separator} \t"')]
-    return columns, starts[even], shifted
+    return columns, starts[even], {int(starts[at]): text for at, text in uneven}
 
 
 def _cut_body(
@@ -124,7 +129,8 @@ def _assemble(
 ) -> Table:
     """Name the columns, and leave out what is no row: blanks, the header again, a total."""
     titles = header.cells + [""] * (len(columns) - len(header.cells))
-    keep = ~_rows_like(columns, [""] * len(columns)) & ~_rows_like(columns, titles)
+    empty = _rows_like(columns, [""] * len(columns))
+    keep = ~empty & ~_rows_like(columns, titles)
     named, strays = {}, np.zeros(len(starts), bool)
     for at, cells in enumerate(columns):
         used = None if titles[at] else ~_rows_like([cells], [""]) & keep
@@ -154,6 +160,7 @@ def _assemble(
         dict(zip(names, named.values(), strict=True)),
         starts[keep],
         shifted=tuple(shifted),
+        blank=tuple(starts[empty & (starts < starts[keep].max(initial=0))].tolist()),
         guessed_header=True,
         notes=tuple(notes),
     )

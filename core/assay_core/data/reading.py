@@ -37,7 +37,7 @@ def read_table(source: Any, sheet: str | None = None) -> Table:
     if isinstance(source, Table):
         return source
     if isinstance(source, str | os.PathLike):
-        return _read_path(Path(source), sheet)
+        return replace(_read_path(Path(source), sheet), types={})
     if isinstance(source, Mapping):
         return from_columns("The table", list(source), list(source.values()))
     if isinstance(source, list | tuple):
@@ -54,7 +54,7 @@ def read_table(source: Any, sheet: str | None = None) -> Table:
 
 def read_bytes(content: bytes, filename: str) -> Table:
     """Read an upload. Only the ending of `filename` counts."""
-    return _read(content, Path(filename).name, None, MAX_UPLOAD_BYTES)
+    return replace(_read(content, Path(filename).name, None, MAX_UPLOAD_BYTES), types={})
 
 
 def _series(column: Any) -> Any:

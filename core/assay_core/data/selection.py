@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 from assay_core.data.manifest import Column, Manifest
 from assay_core.data.matching import Index, near
@@ -18,6 +19,8 @@ _NO_INPUT = {
     "id": "It is an id.",
     "time": "It is a time.",
 }
+
+_NOT_IN_QUERIES = "The queries do not have it."
 
 Versions = dict[str, Column]
 """One column, as each data set that has it declares it."""
@@ -33,6 +36,11 @@ class Selection:
     """Why each of the others does not fit."""
     unused: dict[str, str]
     """Why each other column of the fitting data sets or the queries is no feature."""
+
+
+def lacking(unused: Mapping[str, str]) -> list[str]:
+    """The unused columns that would be features if the queries had them."""
+    return [name for name, why in unused.items() if why == _NOT_IN_QUERIES]
 
 
 class _Catalogue:
@@ -134,7 +142,10 @@ def _features(
 
     named, excluded, asked = numbers(features), numbers(exclude), numbers(query_columns)
     goal = numbers([target.name])
-    unused = _strangers(catalogue, family, features, exclude, query_columns)
+    strangers = [n for n in features or query_columns if not catalogue.versions(n, family)]
+    if features and strangers:
+        raise catalogue.unknown("feature", strangers[0], family)
+    unused = dict.fromkeys(strangers, "No data set has it.")
     chosen = []
     for at, group in enumerate(groups):
         column, roles = merged(_shared(group) or group), {own.role for own in group.values()}
@@ -154,9 +165,10 @@ def _features(
         elif not features and _stem(column) == _stem(target):
             unused[column.name] = "It is the target in another unit."
         elif not features and query_columns and at not in asked:
-            unused[column.name] = "The queries do not have it."
+            unused[column.name] = _NOT_IN_QUERIES
         else:
             chosen.append(column)
+    _check_spelling(strangers, exclude, unused)
     if not features and not query_columns:
         chosen = _best_covered(catalogue, family, chosen, unused)
     if not chosen:
@@ -167,23 +179,21 @@ def _features(
     return tuple(chosen), unused
 
 
-def _strangers(
-    catalogue: _Catalogue,
-    family: list[str],
-    features: Sequence[str],
-    exclude: Sequence[str],
-    query_columns: Sequence[str],
-) -> dict[str, str]:
-    """Of the columns that no data set has, only the queries' own ids and times may stay."""
-    excluded, unused = set(map(name_key, exclude)), {}
-    for name in features or query_columns:
-        if catalogue.versions(name, family):
+def _check_spelling(
+    strangers: Sequence[str], exclude: Sequence[str], unused: Mapping[str, str]
+) -> None:
+    """An extra column of the queries is ignored, unless it looks like a feature that they lack."""
+    absent = {name_key(split_unit(name)[0]): name for name in lacking(unused)}
+    excluded = set(map(name_key, exclude))
+    for name in strangers:
+        if name_key(name) in excluded or role_by_name(name) != "feature":
             continue
-        if features or (role_by_name(name) == "feature" and name_key(name) not in excluded):
-            mend = "" if features else "Rename that column of the queries, or exclude it."
-            raise catalogue.unknown("feature", name, family, mend)
-        unused[name] = "No data set has it."
-    return unused
+        if close := get_close_matches(name_key(split_unit(name)[0]), absent, 1, cutoff=0.8):
+            raise NotFoundError(
+                "unknown_feature",
+                f"No data set has the queries' column {name!r}. Did you mean "
+                f"{absent[close[0]]!r}, which they lack? Rename the column, or else exclude it.",
+            )
 
 
 def _stem(column: Column) -> str:
@@ -228,10 +238,10 @@ def _best_covered(
     best = max(offers, key=worth, default=frozenset())
     for at, column in enumerate(columns):
         if at not in best:
-            lacking = [key for key in family if at not in holds[key]]
-            key = min(lacking or family, key=lambda each: catalogue.manifests[each].name)
+            without = [key for key in family if at not in holds[key]]
+            key = min(without or family, key=lambda each: catalogue.manifests[each].name)
             unused[column.name] = (
-                f"{len(lacking)} of {len(family)} data sets cannot give it. "
+                f"{len(without)} of {len(family)} data sets cannot give it. "
                 f"{catalogue.manifests[key].name}: {catalogue.objection(key, [column])}"
             )
     return [column for at, column in enumerate(columns) if at in best]

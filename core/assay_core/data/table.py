@@ -39,6 +39,10 @@ class Table:
     """What `lines` counts."""
     shifted: tuple[int, ...] = ()
     """The lines that were left out because their cells do not line up with the header."""
+    blank: tuple[int, ...] = ()
+    """The lines above the last row whose cells are all empty. They are left out too."""
+    types: Mapping[str, type] = field(default_factory=dict)
+    """For columns that a program passed as `bool`, `int` or `float`, which of these."""
     separator: str | None = None
     guessed_header: bool = False
     """Whether the names were the first row of a grid, which might have been data."""
@@ -117,7 +121,23 @@ def from_columns(source: str, header: Sequence[object], columns: Sequence[Any]) 
                 f"{source}: {name!r} has {len(column):,} rows, and another column has {rows:,}. "
                 "Give every column one entry for each row.",
             )
-    return Table(source, cells, np.arange(1, rows + 1), place="row")
+    types = {n: kind for n, c in zip(names, columns, strict=True) if (kind := _value_type(c))}
+    return Table(source, cells, np.arange(1, rows + 1), place="row", types=types)
+
+
+def _value_type(values: Any) -> type | None:
+    """`bool`, `int` or `float`, if the first value that is not missing is of that kind."""
+    if isinstance(values, pa.ChunkedArray):
+        return None
+    if isinstance(values, np.ndarray) and values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    first = next((v for v in values if v is not None and not _is_nan(v)), None)
+    kinds = {bool: bool | np.bool_, int: int | np.integer, float: float | np.floating}
+    return next((kind for kind, forms in kinds.items() if isinstance(first, forms)), None)
+
+
+def _is_nan(value: object) -> bool:
+    return isinstance(value, float | np.floating) and math.isnan(value)
 
 
 def from_records(source: str, records: Sequence[Any], limit: int = MAX_BYTES) -> Table:

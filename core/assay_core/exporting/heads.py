@@ -26,6 +26,8 @@ def to_onnx(model: Model) -> ModelProto:
     scores = (_linear if model.header.head == "linear" else _network)(model, columns)
     if scale:
         values = scores.cast(np.float64) * scale.spread + scale.centre
+        if model.target.range:
+            values = values.op("Clip", *map(values.like, model.target.range))
         graph.output("predictions", values.op("Squeeze", [1]), [ROWS])
     else:
         best = scores.op("ArgMax", dtype=np.int64, axis=1, keepdims=0)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,20 +21,18 @@ from assay_core.learning.header import Header
 from assay_core.learning.neural import forward
 from assay_core.privacy.steps import Examples
 
+if TYPE_CHECKING:
+    from assay_core.learning.prediction import Prediction
+
 _CHUNK = 8_192
 """Rows whose features are held at once in `predict`."""
 _ERROR_SPREADS = 2.0
 
 
-@dataclass(frozen=True)
-class Prediction:
-    predictions: list[Any]
-    """A number or a label for each row."""
-    probabilities: list[dict[str, float]] | None
-
-
 @dataclass(frozen=True, eq=False)
 class Model:
+    """A trained model, as its file holds it."""
+
     header: Header
     tensors: Tensors = field(repr=False)
     """All float32, but for the int32 `terms`. A linear head has `weights` and `bias`."""
@@ -73,10 +71,11 @@ class Model:
         return _ERROR_SPREADS * scale.spread if scale else 1.0
 
     def outputs(self, examples: Examples) -> Floats:
-        """(rows,) in real units, or (rows, labels) probabilities."""
+        """(rows,) in real units and within the declared range, or (rows, labels) probabilities."""
         scores, scale = self._scores(examples).astype(np.float64), self.header.target.scale
         if scale:
-            return np.asarray(scale.centre + scale.spread * scores[:, 0])
+            values = np.asarray(scale.centre + scale.spread * scores[:, 0])
+            return values.clip(*self.target.range) if self.target.range else values
         return softmax(scores)
 
     def errors(self, examples: Examples) -> Floats:
@@ -92,19 +91,9 @@ class Model:
 
     def predict(self, source: Any) -> Prediction:
         """Predict for a file, a data frame or a list of records."""
-        from assay_core.data.conforming import conform
-        from assay_core.data.reading import read_table
+        from assay_core.learning.prediction import answers_of
 
-        predictions: list[Any] = []
-        probabilities: list[dict[str, float]] = []
-        labels = self.labels
-        for outputs in self.outputs_in_parts(conform(read_table(source), self.features)):
-            if labels:
-                predictions += [labels[at] for at in outputs.argmax(axis=1).tolist()]
-                probabilities += [dict(zip(labels, row, strict=True)) for row in outputs.tolist()]
-            else:
-                predictions += outputs.tolist()
-        return Prediction(predictions, probabilities if labels else None)
+        return answers_of(self, source).prediction()
 
     def outputs_in_parts(self, rows: Rows) -> Iterator[Floats]:
         """`outputs` for a few thousand rows at a time, so that memory stays bounded."""

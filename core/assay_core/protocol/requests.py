@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 
 from assay_core.data.manifest import MAX_CLASSES, MAX_COLUMNS, Column, Name
+from assay_core.data.warnings import RowWarning
 from assay_core.errors import LimitError
 from assay_core.frozen import Address, Frozen, Hash
 from assay_core.privacy.accounting import DELTA
@@ -157,7 +158,11 @@ class Result(Frozen):
     model: ModelReference | None = None
     block: BlockReference | None = None
     predictions: list[Any] | None = None
-    probabilities: list[dict[str, float]] | None = None
+    probabilities: list[dict[str, float] | None] | None = None
+    lines: list[int] | None = None
+    """Each prediction's place among the queries, counted from 1."""
+    warnings: list[RowWarning] | None = None
+    """Doubts about the queries, such as missing or far-out inputs."""
 
     @property
     def ended(self) -> bool:

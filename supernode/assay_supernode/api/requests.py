@@ -14,7 +14,8 @@ from pydantic import Field
 
 from assay_core.errors import RefusedError
 from assay_core.frozen import Frozen
-from assay_core.learning.model import Model, Prediction
+from assay_core.learning.model import Model
+from assay_core.learning.prediction import Prediction
 from assay_core.protocol.requests import MAX_QUERIES, Ask, Preview, Records, Result
 from assay_supernode.answers import answer_queries, entitled_job, model_of
 from assay_supernode.api.guards import Authorised, Caller, api_router

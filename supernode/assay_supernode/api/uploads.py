@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from itertools import islice
 from typing import Any
 
 from pydantic import Base64Bytes, Field
@@ -11,11 +12,13 @@ from assay_core.data.conforming import conform
 from assay_core.data.manifest import MAX_COLUMNS, Column
 from assay_core.data.reading import read_bytes
 from assay_core.data.table import Table
+from assay_core.data.warnings import RowWarning
 from assay_core.errors import LimitError
 from assay_core.frozen import Frozen
 from assay_core.learning.model import Model
+from assay_core.learning.prediction import answers_of
 from assay_core.protocol.requests import MAX_QUERIES, check_answers
-from assay_core.spreadsheet import csv_text
+from assay_core.spreadsheet import csv_of_columns
 from assay_supernode.answers import entitled_job, model_of
 from assay_supernode.api.guards import Authorised, api_router
 from assay_supernode.api.requests import Digest
@@ -31,7 +34,7 @@ class Upload(Frozen):
 
     def table(self) -> Table:
         table = read_bytes(self.content, self.name)
-        if len(table) > MAX_QUERIES:
+        if len(table) + len(table.blank) > MAX_QUERIES:
             raise _too_many(table)
         return table
 
@@ -48,9 +51,12 @@ class Outline(Frozen):
 
 
 class Sheet(Frozen):
+    """Predictions as a table. A cell is null where its row has no feature."""
+
     header: list[str]
     first_rows: list[list[Any]]
     rows: int
+    warnings: list[RowWarning]
     csv: str
     """All rows. No cell runs as a formula in a spreadsheet."""
 
@@ -77,22 +83,21 @@ async def sheet(sha256: Digest, upload: Upload, caller: Authorised) -> Sheet:
 
 
 def _sheet(model: Model, table: Table) -> Sheet:
-    header = ["row", model.target.name, *(f"p({label})" for label in model.labels)]
-    check_answers(len(table), len(header))
-    found = model.predict(table)
-    odds = found.probabilities or [{}] * len(found.predictions)
-    rows = [
-        [number, value, *by_label.values()]
-        for number, (value, by_label) in enumerate(zip(found.predictions, odds, strict=True), 1)
-    ]
+    check_answers(len(table) + len(table.blank), len(model.labels) + 2)
+    answers = answers_of(model, table)
+    header, columns = answers.sheet(probabilities=True)
     return Sheet(
-        header=header, first_rows=rows[:_FIRST_ROWS], rows=len(rows), csv=csv_text(header, rows)
+        header=header,
+        first_rows=[list(row) for row in islice(zip(*columns, strict=True), _FIRST_ROWS)],
+        rows=len(columns[0]),
+        warnings=answers.warnings,
+        csv=csv_of_columns(header, columns),
     )
 
 
 def _too_many(table: Table) -> LimitError:
     return LimitError(
         "too_many_rows",
-        f"{table.source} has {len(table):,} rows, and a supernode answers {MAX_QUERIES:,}. "
-        "Download the model and run `assay predict`.",
+        f"{table.source} has {len(table) + len(table.blank):,} rows, and a supernode answers "
+        f"{MAX_QUERIES:,}. Download the model and run `assay predict`.",
     )

@@ -42,6 +42,12 @@ def test_the_queries_choose_the_features_but_let_no_outcome_in():
     assert set(selection.unused) == {"Serial", "C", "D", "TWF", "Wage", "Order ID"}
 
 
+def test_an_extra_column_of_the_queries_is_ignored_and_reported():
+    selection = select({"p": PLANT}, "NOX", query_columns=["when", "a", "b", "c"])
+    assert names(selection) == ["A", "B", "C"]
+    assert selection.unused["when"] == "No data set has it."
+
+
 def test_a_named_outcome_is_an_input_but_a_private_column_never_is():
     assert names(select({"p": PLANT}, "NOX", features=["twf", "a"])) == ["A", "TWF"]
     for name in ["Wage", "NOX"]:

@@ -136,7 +136,7 @@ def test_asking_from_preview_to_downloads(page, net, tmp_path):
     expect(page.get_by_text("Recall by label")).to_be_visible()
 
     header, *answers = cells(downloaded(page, "Download the predictions"))
-    assert header[:2] == ["row", TARGET] and {row[1] for row in answers} == {"'=1+1", "<i>cool"}
+    assert header[:2] == ["line", TARGET] and {row[1] for row in answers} == {"'=1+1", "<i>cool"}
     hits = [row[1].lstrip("'") == t for row, t in zip(answers, queries[TARGET], strict=True)]
     assert sum(hits) >= 28
     digest = hashlib.sha256(downloaded(page, "Download the model")).hexdigest()

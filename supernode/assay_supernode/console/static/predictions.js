@@ -2,8 +2,8 @@
 
 import { post, Problem, send, upload } from "./api.js";
 import { download, downloadCsv, h } from "./dom.js";
-import { count, number } from "./format.js";
-import { card, field, fileInput, icon, load, table } from "./parts.js";
+import { count, prediction } from "./format.js";
+import { card, field, fileInput, icon, load, notice, table } from "./parts.js";
 
 const SHOWN_COLUMNS = 6;
 
@@ -15,9 +15,13 @@ export function predictions(result) {
   const answer = (queries) => load(place, async () => {
     const sheet = await post(`/v1/models/${result.model.sha256}/sheet`, await queries);
     const save = () => downloadCsv("predictions.csv", sheet.csv);
-    const cell = (value) => (typeof value === "number" ? number(value) : value);
+    const cell = (value, at) => (value == null ? h("span.muted", sheet.header[at] === result.target ? "no prediction" : "–")
+      : typeof value === "number" && at > 0 ? prediction(value) : value);
+    const shown = Math.max(SHOWN_COLUMNS, sheet.header.indexOf(result.target) + 1);
     return [
-      table(sheet.header.slice(0, SHOWN_COLUMNS).map((title, at) => [title, (row) => cell(row[at])]), sheet.first_rows, true),
+      sheet.warnings.length > 0 && notice("warn", count(sheet.warnings.length, "warning"),
+        sheet.warnings.map(({ detail }) => [detail, h("br")])),
+      table(sheet.header.slice(0, shown).map((title, at) => [title, (row) => cell(row[at], at)]), sheet.first_rows, true),
       h("div.spread",
         h("span.muted", `${sheet.first_rows.length} of ${count(sheet.rows, "row")}`),
         h("button", { onclick: save }, icon("download"), "Download the predictions")),

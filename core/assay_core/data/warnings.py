@@ -1,0 +1,59 @@
+"""What is said beside the answers when some rows were not as a model expects them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+from typing_extensions import TypedDict
+
+MOST_WARNINGS = 20
+MOST_LINES = 10
+
+
+class RowWarning(TypedDict):
+    """One kind of doubt about some rows. It holds none of their values."""
+
+    code: str
+    column: str | None
+    count: int
+    """How many rows it concerns."""
+    lines: list[int]
+    """The first ten of them."""
+    detail: str
+
+
+def warning(code: str, detail: str, column: str | None = None) -> RowWarning:
+    """A warning about the whole table."""
+    return RowWarning(code=code, column=column, count=0, lines=[], detail=detail)
+
+
+def warning_on(
+    lines: NDArray[Any], place: str, code: str, detail: str, column: str | None = None
+) -> RowWarning:
+    """A warning about some rows. `place` is what `lines` counts."""
+    shown = lines[:MOST_LINES].tolist()
+    detail = f"{located(place, shown, len(lines))}: {detail}"
+    return RowWarning(code=code, column=column, count=len(lines), lines=shown, detail=detail)
+
+
+def bounded(warnings: Sequence[RowWarning]) -> list[RowWarning]:
+    if len(warnings) <= MOST_WARNINGS:
+        return list(warnings)
+    kept, others = warnings[: MOST_WARNINGS - 1], warnings[MOST_WARNINGS - 1 :]
+    columns = listed([*dict.fromkeys(each["column"] for each in others if each["column"])])
+    return [*kept, warning("more_warnings", f"{len(others):,} more warnings concern {columns}.")]
+
+
+def located(place: str, first: Sequence[int], count: int) -> str:
+    """Such as "Lines 2, 5 and 40 more"."""
+    more = count - len(first)
+    where = f"{place.capitalize()}{'s' * (count > 1)} {', '.join(map(str, first))}"
+    return where + f" and {more:,} more" * (more > 0)
+
+
+def listed(names: Sequence[str]) -> str:
+    """The first few names, for a message."""
+    more = len(names) - MOST_LINES
+    return ", ".join(map(repr, names[:MOST_LINES])) + f" and {more:,} more" * (more > 0)
