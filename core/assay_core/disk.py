@@ -6,7 +6,7 @@ import os
 import sqlite3
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -52,7 +52,9 @@ def sole_process(folder: Path) -> Iterator[None]:
 class Database:
     """A SQLite file with a format version, for use from any thread."""
 
-    def __init__(self, path: Path, schema: str, version: int) -> None:
+    def __init__(self, path: Path, schema: str, migrations: Sequence[str] = ()) -> None:
+        """`schema` makes format 1, and each of the `migrations` leads to the next format."""
+        steps = (schema, *migrations)
         self._path = path
         self._lock = threading.RLock()
         with self._named_errors():
@@ -64,13 +66,14 @@ class Database:
             self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
         with self.transaction() as db:
             (found,) = db.execute("PRAGMA user_version").fetchone()
-            if found == 0:
-                for statement in f"{schema}; PRAGMA user_version = {version}".split(";"):
-                    db.execute(statement)
-            elif found != version:
+            if not 0 <= found <= len(steps):
                 raise StorageError(
-                    "unknown_format", f"{path} has format {found}; this release reads {version}."
+                    "unknown_format",
+                    f"{path} has format {found}; this release reads up to {len(steps)}.",
                 )
+            for version, step in enumerate(steps[found:], found + 1):
+                for statement in f"{step}; PRAGMA user_version = {version}".split(";"):
+                    db.execute(statement)
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:

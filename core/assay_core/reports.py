@@ -8,10 +8,10 @@ from datetime import UTC, date, datetime
 from typing import Any, Literal
 
 from assay_core.chain.history import BlockRecord, DatasetRecord, History, JobRecord
-from assay_core.chain.records import UNSCORED, JobState, committee, quorum
+from assay_core.chain.records import UNSCORED, JobState, Seat, committee, quorum
 from assay_core.chain.signing import Key
 from assay_core.frozen import Frozen
-from assay_core.privacy.accounting import FREE, Cost, epsilon_of, jobs_left
+from assay_core.privacy.accounting import FREE, Cost, epsilon_of, jobs_left, largest_epsilon
 from assay_core.protocol.details import decrypt
 from assay_core.spreadsheet import csv_text
 
@@ -109,7 +109,11 @@ def shares_csv(records: Iterable[ShareRecord]) -> str:
 
 
 def budget_report(history: History, dataset: DatasetRecord) -> dict[str, Any]:
-    """The figures are those of the batch that has spent most; `jobs_left` counts for all rows."""
+    """What the budget alone allows. A requester's quota and token may allow less.
+
+    The spending is that of the batch that has spent most, and `jobs_left` counts for all rows.
+    `epsilon_available` is the newest batch's, since a job leaves out batches that cannot pay.
+    """
     worst, assumption = [budget.spent for budget in dataset.budgets], None
     for job in history.jobs.values():
         for seat, spent in zip(job.terms.seats, job.spent, strict=True) if job.terms.sealed else ():
@@ -123,6 +127,9 @@ def budget_report(history: History, dataset: DatasetRecord) -> dict[str, Any]:
             "epsilon_limit": _epsilon(budget.limit),
             "epsilon_if_all_collude": _epsilon(alone),
             "jobs_left": 0 if dataset.withdrawn else jobs_left(budget.spent, budget.limit),
+            "epsilon_available": (
+                0.0 if dataset.withdrawn else largest_epsilon(budget.limit - budget.spent)
+            ),
         }
         for budget, alone in zip(dataset.budgets, worst, strict=True)
     ]
@@ -133,6 +140,8 @@ def budget_report(history: History, dataset: DatasetRecord) -> dict[str, Any]:
         "epsilon_if_all_collude": max(map(_epsilon, worst), key=_or_endless),
         "assumption": assumption,
         "jobs_left": min(batch["jobs_left"] or 0 for batch in batches),
+        "epsilon_available": batches[-1]["epsilon_available"],
+        "limited_by": None,
         "version": dataset.version,
         "withdrawn": dataset.withdrawn,
         "batches": batches,
@@ -190,12 +199,17 @@ def expulsions(history: History, record: BlockRecord, defence: Any = None) -> li
     ]
 
 
+def organisations(history: History, seats: Iterable[Seat]) -> int:
+    """How many organisations hold these seats."""
+    members = filter(None, (history.member_at(seat.provider) for seat in seats))
+    return len({member.organisation for member in members})
+
+
 def _unprotected(history: History, job: JobRecord, spent: Cost) -> tuple[str, Cost]:
     """What a sealed job assumes, and what it costs if all the others collude."""
     from assay_core.protocol.sealing import ASSUMPTION, if_all_collude
 
-    members = filter(None, (history.member_at(seat.provider) for seat in job.terms.seats))
-    return ASSUMPTION, if_all_collude(spent, len({member.organisation for member in members}))
+    return ASSUMPTION, if_all_collude(spent, organisations(history, job.terms.seats))
 
 
 def _epsilon(cost: Cost) -> float | None:

@@ -6,22 +6,37 @@ import hmac
 import threading
 import time
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass
 
 from assay_core.chain.client import Chain
 from assay_core.chain.records import Seat
 from assay_core.chain.signing import Key
 from assay_core.data.matching import counterpart
-from assay_core.errors import InputError, ProtocolError, RefusedError, UnavailableError
+from assay_core.errors import (
+    InputError,
+    NotFoundError,
+    ProtocolError,
+    RefusedError,
+    UnavailableError,
+)
 from assay_core.frozen import NO_HASH, canonical
 from assay_core.learning.planning import check
-from assay_core.privacy.accounting import FREE, Cost, cost_of, epsilon_of
+from assay_core.privacy.accounting import FREE, Cost, epsilon_of
 from assay_core.protocol.grants import Grant
-from assay_core.protocol.job import MAX_SKEW, Job, Participant, can_seal, readers, too_few
-from assay_core.protocol.messages import Consent, Enquiry, Offer, Refusal
+from assay_core.protocol.job import MAX_SKEW, PROGRAM, Job, Participant, can_seal, readers, too_few
+from assay_core.protocol.messages import (
+    AllowanceEnquiry,
+    Allowances,
+    Consent,
+    Enquiry,
+    Offer,
+    Refusal,
+)
 from assay_core.protocol.task import Task
+from assay_node.allowance import NOTHING_ALLOWED, Limits
 from assay_node.datasets import Dataset
-from assay_node.ledger import Use, exhausted
+from assay_node.ledger import Use
 from assay_node.policy import Policy
 from assay_node.site import Site, limits
 
@@ -36,11 +51,9 @@ class _Case:
 
     dataset: Dataset
     policy: Policy
-    grant: Grant
     use: Use
     summary: dict[str, object]
-    chain_spent: tuple[Cost, ...]
-    """For each batch that the chain knows of."""
+    limits: Limits
 
 
 class Consents:
@@ -59,13 +72,14 @@ class Consents:
                 f"This provider's clock is {skew:+.0f} s off the supernode's. Check both clocks.",
             )
         case = self._allowed(enquiry.dataset, enquiry.task, enquiry.grant, enquiry.purpose)
-        if case.policy.approve_by_hand:
-            self._site.approvals.require(case.summary, file=not enquiry.preview)
-        version, racing = len(case.chain_spent), self._racing()
+        undecided = case.policy.approve_by_hand and not self._site.approvals.approved(case.summary)
+        if undecided and enquiry.request is not None:
+            self._site.approvals.file(case.summary, enquiry.request)
+        version, racing = len(case.limits.chain_spent), self._racing()
         # Older batches run out first. The job then uses the newer ones.
         for first in range(version):
             try:
-                self._check_room(case, first, version, enquiry.task.cost)
+                case.limits.check(range(first, version), enquiry.task.cost)
             except RefusedError as error:
                 # A job that is only about to open may yet give its part of the budget back.
                 shortfall: Refusal | None = Refusal(
@@ -74,24 +88,36 @@ class Consents:
             else:
                 shortfall = None
                 break
+        seat = Seat(
+            provider=self._key.address, dataset=case.dataset.id, first_batch=first, version=version
+        )
+        count = self._site.ledger.row_count(self._site.count_subject(seat, enquiry.task.target))
         return Offer(
-            seat=Seat(
-                provider=self._key.address,
-                dataset=case.dataset.id,
-                first_batch=first,
-                version=version,
-            ),
+            seat=seat,
             salt=self._salt(enquiry.task, case.dataset.id, version),
             sealed=case.policy.trust == "majority",
             fewest=case.policy.min_providers,
             shortfall=shortfall,
+            awaiting_approval=undecided,
+            row_count=None if undecided else count,
         )
+
+    def allowances(self, enquiry: AllowanceEnquiry) -> Allowances:
+        requester, policy = self._requester(enquiry.grant), self._site.policy
+        found = {}
+        for dataset in enquiry.datasets:
+            with suppress(RefusedError, NotFoundError):  # It is withdrawn, or is not ours.
+                own = self._limits(dataset, policy, requester, enquiry.grant)
+                allowed = policy.answers(requester)
+                found[dataset] = own.allowance(enquiry.remainder) if allowed else NOTHING_ALLOWED
+        return Allowances(allowances=found)
 
     def consent(self, job: Job) -> Consent:
         """Hold the job's cost on disk, and only then sign its terms."""
         seat, ledger = job.participants[job.place_of(self._key.address)].seat, self._site.ledger
         case = self._allowed(seat.dataset, job.task, job.grant, job.purpose)
         self._check_terms(job, seat, case)
+        self._check_row_count(job, seat)
         self._check_roster(job, case.policy)
         use = (
             case.use if job.source == NO_HASH else case.use.model_copy(update={"kind": "cache hit"})
@@ -102,9 +128,9 @@ class Consents:
                 if job.id in self._ended:
                     raise RefusedError("job_ended", "The job was given up before it opened.")
                 if job.source == NO_HASH:
-                    self._check_room(case, seat.first_batch, seat.version, job.cost)
+                    case.limits.check(range(seat.first_batch, seat.version), job.cost)
                 if case.policy.approve_by_hand:
-                    self._site.approvals.require(case.summary, use=True)
+                    self._site.approvals.use(case.summary)
                 accounts = limits(case.dataset, seat.first_batch, seat.version)
                 ledger.hold(
                     job.id, use, job.cost, accounts if job.cost != FREE else {}, job.deadline
@@ -136,15 +162,28 @@ class Consents:
                 for other, until in self._opening.values()
             )
 
-    def _allowed(self, dataset_id: str, task: Task, grant: Grant, purpose: str) -> _Case:
-        requester, policy = grant.holder(self._chain), self._site.policy
-        if "requester" not in requester.roles:
-            raise RefusedError("not_a_requester", f"{requester.name} is no requester.")
+    def _requester(self, grant: Grant) -> str:
+        member = grant.holder(self._chain)
+        if "requester" not in member.roles:
+            raise RefusedError(
+                "not_a_requester",
+                f"{member.name} is not admitted as a requester. Ask the admin to add that role.",
+            )
+        return member.name
+
+    def _limits(self, dataset_id: str, policy: Policy, requester: str, grant: Grant) -> Limits:
         dataset, state = self._site.datasets.get(dataset_id), self._chain.dataset(dataset_id)
         if dataset.withdrawn:
             raise RefusedError("withdrawn", f"{dataset.manifest.name} is withdrawn.")
         if state is None:
             raise UnavailableError("not_registered", f"{dataset.manifest.name} is not registered.")
+        spent = tuple(budget.spent for budget in state.budgets[: dataset.version])
+        return Limits(self._site.ledger, dataset, spent, policy, requester, grant)
+
+    def _allowed(self, dataset_id: str, task: Task, grant: Grant, purpose: str) -> _Case:
+        requester, policy = self._requester(grant), self._site.policy
+        own = self._limits(dataset_id, policy, requester, grant)
+        dataset = own.dataset
         target, *features = (
             counterpart(dataset.manifest.columns, column).name
             for column in (task.target, *task.features)
@@ -152,11 +191,11 @@ class Consents:
         if len({target, *features}) <= len(features):
             raise InputError("features_repeated", "Name each feature once, and not the target.")
         check(task)
-        policy.check(requester.name, purpose, target, task.epsilon)
+        policy.check(requester, purpose, dataset.manifest, target, task.epsilon)
         use = Use(
             kind="job",
             dataset=dataset.manifest.name,
-            requester=requester.name,
+            requester=requester,
             token=grant.id,
             purpose=purpose,
             target=target,
@@ -165,8 +204,7 @@ class Consents:
             "features": features,
             "epsilon": task.epsilon,
         }
-        spent = tuple(budget.spent for budget in state.budgets[: dataset.version])
-        return _Case(dataset, policy, grant, use, summary, spent)
+        return _Case(dataset, policy, use, summary, own)
 
     def _check_terms(self, job: Job, seat: Seat, case: _Case) -> None:
         job.check_program()
@@ -177,16 +215,28 @@ class Consents:
                 f"The job's noise is set for ε = {epsilon_of(job.cost):g}, "
                 f"but its task calls for {epsilon_of(due):g}.",
             )
-        if not 0 <= seat.first_batch < seat.version <= len(case.chain_spent):
+        if not 0 <= seat.first_batch < seat.version <= len(case.limits.chain_spent):
             raise ProtocolError("wrong_batches", "The job names batches that were not offered.")
         if self._salt(job.task, seat.dataset, seat.version) not in job.salts:
             raise ProtocolError("wrong_fingerprint", "The fingerprint does not cover this task.")
-        if not -MAX_SKEW < job.expiry - time.time() <= job.deadline - time.time() < _LONGEST_JOB:
+        now = time.time()
+        if not now - MAX_SKEW < job.expiry <= job.deadline < now + _LONGEST_JOB:
             raise RefusedError(
                 "clock_skew", "The job's times do not fit this provider's clock. Check both clocks."
             )
         if self._chain.job_state(job.id) != "unknown":
             raise RefusedError("consent_used", "A consent opens one job, once.")
+
+    def _check_row_count(self, job: Job, seat: Seat) -> None:
+        """An earlier count holds too: another job may have counted again since the offer."""
+        if not job.row_counts:
+            return
+        given = self._site.ledger.row_counts(self._site.count_subject(seat, job.task.target))
+        whole = len(job.row_counts) == len(job.participants)
+        if not whole or job.row_counts[job.place_of(seat.provider)] not in (None, *given):
+            raise ProtocolError(
+                "wrong_row_count", "The job states a row count that this provider never gave."
+            )
 
     def _check_roster(self, job: Job, policy: Policy) -> None:
         """The share of the noise follows from the roster, so the chain has to bear it out."""
@@ -205,26 +255,7 @@ class Consents:
                 "wrong_readers", "The details are not encrypted to the parties and the auditors."
             )
 
-    def _check_room(self, case: _Case, first: int, version: int, cost: Cost) -> None:
-        """The higher of the disk's figure and the chain's counts."""
-        ledger, name = self._site.ledger, case.dataset.manifest.name
-        for index in range(first, version):
-            batch, spent = case.dataset.batches[index], case.chain_spent[index]
-            for account in batch.accounts:
-                spent |= ledger.spent(account)
-            if not (spent + cost).within(batch.limit):
-                raise exhausted(name, spent, batch.limit)
-        quota, requester = case.policy.requester_quota, case.use.requester
-        if (ledger.spent_by(requester, name) + cost).mu2 > cost_of(quota).mu2:
-            raise RefusedError(
-                "quota_exhausted", f"{requester} would pass its quota of ε = {quota:g} on {name}."
-            )
-        if (ledger.spent_under(case.grant.id) + cost).mu2 > case.grant.limit.mu2:
-            raise RefusedError(
-                "token_limit",
-                f"The token would pass its limit of ε = {epsilon_of(case.grant.limit):g}.",
-            )
-
     def _salt(self, task: Task, dataset: str, version: int) -> str:
-        message = canonical(["salt", task.digest(), dataset, version])
+        """It covers the program, so no request gets a model that an earlier one made."""
+        message = canonical(["salt", PROGRAM, task.digest(), dataset, version])
         return hmac.digest(self._site.ledger.secret, message, "sha256").hex()

@@ -17,11 +17,11 @@ from typing import Any, Literal
 from assay_core.disk import Database
 from assay_core.errors import ProtocolError, RefusedError
 from assay_core.frozen import Frozen, sha256
+from assay_core.learning.row_counts import RowCount
 from assay_core.privacy.accounting import Cost, epsilon_of
 from assay_core.privacy.steps import Step
 from assay_node.marks import Marks
 
-FORMAT = 1
 _SCHEMA = """
 CREATE TABLE secret (value BLOB);
 CREATE TABLE mark (name TEXT);
@@ -34,6 +34,10 @@ CREATE TABLE holds (account TEXT, job TEXT, PRIMARY KEY (account, job));
 CREATE TABLE releases (
     job TEXT, number INT, context TEXT, name TEXT, part TEXT, mu2 INT, delta INT, time REAL,
     bytes INT, sha256 TEXT, payload BLOB, PRIMARY KEY (job, number))
+"""
+_FORMAT_2 = """
+CREATE TABLE row_counts (
+    subject TEXT, job TEXT, number INT, rows REAL, noise REAL, UNIQUE (subject, job, number))
 """
 _COUNTED = """
 SELECT coalesce(sum(iif(ended OR deadline < :now, spent_mu2, held_mu2)), 0),
@@ -54,7 +58,7 @@ class Use(Frozen):
 
 class Ledger:
     def __init__(self, path: Path) -> None:
-        self._db = Database(path, _SCHEMA, FORMAT)
+        self._db = Database(path, _SCHEMA, [_FORMAT_2])
         self._marks = Marks(path.with_name(f"{path.name}.marks"))
         with self._db.transaction() as db:
             if db.execute("SELECT * FROM mark").fetchone() is None:
@@ -106,7 +110,7 @@ class Ledger:
                 return
             for account, limit in limits.items():
                 if not ((spent := self.spent(account)) + cost).within(limit):
-                    raise exhausted(use.dataset, spent, limit)
+                    raise _exhausted(use.dataset, spent, limit)
             db.execute(
                 "INSERT INTO jobs VALUES (:id, :kind, :dataset, :requester, :token, :purpose,"
                 " :target, :now, :deadline, :mu2, :delta, 0, 0, 0, NULL)",
@@ -180,6 +184,27 @@ class Ledger:
             old = self._move_mark(db)
         self._marks.remove(old)
         return payload
+
+    def remember_count(self, subject: str, job: str, number: int, count: RowCount) -> None:
+        """Combine a released count with the earlier ones. A repeated step counts once."""
+        with self._db.transaction() as db:
+            best = count.combined(self.row_count(subject))
+            db.execute(
+                "INSERT OR IGNORE INTO row_counts VALUES (?, ?, ?, ?, ?)",
+                [subject, job, number, best.rows, best.noise],
+            )
+
+    def row_count(self, subject: str) -> RowCount | None:
+        """All released counts of these rows, combined. It costs nothing to give it again."""
+        return next(reversed(self.row_counts(subject)), None)
+
+    def row_counts(self, subject: str) -> list[RowCount]:
+        """Every value that `row_count` has had, oldest first."""
+        with self._db.transaction() as db:
+            query = "SELECT rows, noise FROM row_counts WHERE subject = ? ORDER BY rowid"
+            return [
+                RowCount(rows=rows, noise=noise) for rows, noise in db.execute(query, [subject])
+            ]
 
     def distrust_copy(self) -> bool:
         """Whether this ledger was restored from a copy. If so, its live jobs are forfeited."""
@@ -288,7 +313,7 @@ class Ledger:
         )
 
 
-def exhausted(dataset: str, spent: Cost, limit: Cost) -> RefusedError:
+def _exhausted(dataset: str, spent: Cost, limit: Cost) -> RefusedError:
     return RefusedError(
         "budget_exhausted",
         f"The budget of {dataset} has no room for this job: "

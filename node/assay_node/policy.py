@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import json
+import threading
 import tomllib
+from collections import deque
+from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field, ValidationError
 
+from assay_core.data.manifest import Manifest
+from assay_core.data.matching import Index
 from assay_core.disk import write_atomically
 from assay_core.errors import (
     InputError,
     NotFoundError,
     RefusedError,
-    UnavailableError,
     describe,
 )
 from assay_core.frozen import Frozen, canonical, sha256
+from assay_core.protocol.messages import awaiting_approval
 
 ANY = "*"
 POLICY_FILE = "policy.toml"
@@ -33,7 +38,7 @@ requesters = {requesters}
 # Purposes, as a request must state them. Letter case does not matter. "*" allows any, or none.
 purposes = {purposes}
 
-# The columns that may be predicted. "*" allows every column that is not private.
+# The columns that may be predicted, by name or alias. "*" allows every one that is not private.
 targets = {targets}
 
 # The highest epsilon of one job.
@@ -84,20 +89,32 @@ class Policy(Frozen):
         """Whether it refuses every request, as a new policy does."""
         return not (self.requesters and self.purposes and self.targets)
 
-    def check(self, requester: str, purpose: str, target: str, epsilon: float) -> None:
+    def answers(self, requester: str) -> bool:
+        return not self.closed and bool({ANY, requester} & set(self.requesters))
+
+    def check(
+        self, requester: str, purpose: str, manifest: Manifest, target: str, epsilon: float
+    ) -> None:
+        """`target` is a column's name in `manifest`."""
         if not {ANY, requester} & set(self.requesters):
             raise RefusedError("requester_refused", f"The owner does not answer {requester}.")
         if not _allows(self.purposes, purpose):
             raise RefusedError(
                 "purpose_refused", f"The owner does not allow the purpose {purpose!r}."
             )
-        if not _allows(self.targets, target):
+        if ANY not in self.targets and target not in self.targets_in(manifest).values():
             raise RefusedError("target_refused", f"The owner does not allow the target {target!r}.")
         if epsilon > self.max_epsilon:
             raise RefusedError(
                 "epsilon_refused",
                 f"The owner allows ε = {self.max_epsilon:g} a job, and {epsilon:g} was asked for.",
             )
+
+    def targets_in(self, manifest: Manifest) -> dict[str, str]:
+        """The column that each entry of `targets` names, matched as a request's target is."""
+        index = Index(manifest.columns)
+        found = ((entry, index.find(entry)) for entry in self.targets if entry != ANY)
+        return {entry: own.name for entry, own in found if own and own.role != "private"}
 
 
 def _allows(allowed: tuple[str, ...], text: str) -> bool:
@@ -109,26 +126,49 @@ class Approvals:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._cancelled: deque[str] = deque(maxlen=1_000)
+        """A cancellation can overtake the enquiry that lists its request."""
+        self._lock = threading.Lock()
 
-    def require(self, request: dict[str, object], *, file: bool = False, use: bool = False) -> None:
-        """Pass if the owner approved. Otherwise `file` the request. An approval is `use`d once."""
-        path = self._folder / sha256(canonical(request))[:16]
-        if path.with_suffix(".approved").exists():
-            if use:
-                path.with_suffix(".approved").unlink()
-            return
-        if path.with_suffix(".denied").exists():
+    def approved(self, summary: dict[str, object]) -> bool:
+        """False while the owner has not decided. A denial is raised."""
+        if self._path(summary, "denied").exists():
             raise RefusedError("approval_denied", "The owner has denied this request.")
-        if file and not path.with_suffix(".waiting").exists():
-            write_atomically(path.with_suffix(".waiting"), canonical(request))
-        raise UnavailableError("awaiting_approval", "The owner approves each request by hand.")
+        return self._path(summary, "approved").exists()
 
-    def all(self) -> list[dict[str, object]]:
+    def use(self, summary: dict[str, object]) -> None:
+        """Take the approval, which is good for one job or cache hit."""
+        if not self.approved(summary):
+            raise awaiting_approval()
+        self._path(summary, "approved").unlink()
+
+    def file(self, summary: dict[str, object], request: str) -> None:
+        """List a request for the owner. Equal requests share one line."""
+        with self._lock:
+            path = self._path(summary, "waiting")
+            if request not in self._cancelled and not path.exists():
+                write_atomically(path, canonical(summary | {"request": request}))
+
+    def cancel(self, request: str) -> None:
+        """Take a request off the list. An equal one that still waits lists itself again."""
+        with self._lock:
+            self._cancelled.append(request)
+            for name in (name for name, filed in self.undecided().items() if filed == request):
+                (self._folder / f"{name}.waiting").unlink(missing_ok=True)
+
+    def undecided(self) -> dict[str, str]:
+        """For each line that waits, the request that it was listed for."""
+        waiting = (line for line in self.all() if line["state"] == "waiting")
+        return {line["id"]: line["request"] for line in waiting if "request" in line}
+
+    def all(self) -> list[dict[str, Any]]:
         """Those that wait, those denied, and those approved and not yet used."""
-        return [
-            {"id": path.stem, "state": path.suffix[1:], **json.loads(path.read_bytes())}
-            for path in sorted(self._folder.glob("[0-9a-f]*.*"))
-        ]
+        lines = []
+        for path in sorted(self._folder.glob("[0-9a-f]*.*")):
+            with suppress(FileNotFoundError):  # Another process has just changed its state.
+                summary = json.loads(path.read_bytes())
+                lines.append({"id": path.stem, "state": path.suffix[1:], **summary})
+        return lines
 
     def decide(self, name: str, approve: bool) -> None:
         """An owner may also change its mind."""
@@ -139,3 +179,6 @@ class Approvals:
         raise NotFoundError(
             "unknown_approval", f"No request has the id {name!r}. `assay node requests` lists them."
         )
+
+    def _path(self, summary: dict[str, object], state: str) -> Path:
+        return self._folder / f"{sha256(canonical(summary))[:16]}.{state}"

@@ -17,11 +17,14 @@ from assay_core.privacy.accounting import Cost
 from assay_core.protocol.job import Job
 from assay_core.protocol.messages import (
     Advance,
+    AllowanceEnquiry,
     Answer,
     Behind,
+    Cancellation,
     Enquiry,
     Lead,
     Led,
+    Noted,
     Proposal,
     Question,
     Recall,
@@ -74,6 +77,11 @@ class Provider:
             match question:
                 case Enquiry():
                     return self._consents.offer(question)
+                case AllowanceEnquiry():
+                    return self._consents.allowances(question)
+                case Cancellation():
+                    self.site.approvals.cancel(question.request)
+                    return Noted()
                 case Proposal():
                     return self._consents.consent(question.job)
                 case Advance():

@@ -12,6 +12,7 @@ from assay_core.chain.signing import Key
 from assay_core.defence.rejection import Validating
 from assay_core.errors import ProtocolError, RefusedError, UnavailableError
 from assay_core.frozen import sha256
+from assay_core.learning.row_counts import RowCount, RowCountStep
 from assay_core.privacy.steps import Examples
 from assay_core.protocol.calls import Call
 from assay_core.protocol.details import exchange_key
@@ -92,9 +93,17 @@ class Session:
         if call is None or self.seat not in call.seats:
             raise ProtocolError("not_called", "The transcript calls for no release of this seat.")
         payload = self.release(call)
+        if isinstance(call.step, RowCountStep) and call.seal is None:
+            self._remember(call.step.count_in(payload, self.job.task.mechanism))
         statement = release_statement(self.job, head, sha256(payload))
         signature = self._key.sign(self._deployment, statement)
         return Contribution(release=Release(seat=self.seat, payload=payload, signature=signature))
+
+    def _remember(self, count: RowCount) -> None:
+        """Now, since a job that stops for lack of rows never sends this step's entry back."""
+        site, job = self._site, self.job
+        subject = site.count_subject(job.participants[self.seat].seat, job.task.target)
+        site.ledger.remember_count(subject, job.id, len(self.replay.entries), count)
 
     def _again(self, number: int) -> Contribution:
         """A step that is over gets the bytes that it got before, or nothing."""

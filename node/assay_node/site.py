@@ -5,7 +5,11 @@ from __future__ import annotations
 import logging
 from pathlib import Path
 
+from assay_core.chain.records import Seat
+from assay_core.data.manifest import Column
+from assay_core.data.matching import counterpart
 from assay_core.errors import InputError, RefusedError
+from assay_core.frozen import canonical
 from assay_core.privacy.accounting import Cost
 from assay_node.datasets import Dataset, Datasets
 from assay_node.ledger import Ledger
@@ -30,6 +34,15 @@ class Site:
         except InputError as error:
             log.warning("Every request is refused: %s", error)
             raise RefusedError("bad_policy", "The owner's policy file is not valid.") from None
+
+    def count_subject(self, seat: Seat, target: Column) -> str:
+        """The ledger's name for what a row count counts: these batches' rows that have a target.
+
+        The type matters, since a cell can be a label and yet no number.
+        """
+        own = counterpart(self.datasets.get(seat.dataset).manifest.columns, target)
+        rows = [seat.dataset, seat.first_batch, seat.version]
+        return canonical([*rows, own.name, target.type]).decode()
 
 
 def limits(dataset: Dataset, first_batch: int, version: int) -> dict[str, Cost]:

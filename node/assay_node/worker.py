@@ -17,7 +17,7 @@ from assay_core.errors import AssayError, RefusedError
 from assay_core.home import Home, serving
 from assay_core.learning import encoder
 from assay_core.profiles import Listing, needs_release
-from assay_core.protocol.messages import Presence
+from assay_core.protocol.messages import MAX_UNDECIDED, Presence
 from assay_node.datasets import Dataset
 from assay_node.link import Link
 from assay_node.policy import Policy
@@ -73,6 +73,10 @@ class Worker:
             for link in self._links.values():
                 link.announce()
 
+    def _presence_now(self) -> Presence:
+        undecided = tuple(self._provider.site.approvals.undecided().values())
+        return self._presence.model_copy(update={"undecided": undecided[:MAX_UNDECIDED]})
+
     def _register(self, dataset: Dataset) -> Listing | None:
         """After a lost key, the chain holds this home's older data sets under another member."""
         chain = self._provider.chain
@@ -95,7 +99,7 @@ class Worker:
                 self._provider,
                 self._home.network,
                 supernodes[new],
-                lambda: self._presence,
+                self._presence_now,
                 self._workers,
             )
             self._links[new].start()

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
@@ -58,8 +59,15 @@ class RequestError(AssayError):
 
     def __init__(self, result: Result) -> None:
         cause = result.error
-        super().__init__(*((cause.code, cause.detail) if cause else ("cancelled", "Cancelled.")))
-        self.result = result
+        code, detail = (cause.code, cause.detail) if cause else ("cancelled", "Cancelled.")
+        super().__init__(code, f"{detail} {_spending(result)}")
+        self.result, self.epsilon_spent = result, result.epsilon_spent
+
+
+def _spending(result: Result) -> str:
+    if not result.epsilon_spent:
+        return "Nothing was spent."
+    return f"It spent ε = {result.epsilon_spent:.3g} of the {result.epsilon:g} that it asked for."
 
 
 class Client:
@@ -100,10 +108,12 @@ class Client:
                 on_progress(f"The queries have no column {name!r}, so the model will not use it.")
         request = Result.model_validate_json(self._rest.call("POST", "/v1/requests", body)).id
         try:
+            import_module("assay_core.chain.connection")  # It is slow, so it loads during the job.
             result = self._follow(request, on_progress)
         except KeyboardInterrupt:
             with suppress(AssayError):
-                self._rest.call("DELETE", f"/v1/requests/{request}")
+                ended = self._rest.call("DELETE", f"/v1/requests/{request}")
+                on_progress(f"Stopped. {_spending(Result.model_validate_json(ended))}")
             raise
         model = self._verified_model(result, Ask.model_validate(body))
         return Answer(result, model, **({} if table is None else vars(model.predict(table))))
@@ -164,11 +174,12 @@ class Client:
         return preview
 
     def _follow(self, request: str, on_progress: OnProgress) -> Result:
-        told = 0.0
+        told, waits = 0.0, set()
         for name, data in self._rest.events(f"/v1/requests/{quote(request)}/events"):
             if name == "result":
                 break
-            if name == "waiting" and (names := json.loads(data)):
+            if name == "waiting" and (names := tuple(json.loads(data))) and names not in waits:
+                waits.add(names)
                 on_progress(f"Waiting for {', '.join(names)}")
             elif name == "progress" and (line := Progress.model_validate_json(data)).time > told:
                 told = line.time
@@ -180,11 +191,12 @@ class Client:
 
     def _verified_model(self, result: Result, ask: Ask) -> Model:
         from assay_core.learning.model import Model
-        from assay_requester.verification import check_question, verify_answer
+        from assay_requester.verification import check_demands, check_question, verify_answer
 
         if result.model is None or result.block is None:
             raise ProtocolError("no_block", "The supernode's answer names no model or no block.")
         content = self.fetch(f"/v1/models/{result.model.sha256}")
         own, origin = verify_answer(self.chain, result.block, grant_in(self._token), content)
         check_question(ask, own, origin, model := Model.from_bytes(content))
+        check_demands(self.chain, ask, own, origin)
         return model

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import logging
 import secrets
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -12,10 +14,15 @@ from typing import Any
 import httpx
 
 from assay_core import errors
+from assay_core.chain.rpc import public_part
 from assay_core.errors import AssayError, InputError, UnavailableError
 from assay_core.home import Network, host_of, is_loopback
 
+log = logging.getLogger(__name__)
+
+_PING = {"jsonrpc": "2.0", "id": 0, "method": "eth_chainId", "params": []}
 _KINDS = {kind.status: kind for kind in errors.AssayError.__subclasses__()}
+_DELAY_SECONDS = 1.0
 _RETURN_SECONDS = 60.0
 _STREAM_RETURN_SECONDS = 300.0
 """How long a request that is paid for is followed through a silence."""
@@ -37,6 +44,7 @@ class Rest:
             )
             for url in network.supernode_urls()
         ]
+        self._network, self._chain_is_down = network, False
         self._heard: float | None = None
         """When a supernode last took a call. From then on, a silence may be only a restart."""
 
@@ -45,6 +53,9 @@ class Rest:
         headers = {"Idempotency-Key": secrets.token_hex(16)} if path == "/v1/requests" else {}
         since = time.monotonic()
         while True:
+            delay = threading.Timer(_DELAY_SECONDS, self._look_at_chain)
+            delay.daemon = True
+            delay.start()
             try:
                 with closing(
                     self._send(method, path, json=body, params=query, headers=headers)
@@ -52,6 +63,8 @@ class Rest:
                     return response.read()
             except (httpx.TransportError, UnavailableError) as error:
                 self._bear(error, since)
+            finally:
+                delay.cancel()
 
     def events(self, path: str) -> Iterator[tuple[str, str]]:
         """Server-sent events, as (name, data). A broken stream is taken up again from its start."""
@@ -72,6 +85,18 @@ class Rest:
     def close(self) -> None:
         for client in self._clients:
             client.close()
+
+    def _look_at_chain(self) -> None:
+        """Say why a call is slow, if the supernode is waiting for a chain that is down."""
+        url, was_down = self._network.rpc, self._chain_is_down
+        try:
+            verify, remote = self._network.tls(url) or False, not is_loopback(host_of(url))
+            answer = httpx.post(url, json=_PING, verify=verify, trust_env=remote, timeout=3)
+            self._chain_is_down = answer.is_server_error
+        except (httpx.HTTPError, AssayError):
+            self._chain_is_down = True
+        if self._chain_is_down and not was_down:
+            log.warning("Waiting for the chain at %s, which does not answer.", public_part(url))
 
     def _bear(self, error: Exception, since: float, seconds: float = _RETURN_SECONDS) -> None:
         """Pause before another try, or raise the cause. A network that is down is named at once."""

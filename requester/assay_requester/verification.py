@@ -16,7 +16,7 @@ from assay_core.errors import NotFoundError, ProtocolError
 from assay_core.frozen import sha256
 from assay_core.protocol.grants import Grant
 from assay_core.protocol.requests import Ask, BlockReference
-from assay_core.reports import block_report
+from assay_core.reports import block_report, organisations
 
 if TYPE_CHECKING:
     from assay_core.learning.model import Model
@@ -67,6 +67,19 @@ def check_question(ask: Ask, own: Terms, origin: Terms, model: Model) -> None:
         raise ProtocolError(
             "forged_result",
             f"The answer is to another question. It differs in: {', '.join(wrong)}.",
+        )
+
+
+def check_demands(chain: Chain, ask: Ask, own: Terms, origin: Terms) -> None:
+    """The chain shows whether the supernode kept to `cached_only` and `min_organisations`."""
+    if ask.cached_only and own.job == origin.job:
+        raise ProtocolError(
+            "forged_result", "The supernode trained a model for a request that allowed no spending."
+        )
+    fewest = ask.min_organisations
+    if fewest and (found := organisations(chain.history(), origin.seats)) < fewest:
+        raise ProtocolError(
+            "forged_result", f"The request demands {fewest} organisations, and {found} took part."
         )
 
 

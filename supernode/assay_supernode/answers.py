@@ -53,12 +53,16 @@ async def describe_answer(
         raise ProtocolError("job_closed", f"The job was closed on the chain: {job.cause}.")
     model = Model.from_bytes(await model_of(services, job))
     block = block_report(history, record)
+    set_aside = (model.about.get("defence") or {}).get("set_aside", ())
     answer = {
         "state": "done",
         "waiting_for": (),
         "cached": own is not job,
         "mode": block["mode"],
-        "providers": tuple(ProviderResult(**provider) for provider in block["providers"]),
+        "providers": tuple(
+            ProviderResult(**provider, set_aside=provider["name"] in set_aside)
+            for provider in block["providers"]
+        ),
         "leader": block["leader"],
         "target": model.target.name,
         "features": tuple(column.name for column in model.features),

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import random
+import re
 import time
 from contextlib import suppress
 
@@ -24,11 +25,23 @@ from assay_supernode.services import Services
 from assay_supernode.ticket import Ticket
 from assay_supernode.twins import ABANDONED
 
+SILENT_CHAIN = "the chain (it does not answer)"
 _STAND_DOWN_SECONDS = 5.0
 """How long another supernode is left to carry the job on. It doubles, so that one of two wins."""
 _LAST_LOOK_SECONDS = 10.0
 _OWN_FAULTS = ("chain_unreachable", "chain_error", "not_mined", "anvil_failed", "write_failed")
 """Without its chain or its disk a supernode cannot know the outcome, so it goes on waiting."""
+
+
+def obstacle(supernode: str, error: AssayError) -> str:
+    """What a request waits for after this error, in words that follow "Waiting for"."""
+    if error.code == "other_coordinator":
+        return error.message
+    if error.code == "write_failed" and re.search("disk is full|No space left", error.message):
+        return f"{supernode} (its disk is full)"
+    if error.code == "chain_unreachable":
+        return SILENT_CHAIN
+    return f"{supernode} to try again ({error.message.rstrip('.')})"
 
 
 class Coordinator:
@@ -109,7 +122,7 @@ class Coordinator:
                     failed = 0.0
                 elif not passes(error) or now - failing_since > LOST_SECONDS:
                     raise
-                ticket.waiting_for([error.message])
+                ticket.waiting_for([obstacle(self._services.name, error)])
             await self._pause(ticket, pause)
 
     async def _pause(self, ticket: Ticket, seconds: float) -> None:

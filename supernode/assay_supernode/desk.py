@@ -15,13 +15,15 @@ from contextlib import suppress
 from assay_core.errors import AssayError, NotFoundError, RateError
 from assay_core.frozen import sha256
 from assay_core.protocol.grants import Grant
+from assay_core.protocol.messages import Cancellation
 from assay_core.protocol.requests import Ask, Problem, Result
 from assay_supernode import closing
-from assay_supernode.coordinator import Coordinator
+from assay_supernode.coordinator import SILENT_CHAIN, Coordinator, obstacle
 from assay_supernode.copies import Copies
 from assay_supernode.peer_messages import Cancel
 from assay_supernode.records import Record
 from assay_supernode.services import Services
+from assay_supernode.spending import spent_once_closed
 from assay_supernode.ticket import Ticket
 
 log = logging.getLogger(__name__)
@@ -30,6 +32,7 @@ MAX_OPEN_REQUESTS = 200
 """For one requester, at one supernode."""
 KEEP_ALIVE_SECONDS = 5.0
 _CLOSE_SECONDS = 10.0
+_NOTICE_SECONDS = 1.0
 
 
 class Desk:
@@ -84,6 +87,10 @@ class Desk:
             raise NotFoundError("unknown_request", f"{requester} has no request {request!r}.")
         if not record.result.ended and record.holder != self._services.name:
             record = await self.copies.refresh(record)
+        if record.result.ended:
+            record = record.changed(epsilon_spent=await spent_once_closed(self._services, record))
+        elif self._services.chain_is_silent:
+            record = record.changed(waiting_for=(SILENT_CHAIN,))
         return record.result
 
     async def watch(self, requester: str, request: str) -> AsyncIterator[Result]:
@@ -131,7 +138,13 @@ class Desk:
         if ticket.result.state == "cancelled":
             if task := self._tasks.get(request):
                 task.cancel()
-            await self._close_job(ticket, "cancelled")
+            await asyncio.gather(self._close_job(ticket, "cancelled"), self._tell_owners(request))
+
+    async def _tell_owners(self, request: str) -> None:
+        """Owners who approve by hand take it off their lists. Absent ones hear when they link."""
+        links, notice = self._services.links, Cancellation(request=request)
+        if calls := [links.notify(provider, notice) for provider in links.providers]:
+            await asyncio.wait(calls, timeout=_NOTICE_SECONDS)
 
     def _new_record(
         self, requester: str, grant: Grant, ask: Ask, text: str, key: str | None
@@ -179,7 +192,7 @@ class Desk:
             try:
                 await ticket.save(state="failed", error=problem, waiting_for=())
             except AssayError as error:  # A full disk: the request says so until there is room.
-                ticket.waiting_for([error.message])
+                ticket.waiting_for([obstacle(self._services.name, error)])
                 await asyncio.sleep(1)
 
     async def _close_job(self, ticket: Ticket, cause: str) -> None:

@@ -90,14 +90,33 @@ class Links:
         self._linked: dict[str, asyncio.Event] = defaultdict(asyncio.Event)
         self._started = time.monotonic()
         self._dropped: dict[str, float] = {}
+        self._last_link = self._started
+        self._next_link = asyncio.Event()
+        self._notices: set[asyncio.Task[Answer]] = set()
 
     @property
     def count(self) -> int:
         return len(self._links)
 
     @property
+    def providers(self) -> list[str]:
+        return list(self._links)
+
+    @property
     def uptime(self) -> float:
         return time.monotonic() - self._started
+
+    @property
+    def since_last_link(self) -> float:
+        return time.monotonic() - self._last_link
+
+    async def await_any_link(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._next_link.wait(), seconds)
+
+    def has_linked(self, provider: str) -> bool:
+        """Whether it has, since this supernode started."""
+        return provider in self._links or provider in self._dropped
 
     def online(self, provider: str) -> bool:
         return provider in self._links
@@ -138,6 +157,13 @@ class Links:
             message = f"No answer came in {seconds:g} s."
             return Refusal(code="no_answer", message=message, passing=True)
 
+    def notify(self, provider: str, notice: Question) -> asyncio.Task[Answer]:
+        """A call that goes on in the background."""
+        task = asyncio.create_task(self.ask(provider, notice, 2 * RETURN_SECONDS))
+        self._notices.add(task)
+        task.add_done_callback(self._notices.discard)
+        return task
+
     async def serve(self, socket: WebSocket) -> None:
         await socket.accept()
         link, provider = Link(socket), ""
@@ -151,6 +177,10 @@ class Links:
                     link.encoder = message.body.encoder
                     if (old := self._links.get(provider)) not in (None, link):
                         self._drop(provider, old)
+                    if old is not link:
+                        self._last_link = time.monotonic()
+                        self._next_link.set()
+                        self._next_link = asyncio.Event()
                     self._links[provider] = link
                     self._linked[provider].set()
                 elif (waiting := link.pending.get(message.number)) and not waiting.done():

@@ -11,14 +11,15 @@ from weakref import WeakValueDictionary
 
 from assay_core.chain.history import History, JobRecord
 from assay_core.chain.signing import signer
-from assay_core.errors import AssayError, RefusedError, UnavailableError
+from assay_core.errors import AssayError, RefusedError
 from assay_core.frozen import NO_HASH
 from assay_core.protocol.job import Job, fingerprint
-from assay_core.protocol.messages import Consent, Proposal, Refusal
-from assay_supernode import closing
+from assay_core.protocol.messages import Consent, Proposal, Refusal, awaiting_approval
+from assay_supernode import absence, closing
 from assay_supernode.answers import model_of
 from assay_supernode.gathering import LOST_SECONDS
-from assay_supernode.planning import ANSWER_SECONDS, Plan, make_plan
+from assay_supernode.plan import Plan, to_approve
+from assay_supernode.planning import ANSWER_SECONDS, make_plan
 from assay_supernode.services import Services
 from assay_supernode.ticket import Ticket
 from assay_supernode.twins import Twins
@@ -62,30 +63,42 @@ class Opening:
         return prompt and job.terms.job == self._opened
 
     async def retrieve(self) -> Plan:
-        """Who would join, once owners have decided and racing jobs have taken their budgets."""
-        ticket, record = self._ticket, self._ticket.record
+        """Who would join, once absent providers, racing jobs and owners have had their time."""
+        services, ticket, began = self._services, self._ticket, time.monotonic()
         while True:
-            plan = await make_plan(self._services, ticket.ask, record.grant)
-            plan.refuse(self._barred)
-            undecided = [e.provider for e, why in plan.refused if why.code == "awaiting_approval"]
+            plan = await make_plan(services, ticket.ask, ticket.record.grant, self._barred)
+            expected = absence.expected(services, plan, time.monotonic() - began)
             racing = any(offer.shortfall and offer.shortfall.passing for _, offer in plan.willing)
-            if undecided and self._has_time:
-                ticket.waiting_for(f"{name} (to approve)" for name in undecided)
-                await asyncio.sleep(1)
+            if expected and (self._has_time or not plan.willing):
+                ticket.waiting_for(expected)
+                await services.links.await_any_link(1.0)
             elif racing and not plan.source and self._races < 2 * _RACES and self._has_time:
                 ticket.waiting_for(["another request, which may not need its budget"])
                 await self._give_way()
+            elif plan.undecided and not plan.refusal:
+                await self._await_approval(plan)
             else:
                 break
-        causes = [(entry.provider, why) for entry, why in plan.refused if why.code != "unfit"]
-        if causes and not (plan.willing or undecided) and all(why.passing for _, why in causes):
-            raise UnavailableError(
-                causes[0][1].code, " ".join(f"{name}: {why.message}" for name, why in causes[:8])
-            )
-        if plan.seated:
+        if plan.seated and not plan.refusal:
             names = ", ".join(entry.listing.manifest.name for entry, _ in plan.seated)
             ticket.report("retrieval", f"Found {names}")
         return plan
+
+    async def _await_approval(self, plan: Plan) -> None:
+        """List the request with its undecided owners, or go on without them once time is short."""
+        owners = {e.listing.dataset: plan.history.members[e.provider] for e in plan.undecided}
+        calls = (
+            self._services.links.ask(
+                owner.address, plan.enquiry(dataset, self._ticket.result.id), ANSWER_SECONDS
+            )
+            for dataset, owner in owners.items()
+        )
+        await asyncio.gather(*calls)
+        if self._has_time:
+            self._ticket.waiting_for(to_approve(plan.undecided))
+            await asyncio.sleep(1)
+        else:
+            self._barred |= dict.fromkeys(owners, Refusal.of(awaiting_approval()))
 
     async def wait_for_equal(self, plan: Plan) -> bool:
         """Equal requests share one job: the later ones wait, and then find it in the cache."""
@@ -110,6 +123,9 @@ class Opening:
         """
         if await self._twins.first(self._services.latest):
             return
+        if refusal := plan.refusal:
+            await self._ticket.save(passed_over=plan.passed_over, unused=plan.unused)
+            raise refusal
         if source := plan.source:
             await model_of(self._services, source)  # No share record for a model that is lost.
             lost = await self._open(plan)

@@ -5,17 +5,21 @@ from __future__ import annotations
 import asyncio
 import logging
 import secrets
+import time
 
 from assay_core.chain.history import History
 from assay_core.home import Home
 from assay_core.profiles import Listing
-from assay_core.protocol.messages import Presence
+from assay_core.protocol.messages import Cancellation, Presence
+from assay_supernode.allowances import AllowanceReader
 from assay_supernode.links import Links
 from assay_supernode.peers import Peers
 from assay_supernode.retrieval.catalogue import Catalogue
 from assay_supernode.store import Store
 
 log = logging.getLogger(__name__)
+
+_SILENT_SECONDS = 4.0
 
 
 class Services:
@@ -31,11 +35,17 @@ class Services:
         self.peers = Peers(home.network, self.key, lambda: self.latest)
         self.catalogue = Catalogue()
         self.links = Links(self.chain, self.key, self._list)
+        self.allowances = AllowanceReader(self.links)
+        self._chain_heard = time.monotonic()
+
+    @property
+    def chain_is_silent(self) -> bool:
+        return time.monotonic() - self._chain_heard > _SILENT_SECONDS
 
     async def history(self) -> History:
         """The chain's state as of now."""
         await asyncio.to_thread(self.chain.history)
-        self.latest = self.chain.last_history
+        self.latest, self._chain_heard = self.chain.last_history, time.monotonic()
         return self.latest
 
     def address_now(self, address: str) -> str:
@@ -57,6 +67,10 @@ class Services:
         history = await self.history()
         for listing in presence.listings:
             await asyncio.to_thread(self._accept, history, provider, listing)
+        for request in presence.undecided:
+            record = await asyncio.to_thread(self.store.request, request)
+            if record and record.result.state == "cancelled":
+                self.links.notify(provider, Cancellation(request=request))
 
     def _accept(self, history: History, provider: str, listing: Listing) -> None:
         record, owner = history.datasets.get(listing.dataset), history.member_at(provider)

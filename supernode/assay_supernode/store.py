@@ -15,7 +15,6 @@ from assay_core.protocol.transcript import Entry, Transcript
 from assay_core.protocol.wire import pack, unpack
 from assay_supernode.records import Record
 
-FORMAT = 1
 _SCHEMA = """
 CREATE TABLE requests (
     id TEXT PRIMARY KEY, key TEXT, requester TEXT, received REAL, holder TEXT, term INT,
@@ -44,7 +43,7 @@ WHERE NOT ended AND record != :record
 
 class Store:
     def __init__(self, folder: Path) -> None:
-        self._db = Database(folder / "store.sqlite", _SCHEMA, FORMAT)
+        self._db = Database(folder / "store.sqlite", _SCHEMA)
         self._models = folder / "models"
 
     def add_request(self, record: Record, ask: str) -> Record:

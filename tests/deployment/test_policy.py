@@ -136,13 +136,63 @@ def test_an_approval_lets_one_request_through(assay, net, allow):
             assay("node", decision, waiting["id"], home=net.plant)
         return answer.result()
 
-    client.preview("power", epsilon=epsilon)
+    preview = client.preview("power", epsilon=epsilon)
+    assert [candidate.provider for candidate in preview.joining] == ["plant-1"]
+    assert (preview.waiting_for, preview.epsilon) == (("plant-1 (to approve)",), epsilon)
     assert assay("node", "requests", home=net.plant) == {"requests": []}
     assert not decided("approve").cached
     assert decided("approve").cached
     with pytest.raises(AssayError, match="has denied"):
         decided("deny")
     assay("node", "approve", "../key", home=net.plant, fails="unknown_approval")
+
+
+def test_a_cancelled_request_leaves_the_owners_list(assay, net, allow):
+    def waiting():
+        listed = assay("node", "requests", home=net.plant)["requests"]
+        return [line for line in listed if line["state"] == "waiting"]
+
+    allow(approve_by_hand=True)
+    assay(*ask(next(FRESH)), "--cached-only", home=net.home, fails="not_cached")
+    assert not waiting(), "a request that cannot succeed does not trouble the owner"
+    with net.http() as http:
+        for owner_is_away in (False, True):
+            body = {"target": "power", "epsilon": next(FRESH)}
+            path = http.post("/v1/requests", json=body).headers["location"]
+            until(waiting, "the request to be listed")
+            if owner_is_away:
+                processes.stop([net.plant])
+            assert http.delete(path).json()["epsilon_spent"] == 0
+            net.run("up", "--detach")
+            until(lambda: not waiting(), "the request to leave the list")
+
+
+@pytest.mark.parametrize("limit", ["budget", "quota", "token", "policy"])
+def test_the_largest_epsilon_that_is_shown_is_the_largest_accepted(assay, allow, newcomer, limit):
+    home = newcomer()
+    allow(
+        requester_quota=4 if limit == "quota" else 100, max_epsilon=2 if limit == "policy" else 64
+    )
+    assay("token", "--epsilon", 3 if limit == "token" else 100, home=home)
+    assay(*ask(next(FRESH)), home=home)
+    (budget,) = assay("budget", home=home)["datasets"]
+    most = budget["epsilon_available"]
+    assert budget["limited_by"] == limit
+    if limit == "quota":
+        assert (budget["jobs_left"], most) == (11, pytest.approx(3.95, abs=0.02))
+    fits, beyond = (assay(*ask(e), "--dry-run", home=home) for e in (most, most + 0.01))
+    assert (fits["refusal"], fits["epsilon"], fits["epsilon_available"]) == (None, most, most)
+    assert (beyond["epsilon"], beyond["epsilon_available"]) == (0, most)
+    assert f"{most:g}" in beyond["refusal"]["detail"]
+
+
+def test_doctor_names_every_entry_that_matches_nothing(assay, net, allow):
+    allow(requesters=("requester", "nobody", "plant-1"), targets=("Power", "powr", "torque"))
+    checks = assay("doctor", home=net.plant)["checks"]
+    (policy,) = (check for check in checks if check["name"] == "policy")
+    assert policy["state"] == "warning"
+    assert "'nobody' or 'plant-1'" in policy["detail"]
+    assert "target 'powr' or 'torque'. Did you mean 'power'?" in policy["detail"]
 
 
 def test_the_log_has_every_release_of_the_transcript_and_its_cost(assay, net, tmp_path):

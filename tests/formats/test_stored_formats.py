@@ -4,15 +4,21 @@ Never write them again. A new format gets a folder of its own, and a migration f
 """
 
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import msgpack
 import pytest
 
 from assay import Model
+from assay_core.chain.records import Seat
+from assay_core.data.manifest import Column
 from assay_core.home import Home
+from assay_core.learning.row_counts import RowCount
 from assay_core.privacy.accounting import epsilon_of
 from assay_core.protocol.wire import pack
+from assay_node.ledger import Ledger
 from assay_node.site import Site
 from assay_requester.audit import audit
 from assay_requester.bundle import verify_bundle
@@ -20,6 +26,8 @@ from assay_requester.verification import verify_model
 from assay_supernode.store import Store
 from tests.chain_fixtures import gate
 from tests.network import plant
+
+FIRST = Path(__file__).parent / "1"
 
 
 @pytest.fixture
@@ -72,6 +80,25 @@ def test_a_providers_folder_keeps_its_rows_policy_and_spending(stored):
     assert rows["power"].tolist() == plant(0, 1_500).power.tolist()
     assert site.policy.requesters == ("requester",)
     assert 0.97 < epsilon_of(site.ledger.used(dataset.batches[0].accounts[0])) <= 1
+
+
+def test_a_ledger_of_format_1_keeps_its_log_and_can_remember_counts(stored):
+    path = stored / "provider/ledger.sqlite"
+    with closing(sqlite3.connect(path)) as db:
+        releases = db.execute("SELECT sha256 FROM releases ORDER BY number").fetchall()
+    (use,) = Ledger(path).log()
+    assert [(release["sha256"],) for release in use["releases"]] == releases
+    Ledger(path).remember_count("rows", use["id"], 0, count := RowCount(rows=1500.5, noise=37))
+    assert Ledger(path).row_count("rows") == count
+
+
+def test_a_ledger_of_format_2_keeps_its_row_counts(tmp_path):
+    ledger = Ledger(Path(shutil.copy(Path(__file__).parent / "2/ledger.sqlite", tmp_path)))
+    (dataset,) = Site(Path(shutil.copytree(FIRST / "provider", tmp_path / "site"))).datasets.all()
+    seat = Seat(provider="0x" + "1" * 40, dataset=dataset.id, first_batch=0, version=1)
+    subject = Site(tmp_path / "site").count_subject(seat, Column(name="power", type="number"))
+    assert ledger.row_count(subject) == RowCount(rows=1512.25, noise=37.5)
+    assert 0.97 < epsilon_of(ledger.used(dataset.batches[0].accounts[0])) <= 1
 
 
 def test_the_journal_and_the_store_hold_the_job(stored):

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 
 from assay_core.protocol.messages import Advance, Refusal
-from assay_supernode import coordinator, gathering, janitor, links, opening, rounds
+from assay_supernode import absence, coordinator, gathering, janitor, links, opening, rounds
 from benchmarks.chaos_member import Tapped
 
 STEP = 4
@@ -49,6 +49,7 @@ def prepare(role, folder):
     janitor.TAKEOVER_SECONDS = script(folder).get("takeover", 0.5)
     coordinator._STAND_DOWN_SECONDS = 1.0
     links.Links.await_return.__defaults__ = links.Links.ask.__defaults__ = (2.0,)
+    absence.RETURN_SECONDS, absence.RESTART_SECONDS = 2.0, script(folder).get("restart", 60)
     if lost := script(folder).get("lost"):
         gathering.LOST_SECONDS = rounds.LOST_SECONDS = opening.LOST_SECONDS = lost
     if role == "supernode":

@@ -13,6 +13,13 @@ from assay.commands.models import show_predictions
 from assay.options import HOME, Home, Json
 from assay.output import emit, progress, say, table
 
+_LIMITS = {
+    "budget": "the budget of",
+    "quota": "your quota on",
+    "token": "what your token may spend on",
+    "policy": "the owner's policy for",
+}
+
 
 def search(
     text: Annotated[str, typer.Argument(help="A phrase. Without one, all data sets.")] = "",
@@ -66,6 +73,13 @@ def ask(
     max_providers: Annotated[int | None, Option(help="The most providers to train with.")] = None,
     pick: Annotated[Literal["relevance", "random"], Option(help="Which ones.")] = "relevance",
     timeout: Annotated[int | None, Option(help="Seconds until the request fails.")] = None,
+    cached_only: Annotated[bool, Option("--cached-only", help="Fail rather than spend.")] = False,
+    min_organisations: Annotated[
+        int | None, Option(metavar="N", help="Fail rather than train with fewer organisations.")
+    ] = None,
+    skip_absent: Annotated[
+        bool, Option("--skip-absent", help="Train without providers that are away.")
+    ] = False,
     home: Home = HOME,
     as_json: Json = False,
 ) -> None:
@@ -94,6 +108,9 @@ def ask(
         "proximal": proximal,
         "pick": pick,
         "timeout": timeout,
+        "cached_only": cached_only,
+        "min_organisations": min_organisations,
+        "skip_absent": skip_absent,
     }
     options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     client = Client.from_home(home)
@@ -115,6 +132,8 @@ def ask(
 def show_result(result: dict[str, Any]) -> None:
     cost = "from the cache, at no cost" if result["cached"] else f"{result['mode']} mode"
     say(f"{result['target']} at ε = {result['epsilon']:g}, δ = {result['delta']:g} ({cost})")
+    if not result["cached"]:
+        say(f"Spent: ε = {result['epsilon_spent']:.3g} on each data set.")
     if privacy := result["privacy"]:
         say(f"This ε assumes: {privacy['assumption']}")
         say(f"If all the others collude, ε = {privacy['epsilon_if_all_collude']:g}.")
@@ -123,22 +142,52 @@ def show_result(result: dict[str, Any]) -> None:
                 f"After {privacy['rounds']} sealed rounds it went on openly: {privacy['fell_back']}"
             )
     _show_columns(result)
-    table(
-        ["provider", "data set", "MAE^u", "rounds", "credit", ""],
-        [
-            (
-                *(p["name"], p["dataset"], p["mae"], p["rounds"], p["credit"]),
-                "expelled" if p["expelled"] else "leader" * (p["name"] == result["leader"]),
-            )
-            for p in result["providers"]
-        ],
-    )
+    _show_providers(result)
     _show_passed_over(result)
     _show_defence(result["defence"] or {})
     if result["quality"]:
         say(result["quality"]["summary"])
     say(f"Verified: block {result['block']['number']} commits to {result['model']['sha256']}")
     show_predictions(result)
+
+
+def _show_providers(result: dict[str, Any]) -> None:
+    quality = result["quality"] or {}
+    measured = quality.get("providers", {})
+    figure = "accuracy" if quality.get("measure") == "accuracy" else "average error"
+    rows = []
+    for provider in result["providers"]:
+        own = measured.get(provider["name"], {})
+        status = "set aside" if provider["set_aside"] else "used"
+        rows.append(
+            (
+                *(provider["name"], provider["dataset"], _about(own.get("rows"))),
+                *("expelled" if provider["expelled"] else status, _figure(own)),
+            )
+        )
+    table(["plant", "data set", "rows", "in the model", f"{figure} at this plant"], rows)
+
+
+def _about(rows: float | None) -> str:
+    """A noisy count, to two digits."""
+    if rows is None:
+        return "not known"
+    return f"about {float(f'{rows:.2g}'):,.0f}" if rows >= 1 else "very few"
+
+
+def _figure(measured: dict[str, Any]) -> str:
+    value, (low, high) = measured.get("value"), measured.get("interval") or (None, None)
+    if low is not None and high is None:
+        return f"at least {_digits(low)}"
+    if value is None:
+        return "could not be measured"
+    if low is None or high is None:
+        return _digits(value)
+    return f"{_digits(value)} ({_digits(low)} to {_digits(high)})"
+
+
+def _digits(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def _show_defence(defence: dict[str, Any]) -> None:
@@ -155,10 +204,39 @@ def _show_preview(preview: dict[str, Any]) -> None:
     _show_passed_over(preview)
     say(f"Target: {preview['target']}")
     _show_columns(preview)
-    if preview["cached"]:
-        say("Cost: nothing. The cache holds the answer.")
+    if preview["waiting_for"]:
+        say(f"Would wait for: {', '.join(preview['waiting_for'])}")
+    if refusal := preview["refusal"]:
+        say(f"Would be refused, at no cost ({refusal['code']}): {refusal['detail']}")
+        if preview["epsilon"]:
+            say(f"If they return in time, it costs ε = {preview['epsilon']:g} on each data set.")
+    elif preview["cached"]:
+        say("Cost: nothing. The cache holds the answer. With --cached-only it can never cost more.")
     else:
         say(f"Cost: ε = {preview['epsilon']:g} on each data set, in {preview['mode']} mode.")
+        say(_outlook(preview["forecast"]))
+    _show_allowance(preview)
+
+
+def _outlook(forecast: dict[str, Any] | None) -> str:
+    if forecast is None:
+        return (
+            "Not all the rows have been counted yet, so it is not known whether this ε is enough. "
+            "A job counts them first, and stops there if they are too few."
+        )
+    enough = f"The plants hold {_about(forecast['rows'])} rows, which is enough for this ε."
+    return forecast["advice"] or enough
+
+
+def _show_allowance(preview: dict[str, Any]) -> None:
+    if (most := preview["epsilon_available"]) is None:
+        return
+    tightest = next(one for one in preview["allowances"] if one["epsilon_available"] == most)
+    limit = f"{_LIMITS[tightest['limited_by']]} {tightest['name']}"
+    if most:
+        say(f"The largest ε that you can still ask for is {most:g}. The limit is {limit}.")
+    else:
+        say(f"You can ask for no new model on this data. The limit is {limit}.")
 
 
 def _show_columns(document: dict[str, Any]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -15,7 +16,7 @@ from assay.commands import findings
 from assay.commands.models import ModelFile
 from assay.options import HOME, Home, Json
 from assay.output import emit, progress, say
-from assay_core.errors import InputError, NotFoundError
+from assay_core.errors import AssayError, InputError, NotFoundError
 
 if TYPE_CHECKING:
     from assay_core.chain.signing import Key
@@ -52,7 +53,7 @@ def verify(
 
 
 def budget(home: Home = HOME, as_json: Json = False) -> None:
-    """Show what each data set has spent, at δ = 1e-5."""
+    """Show what each data set has spent, and what you can still ask of it, at δ = 1e-5."""
     emit(budgets(home), as_json, findings.show_budgets)
 
 
@@ -61,7 +62,22 @@ def budgets(home: Path) -> dict[str, Any]:
 
     history = _network(home)[0].chain().history()
     found = sorted(history.datasets.values(), key=lambda d: (d.name, d.provider))
-    return {"datasets": [budget_report(history, dataset) for dataset in found]}
+    own = _allowances(home)
+    return {"datasets": [budget_report(history, d) | own.get(d.id, {}) for d in found]}
+
+
+def _allowances(home: Path) -> dict[str, dict[str, Any]]:
+    """By data set. Without a token or a supernode, only the chain's figures are known."""
+    from assay_core.protocol.requests import Allowance
+    from assay_requester.client import Client
+
+    try:
+        with closing(Client.from_home(home)) as client:
+            listed = client.search(limit=1_000)
+    except AssayError:
+        return {}
+    fields = Allowance.model_fields
+    return {d["dataset"]: {name: d[name] for name in fields} for d in listed if d.get("limited_by")}
 
 
 def audit(

@@ -25,9 +25,15 @@ def show_budgets(document: Document) -> None:
         "ε spent": "epsilon_spent",
         "ε if all collude": "epsilon_if_all_collude",
         "ε limit": "epsilon_limit",
+        "largest ε left": "epsilon_available",
         "jobs left at ε = 1": "jobs_left",
+        "limited by": "limited_by",
     }
-    _show_costs(columns, document["datasets"])
+    datasets = document["datasets"]
+    _show_costs(columns, datasets)
+    say("ε adds up more slowly than a sum, so more is left than the limit minus what is spent.")
+    if any(not (dataset["limited_by"] or dataset["withdrawn"]) for dataset in datasets):
+        say("Where no limit is named, only the budget is known. A quota or a token may allow less.")
 
 
 def show_audit(document: Document) -> None:

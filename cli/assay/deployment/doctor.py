@@ -12,12 +12,14 @@ from typing import Literal
 
 from assay.deployment.probing import origin, probe
 from assay_core.chain.records import Member
+from assay_core.data.matching import near
 from assay_core.errors import AssayError, RefusedError, UnavailableError
 from assay_core.home import Home, password, serving
 from assay_core.protocol.details import exchange_key, public_hex
 from assay_core.protocol.grants import grant_in
 from assay_core.protocol.job import MAX_SKEW
-from assay_node.policy import POLICY_FILE, Policy
+from assay_node.datasets import Datasets
+from assay_node.policy import ANY, POLICY_FILE, Policy
 
 _NOTICE_DAYS = 30
 
@@ -126,10 +128,22 @@ class _Patient:
             raise _NotUrgentError(
                 "policy_closed", f"All is refused. Name requesters, purposes and targets in {path}."
             )
-        if unknown := set(policy.requesters) - {"*", *(member.name for member in self.members)}:
-            raise _NotUrgentError(
-                "unknown_member", f"No member is named {min(unknown)!r}. See `assay admin members`."
+        faults = {}
+        requesters = {m.name for m in self.members if m.active and "requester" in m.roles}
+        if unknown := set(policy.requesters) - requesters - {ANY}:
+            faults["unknown_member"] = (
+                f"No requester is named {_either(unknown)}. See `assay admin members`."
             )
+        offered = [d for d in Datasets(self._home.folder / "datasets").all() if not d.withdrawn]
+        matched = {entry for dataset in offered for entry in policy.targets_in(dataset.manifest)}
+        if unknown := set(policy.targets) - matched - {ANY}:
+            columns = (c.name for d in offered for c in d.manifest.columns if c.role != "private")
+            faults["unknown_target"] = (
+                f"No data set here offers the target {_either(unknown)}. "
+                + near(min(unknown), columns)
+            )
+        if faults:
+            raise _NotUrgentError(min(faults), " ".join(faults.values()))
         return f"Answers {', '.join(policy.requesters)}"
 
     def token(self) -> str:
@@ -154,6 +168,10 @@ def _with_certificate(found: str, ends: float | None) -> str:
     if ends - time.time() < _NOTICE_DAYS * 86_400:
         raise _NotUrgentError("certificate_ending", f"{found}. Its operator must renew it.")
     return found
+
+
+def _either(names: set[str]) -> str:
+    return " or ".join(map(repr, sorted(names)))
 
 
 def _day(moment: float) -> str:

@@ -33,9 +33,7 @@ class Rpc:
         from assay_core.chain.connection import connect
 
         host_of(url)
-        parts = urlsplit(url)
-        self.name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
-        """The address without its password or path, either of which may be a secret."""
+        self.name = public_part(url)
         self._outage_logged = False
         self._provider, self._session = connect(url, verify)
 
@@ -103,6 +101,12 @@ def host_of(url: str) -> str:
         if sound and parts.scheme in ("http", "https") and parts.hostname:
             return parts.hostname.encode("idna").decode()
     raise InputError("bad_url", "A URL must look like https://HOST:PORT, with a port up to 65535.")
+
+
+def public_part(url: str) -> str:
+    """The address without its password or path, either of which may be a secret."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
 
 
 def attempts(seconds: float) -> Iterator[float]:

@@ -11,15 +11,21 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from assay_core.chain.records import MAX_TEXT, Block, Seat, SignedSettlement, Statement
-from assay_core.errors import AssayError
+from assay_core.errors import AssayError, UnavailableError
 from assay_core.frozen import NO_HASH, Frozen, Hash, Hex, canonical, sha256
+from assay_core.learning.row_counts import RowCount
+from assay_core.privacy.accounting import SAMPLING_REMAINDER
 from assay_core.profiles import Listing
 from assay_core.protocol.grants import Grant
 from assay_core.protocol.job import MAX_SKEW, Job
+from assay_core.protocol.requests import Allowance
 from assay_core.protocol.task import Task
 from assay_core.protocol.transcript import Entry, Release, Transcript
 
 LINK_PATH = "/v1/link"
+MAX_UNDECIDED = 1_000
+
+RequestId = Annotated[str, Field(max_length=64)]
 
 
 class Greeting(Frozen):
@@ -47,8 +53,8 @@ class Enquiry(Frozen):
     task: Task
     grant: Grant
     purpose: str = Field(max_length=MAX_TEXT)
-    preview: bool = False
-    """A preview does not trouble an owner who approves by hand."""
+    request: RequestId | None = None
+    """The request to list for an owner who approves by hand. Without one, nothing is listed."""
     sent: float = Field(default_factory=time.time)
     """By the supernode's clock, so that a skewed clock is noticed before anything is spent."""
 
@@ -63,6 +69,40 @@ class Offer(Frozen):
     """The fewest providers that the owner trains with."""
     shortfall: Refusal | None = None
     """Why it cannot pay for a new job. It can still consent to a cache hit."""
+    awaiting_approval: bool = False
+    """Whether the owner approves by hand, and has not yet decided."""
+    row_count: RowCount | None = None
+    """The noisy count of these rows that earlier jobs released and paid for, if any did."""
+
+
+class AllowanceEnquiry(Frozen):
+    """How much can the holder of this grant still spend on these data sets?"""
+
+    kind: Literal["allowance enquiry"] = "allowance enquiry"
+    datasets: tuple[Hash, ...] = Field(max_length=1_000)
+    grant: Grant
+    remainder: int = Field(ge=0, le=SAMPLING_REMAINDER)
+    """The δ that the job would set aside."""
+
+
+class Allowances(Frozen):
+    """The allowance on each of those data sets that the provider offers."""
+
+    kind: Literal["allowances"] = "allowances"
+    allowances: dict[Hash, Allowance]
+
+
+class Cancellation(Frozen):
+    """This request is cancelled, so the owner need not decide on it."""
+
+    kind: Literal["cancellation"] = "cancellation"
+    request: RequestId
+
+
+class Noted(Frozen):
+    """The answer to a call that asks for nothing back."""
+
+    kind: Literal["noted"] = "noted"
 
 
 class Proposal(Frozen):
@@ -178,6 +218,10 @@ class Refusal(Frozen):
         return cls(code=error.code, message=error.message[:2_000], passing=passes(error))
 
 
+def awaiting_approval() -> UnavailableError:
+    return UnavailableError("awaiting_approval", "The owner has not approved this request yet.")
+
+
 def passes(error: AssayError) -> bool:
     """Whether waiting may mend it: something cannot be reached, or a disk is full."""
     return error.status == 503 or error.code == "write_failed"
@@ -189,11 +233,24 @@ class Presence(Frozen):
     kind: Literal["presence"] = "presence"
     listings: tuple[Listing, ...]
     encoder: Hash | None = None
+    undecided: tuple[RequestId, ...] = Field((), max_length=MAX_UNDECIDED)
+    """Requests that wait for the owner. Some may have been cancelled while it was away."""
 
 
-Question = Enquiry | Proposal | Advance | Recall | Settle | Lead
+Question = Enquiry | AllowanceEnquiry | Cancellation | Proposal | Advance | Recall | Settle | Lead
 Answer = (
-    Offer | Consent | Behind | Contribution | Vote | Recalled | Settled | Led | Refusal | Presence
+    Offer
+    | Allowances
+    | Noted
+    | Consent
+    | Behind
+    | Contribution
+    | Vote
+    | Recalled
+    | Settled
+    | Led
+    | Refusal
+    | Presence
 )
 
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from assay_core.data.manifest import MAX_CLASSES, MAX_COLUMNS, Column, Name
 from assay_core.data.warnings import RowWarning
 from assay_core.errors import LimitError
 from assay_core.frozen import Address, Frozen, Hash
+from assay_core.learning.feasibility import Forecast
 from assay_core.privacy.accounting import DELTA
 from assay_core.protocol.task import Options
 
@@ -22,6 +23,7 @@ MAX_PURPOSE_BYTES = 200
 State = Literal["queued", "running", "done", "failed", "cancelled"]
 Mode = Literal["open", "sealed"]
 Stage = Literal["retrieval", "cache", "opening", "training", "election", "block"]
+LimitName = Literal["budget", "quota", "token", "policy"]
 Records = list[dict[str, Any]]
 
 
@@ -55,6 +57,19 @@ class Ask(Options):
     max_providers: int | None = Field(None, ge=1)
     pick: Literal["relevance", "random"] = "relevance"
     timeout: int = Field(3_600, ge=5, le=80_000, description="Seconds until the request fails.")
+    cached_only: bool = Field(False, description="Fail rather than spend.")
+    min_organisations: int | None = Field(
+        None, ge=1, description="Fail rather than use the data of fewer organisations."
+    )
+    skip_absent: bool = Field(
+        False, description="Train without providers that are away, and do not wait for them."
+    )
+
+    @model_validator(mode="after")
+    def _can_be_met(self) -> Self:
+        if self.max_providers and (self.min_organisations or 1) > self.max_providers:
+            raise ValueError("min_organisations may not be more than max_providers")
+        return self
 
     @field_validator("labels", mode="before")
     @classmethod
@@ -82,6 +97,24 @@ class Candidate(Frozen):
     why_not: Problem | None = None
 
 
+class Allowance(Frozen):
+    """What one requester can still spend on one data set."""
+
+    epsilon_available: float = Field(ge=0)
+    """The largest ε that the owner would accept for a new job."""
+    jobs_left: int = Field(ge=0)
+    """How many more jobs at ε = 1 fit, on all of the rows."""
+    limited_by: LimitName
+    """The tightest limit. `policy` is the owner's highest ε for a job, or its refusal."""
+
+
+class DatasetAllowance(Allowance):
+    """An allowance, with the names of its data set and provider."""
+
+    name: str
+    provider: str
+
+
 class Preview(Frozen):
     """What a request would do. Making one costs nothing."""
 
@@ -96,8 +129,17 @@ class Preview(Frozen):
     mode: Mode
     cached: bool
     epsilon: float
-    """What each joining data set would spend: nothing, if the cache holds the answer."""
+    """What each joining data set would spend: nothing for a cache hit or a refusal."""
     delta: float = DELTA
+    refusal: Problem | None = None
+    """Why the request would fail as things stand, before anything is spent."""
+    forecast: Forecast | None = None
+    """Whether the rows suffice for this ε. Null for a cache hit, and until a job counts them."""
+    waiting_for: tuple[str, ...] = ()
+    """Whom it would wait for first: owners who approve by hand, and providers that are away."""
+    allowances: tuple[DatasetAllowance, ...] = ()
+    epsilon_available: float | None = None
+    """The largest ε that this requester can ask of all the data sets that have any left."""
 
 
 class Progress(Frozen):
@@ -118,6 +160,8 @@ class ProviderResult(Frozen):
     rounds: int
     credit: int
     expelled: bool
+    set_aside: bool = False
+    """Whether the defence left its updates out of the model, without expelling it."""
 
 
 class ModelReference(Frozen):
@@ -145,6 +189,8 @@ class Result(Frozen):
     epsilon: float
     """The model's guarantee. A cache hit spends none of it again."""
     delta: float = DELTA
+    epsilon_spent: float | None = None
+    """The most that this request cost any one data set. Null until it has ended."""
     providers: tuple[ProviderResult, ...] = ()
     passed_over: tuple[Candidate, ...] = ()
     leader: str | None = None

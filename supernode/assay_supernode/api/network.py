@@ -12,6 +12,7 @@ from assay_core.frozen import Frozen
 from assay_core.protocol.requests import State
 from assay_supernode.api.guards import Authorised, api_router
 from assay_supernode.retrieval.catalogue import Community
+from assay_supernode.spending import epsilon_spent
 
 router = api_router()
 
@@ -57,6 +58,7 @@ class RequestSummary(Frozen):
     target: str
     purpose: str
     epsilon: float
+    epsilon_spent: float | None
     cached: bool
 
 
@@ -111,5 +113,6 @@ async def requests(caller: Authorised, limit: Annotated[int, Query(ge=1, le=200)
         job = history.jobs.get(record.result.job or "")
         own: dict[str, Any] = record.result.model_dump(include=set(RequestSummary.model_fields))
         own |= {"received": record.received, "purpose": job.terms.purpose if job else ""}
+        own["epsilon_spent"] = await asyncio.to_thread(epsilon_spent, services, record)
         summaries.append(RequestSummary(**own))
     return Requests(requests=summaries)

@@ -18,7 +18,7 @@ from assay_core.profiles import Probe
 from assay_core.protocol.wire import pack
 from assay_core.reports import ShareRecord, block_report, budget_report, share_records, shares_csv
 from assay_supernode.answers import entitled_job, transcript_of
-from assay_supernode.api.guards import Authorised, api_router
+from assay_supernode.api.guards import Authorised, Caller, api_router
 from assay_supernode.api.requests import BYTES
 from assay_supernode.services import Services
 
@@ -55,7 +55,7 @@ async def search(body: Search, caller: Authorised) -> dict[str, Any]:
         described = ((_describe(services, history, hit.dataset), hit) for hit in hits)
         return [found | dict(hit) for found, hit in described if found]
 
-    return {"datasets": await asyncio.to_thread(find)}
+    return {"datasets": await _for_caller(caller, history, await asyncio.to_thread(find))}
 
 
 @router.get("/datasets/{id}")
@@ -65,7 +65,8 @@ async def dataset(id: str, caller: Authorised) -> dict[str, Any]:
     found = await asyncio.to_thread(_describe, services, history, id)
     if found is None:
         raise NotFoundError("unknown_dataset", "No data set is listed under this id.")
-    return found | {"dataset": id, "graph": await asyncio.to_thread(services.catalogue.graph, id)}
+    (found,) = await _for_caller(caller, history, [found | {"dataset": id}])
+    return found | {"graph": await asyncio.to_thread(services.catalogue.graph, id)}
 
 
 @router.get("/shares", response_model=Shares, responses={200: {"content": {"text/csv": {}}}})
@@ -136,6 +137,17 @@ def block_numbered(history: History, number: int) -> BlockRecord:
         known = f"The latest is {len(history.blocks)}." if history.blocks else "There is none yet."
         raise NotFoundError("unknown_block", f"There is no block {number}. {known}")
     return history.blocks[number - 1]
+
+
+async def _for_caller(
+    caller: Caller, history: History, datasets: list[dict[str, Any]]
+) -> list[dict[str, Any]]:
+    """A requester's own allowances replace what the budgets alone would allow."""
+    if "requester" not in caller.member.roles:
+        return datasets
+    ids = [found["dataset"] for found in datasets]
+    allowances = await caller.services.allowances.read(history, caller.grant, ids)
+    return [found | dict(allowances.get(found["dataset"], ())) for found in datasets]
 
 
 def _describe(services: Services, history: History, dataset: str) -> dict[str, Any] | None:

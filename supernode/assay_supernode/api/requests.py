@@ -20,7 +20,7 @@ from assay_core.protocol.requests import MAX_QUERIES, Ask, Preview, Records, Res
 from assay_supernode.answers import answer_queries, entitled_job, model_of
 from assay_supernode.api.guards import Authorised, Caller, api_router
 from assay_supernode.desk import KEEP_ALIVE_SECONDS
-from assay_supernode.planning import make_plan, shape_task
+from assay_supernode.planning import make_preview, shape_task
 
 router = api_router()
 
@@ -68,7 +68,7 @@ async def submit(
 async def preview(ask: Ask, caller: Authorised) -> Preview:
     """Say who would join, with which features and at what cost. It is free."""
     _requester(caller)
-    return (await make_plan(caller.services, ask, caller.grant, preview=True)).preview()
+    return await make_preview(caller.services, ask, caller.grant)
 
 
 @router.get("/requests/{id}")

@@ -2,9 +2,9 @@
 
 import { get, post, upload } from "./api.js";
 import { h } from "./dom.js";
-import { count, moment, number } from "./format.js";
+import { count, epsilon, moment, number, whole } from "./format.js";
 import {
-  action, badge, card, chips, empty, facts, field, fileInput, heading, load, notice, purpose, table,
+  action, allowance, badge, card, chips, empty, facts, field, fileInput, heading, load, notice, purpose, table,
 } from "./parts.js";
 import { queriesOf } from "./predictions.js";
 
@@ -46,6 +46,10 @@ function questionForm(query, datasets) {
       h("div.pair",
         field("Model", h("select", { name: "model" }, ["auto", "linear", "graph", "mlp", "cnn"].map((kind) => h("option", kind)))),
         field("Rounds", text("rounds", { type: "number", min: 1, max: 200, placeholder: "The model's choice" }))),
+      h("div.pair",
+        field("Fewest organisations", text("min_organisations", { type: "number", min: 1, placeholder: "Any number" })),
+        field("Providers that are away", h("select", { name: "absent" },
+          h("option", { value: "wait" }, "Wait for them"), h("option", { value: "skip" }, "Train without them")))),
       field("Features", lines("features"), "One a line. By default the queries' columns, or all that fit."),
       field("Columns to leave out", lines("exclude"), "One a line."),
       field("Labels", lines("labels"), "One a line. Naming labels makes it a classification."))),
@@ -60,25 +64,31 @@ async function preview(form) {
     target: form.get("target").trim(), about: form.get("about"), purpose: form.get("purpose"),
     epsilon: Number(form.get("epsilon")), model: form.get("model"), rounds: Number(form.get("rounds")) || null,
     features: lines("features"), exclude: lines("exclude"), labels: lines("labels"),
+    min_organisations: Number(form.get("min_organisations")) || null, skip_absent: form.get("absent") === "skip",
     query_columns: outline?.columns ?? [],
   };
   const plan = await post("/v1/previews", ask);
   // Queries that the model could not answer are refused here, before anything is spent.
   if (queries) await post("/v1/tables", { ...queries, features: plan.columns.slice(1) });
   const trouble = h("div");
+  // A request that was shown as free fails rather than spends, whatever has changed since.
   const submit = async () => {
-    const { id } = await post("/v1/requests", ask);
+    const { id } = await post("/v1/requests", { ...ask, cached_only: plan.cached });
     queriesOf.set(id, queries);
     location.hash = `#/requests/${id}`;
   };
   const unused = Object.entries(plan.unused);
+  const tightest = plan.allowances.find((one) => one.epsilon_available === plan.epsilon_available);
   return [
-    plan.joining.length
+    !plan.refusal
       ? h("p.price", h("b", plan.cached ? "Free" : `ε = ${number(plan.epsilon)}`),
         h("span.muted", plan.cached ? "The cache holds this model." : `for each of ${count(plan.joining.length, "data set")}`))
-      : notice("warn", "Nobody would join", "No owner accepts this request as it stands."),
+      : notice("warn", plan.joining.length ? "This request would be refused" : "Nobody would join", plan.refusal.detail),
     facts([
       plan.joining.length > 0 && ["Joining", chips(plan.joining.map(candidate))],
+      plan.waiting_for.length > 0 && ["Waits for", plan.waiting_for.join(", ")],
+      !plan.cached && !plan.refusal && ["Rows", outlook(plan.forecast)],
+      tightest && ["Left", `${allowance(tightest)} The tightest data set is ${candidate(tightest)}.`],
       ["Features", chips(plan.features)],
       ["Mode", plan.mode === "open" ? "Open: each provider adds its full noise."
         : "Sealed: this ε holds if most of the organisations are honest."],
@@ -87,9 +97,14 @@ async function preview(form) {
       plan.passed_over.length > 0 && ["Passed over", passedOver(plan.passed_over)],
     ]),
     trouble,
-    plan.joining.length > 0 && h("div.row",
+    !plan.refusal && h("div.row",
       action("button.primary", plan.cached ? "Ask, at no cost" : `Ask, and spend ε = ${number(plan.epsilon)}`, trouble, submit)),
   ];
+}
+
+function outlook(forecast) {
+  if (!forecast) return "Not counted yet. A job counts them first, and stops there if they are too few for its ε.";
+  return forecast.advice || `About ${whole(forecast.rows)}, which is enough for this ε.`;
 }
 
 const candidate = ({ name, provider }) => (name === provider ? name : `${name} (${provider})`);
@@ -103,6 +118,6 @@ function earlier(requests) {
     ["Purpose", (one) => (one.purpose || one.state === "done" ? purpose(one.purpose) : "–")],
     ["Asked (UTC)", (one) => moment(one.received), "time"],
     ["State", (one) => badge(one.cached ? "cache hit" : one.state)],
-    ["ε", (one) => number(one.epsilon), "number"],
+    ["ε spent", (one) => (one.epsilon_spent == null ? "–" : epsilon(one.epsilon_spent)), "number"],
   ], requests);
 }

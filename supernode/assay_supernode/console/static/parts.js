@@ -73,6 +73,13 @@ export const bar = (share, tone = "accent") =>
   h(`div.bar.${tone}`, { "aria-hidden": "true" },
     h("div", { style: { width: `${100 * Math.min(Math.max(share || 0, 0), 1)}%` } }));
 
+const LIMITS = { budget: "the budget", quota: "your quota", token: "your token", policy: "the owner's policy" };
+
+/** Without `limited_by`, only the budget is known. */
+export const allowance = ({ epsilon_available: most, limited_by: limit }) => (limit
+  ? `You can ask for up to ε\u00a0=\u00a0${most}, limited by ${LIMITS[limit]}.`
+  : `The budget has room for ε\u00a0=\u00a0${most}. A quota or a token may allow less.`);
+
 export function budget(dataset) {
   const left = dataset.jobs_left;
   return h("div.budget",
@@ -80,6 +87,7 @@ export function budget(dataset) {
       h("strong", `${count(left, "job")} left`),
       h("span.muted", `ε ${epsilon(dataset.epsilon_spent)} of ${epsilon(dataset.epsilon_limit)} spent`)),
     bar(dataset.epsilon_spent / dataset.epsilon_limit, left === 0 ? "bad" : left < 5 ? "warn" : "accent"),
+    h("p.small.muted", allowance(dataset)),
     dataset.assumption &&
       h("p.small.muted", `ε ${epsilon(dataset.epsilon_if_all_collude)} if all others collude`));
 }
@@ -118,7 +126,8 @@ export function election(providers, leader, signers) {
   const tone = (one) => (one.expelled ? "bad" : one.name === leader ? "gold" : "accent");
   return table([
     ["Provider", (one) => [h("strong", one.name), " ",
-      one.name === leader && badge("leader"), one.expelled && badge("expelled")]],
+      one.name === leader && badge("leader"), one.expelled && badge("expelled"),
+      one.set_aside && badge("set aside", "warn")]],
     ["Unified error", (one) => one.mae == null ? h("span.muted", "not scored")
       : h("div.scored", bar(one.mae / worst, tone(one)), h("span", one.mae.toFixed(4)))],
     ["Rounds", (one) => one.rounds, signers ? "number.optional" : "number"],

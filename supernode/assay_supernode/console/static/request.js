@@ -3,7 +3,7 @@
 import { get, send } from "./api.js";
 import { passedOver } from "./ask.js";
 import { fill, h } from "./dom.js";
-import { number } from "./format.js";
+import { epsilon, number } from "./format.js";
 import {
   action, back, badge, card, chips, election, expulsion, facts, hash, heading, icon, notice, problem,
   sealedNote,
@@ -21,11 +21,12 @@ export async function requestPage({ id, signal }) {
   const path = `/v1/requests/${id}`;
   const [state, actions, trouble, body] = [h("span", { role: "status" }), h("div.row"), h("div"), h("div.stack")];
   const cancel = action("button.danger", "Cancel", trouble, async () => void (await send("DELETE", path)));
-  const away = h("div");
+  const [away, cost] = [h("div"), h("span")];
   let [result, shown] = [await get(path), ""];
   const show = () => {
     if (shown === (shown = JSON.stringify(result))) return;
     fill(state, badge(result.cached ? "cache hit" : result.state));
+    fill(cost, ` ${spending(result)}`);
     fill(body, result.state === "done" ? finished(result) : unfinished(result));
     if (!ended(result)) return;
     const label = [icon("download"), "Download the model"];
@@ -46,13 +47,22 @@ export async function requestPage({ id, signal }) {
   fill(actions, cancel);
   show();
   follow();
-  const lead = [state, ` ε = ${number(result.epsilon)}, δ = ${result.delta}`];
+  const lead = [state, cost];
   return [back("#/ask", "Ask"), heading(`Predict ${result.target}`, lead, actions), away, trouble, body];
+}
+
+function spending(result) {
+  const terms = `ε = ${number(result.epsilon)}, δ = ${result.delta}`;
+  if (!ended(result)) return `Asked at ${terms}.`;
+  const spent = result.epsilon_spent ? `It spent ε = ${epsilon(result.epsilon_spent)} on each data set.` : "Nothing was spent.";
+  return result.state === "done" ? `${spent} The model's guarantee is ${terms}.` : spent;
 }
 
 const unfinished = (result) => [
   result.error && problem(result.error, "The request failed"),
-  result.state === "cancelled" && notice("warn", "Cancelled", "What the providers had released by then stays spent."),
+  result.state === "cancelled" && notice("warn", "Cancelled", result.epsilon_spent
+    ? "What the providers had released by then stays spent. The rest is free again."
+    : "The providers had released nothing."),
   progress(result),
   result.passed_over.length > 0 && card("Passed over", passedOver(result.passed_over)),
 ];
