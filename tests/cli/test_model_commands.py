@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import onnxruntime
+import pandas as pd
 import pytest
 from sklearn import metrics
 
@@ -101,6 +102,15 @@ def test_the_csv_carries_lines_ids_and_times(power, tmp_path):
     assert header == "line,Lot ID,when,power" and first.startswith("2,007,2024-01-01,4")
     assert others == ["3,,,", "4,'=1+1,2024-01-02,"]
     assert "Lines 3, 4: no feature has a value" in printed.stderr
+
+
+def test_a_sheet_of_a_workbook_can_be_named(power, tmp_path):
+    power.save(model := tmp_path / "model")
+    with pd.ExcelWriter(book := tmp_path / "rows.xlsx") as writer:
+        plant(8, 5).to_excel(writer, sheet_name="May", index=False)
+        plant(9, 3).to_excel(writer, sheet_name="June", index=False)
+    assert assay("predict", model, book, "--sheet", "June")["lines"] == [2, 3, 4]
+    assert assay("evaluate", model, book, "--sheet", "May")["rows"] == 5
 
 
 @pytest.mark.parametrize("command", ["predict", "evaluate"])

@@ -4,8 +4,10 @@ import time
 
 import pytest
 
+from assay_core.errors import RefusedError
 from assay_core.frozen import sha256
 from assay_core.protocol.job import PROGRAM, Job
+from assay_core.protocol.replay import Replay
 from assay_core.protocol.wire import pack
 from assay_requester.audit import audit
 from tests.protocol.table import Table
@@ -35,6 +37,13 @@ def audited(table, monkeypatch, *programs):
             served[f"/v1/blocks/{number}/transcript"] = pack(replay.transcript)
             served[f"/v1/models/{sha256(replay.model_file)}"] = replay.model_file
     return audit(table.chain, served.__getitem__)
+
+
+def test_a_job_of_an_earlier_release_is_refused_with_that_releases_name(table):
+    job = table.job(program=1)
+    assert {answer.code for answer in table.propose(job)} == {"other_version"}
+    with pytest.raises(RefusedError, match=r"Assay 0\.1\.0 began this job"):
+        Replay(table.deployment, job)
 
 
 @pytest.mark.parametrize("program", [0, PROGRAM + 1])

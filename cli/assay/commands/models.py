@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+from assay.commands.datasets import Sheet
 from assay.options import HOME, Home, Json
 from assay.output import emit, progress, say, table
 
@@ -25,15 +26,18 @@ _MEASURES = {
 }
 
 
-def predict(model: ModelFile, file: RowsFile, home: Home = HOME, as_json: Json = False) -> None:
+def predict(
+    model: ModelFile, file: RowsFile, sheet: Sheet = None, home: Home = HOME, as_json: Json = False
+) -> None:
     """Predict offline. Without --json it prints CSV: each row's line, ids, times and answer."""
     from pydantic_core import to_json
 
+    from assay_core.data.reading import read_table
     from assay_core.learning.model import Model
     from assay_core.learning.prediction import answers_of
     from assay_core.spreadsheet import csv_of_columns
 
-    answers = answers_of(Model.load(model), file)
+    answers = answers_of(Model.load(model), read_table(file, sheet))
     if as_json:  # For a million rows this is several times quicker than `emit`.
         print(to_json(vars(answers.prediction()), ensure_ascii=True).decode())
     else:
@@ -63,12 +67,15 @@ def _show_warnings(warnings: Iterable[Mapping[str, Any]]) -> None:
         progress(f"Warning: {warning['detail']}")
 
 
-def evaluate(model: ModelFile, file: RowsFile, home: Home = HOME, as_json: Json = False) -> None:
+def evaluate(
+    model: ModelFile, file: RowsFile, sheet: Sheet = None, home: Home = HOME, as_json: Json = False
+) -> None:
     """Score a model offline on your own labelled rows, beside the best constant answer."""
+    from assay_core.data.reading import read_table
     from assay_core.learning.evaluation import evaluate
     from assay_core.learning.model import Model
 
-    emit(evaluate(Model.load(model), file), as_json, _show_evaluation)
+    emit(evaluate(Model.load(model), read_table(file, sheet)), as_json, _show_evaluation)
 
 
 def _show_evaluation(found: dict[str, Any]) -> None:

@@ -87,7 +87,8 @@ class Answers:
 
     def _lines(self) -> list[int]:
         lines, blank = self.table.lines, self.table.blank
-        return list((np.sort(np.r_[lines, blank]) if blank else lines).tolist())
+        merged: list[int] = (np.sort(np.r_[lines, blank]) if blank else lines).tolist()
+        return merged
 
     def _placed(self, values: list[Any], keep: bool = False) -> list[Any]:
         """With None for each line of empty cells and, unless `keep`, each row without a feature."""

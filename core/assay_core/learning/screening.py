@@ -73,8 +73,8 @@ def _inspect(encoding: Encoding, column: Column, values: NDArray[Any]) -> tuple[
         yield (
             "far_out",
             far,
-            f"{name!r} is far from the values that the model was trained on, so the prediction "
-            "may be wrong. If the value stands for a missing one, empty the cell.",
+            f"{name!r} is far from its usual values, so the prediction may be wrong. "
+            "If the value stands for a missing one, empty the cell.",
         )
 
     return absent, doubts()
