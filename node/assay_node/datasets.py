@@ -11,7 +11,7 @@ import secrets
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -299,14 +299,31 @@ def _check_no_copies(manifest: Manifest, rows: Table, batches: Sequence[Table]) 
     """An edited copy cannot be told from a new row for sure, so it cannot be left out."""
     if not len(rows) or not batches:
         return
-    marks = _marks(manifest, rows)
-    if any(share_rows(marks, _marks(manifest, batch)) for batch in batches):
+    offsets = _offsets(rows)
+    marks, *stored = (_marks(manifest, _less(table, offsets)) for table in (rows, *batches))
+    if any(share_rows(marks, other) for other in stored):
         raise InputError(
             "edited_rows",
             f"{rows.source} repeats rows of {manifest.name!r} with some values changed, and each "
             "would count twice. Append only new rows, or withdraw the data set and add the "
             "corrected file. What the rows have spent stays spent.",
         )
+
+
+def _offsets(rows: Table) -> dict[str, float]:
+    """The start of each column, such as a meter reading, whose values a hash cannot tell apart."""
+    offsets = {}
+    for name, cells in rows.columns.items():
+        if isinstance(cells, np.ndarray) and cells.ndim == 1:
+            values = np.unique(cells[~np.isnan(cells)])
+            if 2 * len(np.unique(hash_cells(values))) < len(values):
+                offsets[name] = float(values[0])
+    return offsets
+
+
+def _less(rows: Table, offsets: dict[str, float]) -> Table:
+    moved = {name: rows.columns[name] - offset for name, offset in offsets.items()}
+    return replace(rows, columns=rows.columns | moved)
 
 
 def _units(tables: Sequence[Table], unit: str) -> list[NDArray[np.int64]]:

@@ -52,17 +52,22 @@ def test_empty_cells_do_not_bury_a_bad_value(run, tmp_path):
 
 def test_large_values_are_stored_and_appended_whole(run, tmp_path):
     """In single precision all of these rows would be equal."""
-    meter, time = [1e9 + at / 8 for at in range(400)], [17 * 10**17 + 256 * at for at in range(400)]
-    rows = [
-        f"{m},{t},{at * 7919 % 1009}" for at, (m, t) in enumerate(zip(meter, time, strict=True))
-    ]
+    meter, time = (
+        [1e9 + at / 16 for at in range(400)],
+        [17 * 10**17 + 256 * at for at in range(400)],
+    )
+    rows = [f"{m},{t}" for m, t in zip(meter, time, strict=True)]
     for name, part in (("a.csv", rows[:200]), ("b.csv", rows[200:])):
-        (tmp_path / name).write_text("\n".join(["meter,ticks,load", *part]))
+        (tmp_path / name).write_text("\n".join(["meter,ticks", *part]))
     run("add a.csv")
     assert "Stored 200 new rows" in run("append a b.csv").stdout
     (dataset,) = (datasets := Datasets(tmp_path / "home" / "datasets")).all()
     stored = datasets.snapshot(dataset.id, 0, 2, dataset.manifest.columns).rows
     assert (stored["meter"].tolist(), stored["ticks"].tolist()) == (meter, time)
+    edited = [f"{m},{t + 2**20}" for m, t in zip(meter[:200], time[:200], strict=True)]
+    (tmp_path / "c.csv").write_text("\n".join(["meter,ticks", *edited]))
+    with pytest.raises(InputError, match="some values changed"):
+        run("append a c.csv")
 
 
 @pytest.mark.parametrize("budget", ["0", "nan", "inf"])

@@ -24,8 +24,8 @@ from assay_core.privacy.steps import Examples
 if TYPE_CHECKING:
     from assay_core.learning.prediction import Prediction
 
-_CHUNK = 8_192
-"""Rows whose features are held at once in `predict`."""
+_CHUNK = 2_048
+"""Rows whose features are held at once in `predict`. They fit the processor's cache."""
 _ERROR_SPREADS = 2.0
 
 

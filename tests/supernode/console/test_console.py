@@ -142,6 +142,12 @@ def test_asking_from_preview_to_downloads(page, net, tmp_path):
     digest = hashlib.sha256(downloaded(page, "Download the model")).hexdigest()
     assert digest == net.http().get("/v1/blocks/1").json()["model"]
 
+    (gaps := tmp_path / "gaps.csv").write_text("Lot ID,heat,pressure\nA,20,-999\n,,\nC,21,1012\n")
+    page.get_by_label("Answer a file of queries").set_input_files(gaps)
+    expect(page.get_by_role("cell", name="no prediction")).to_have_count(1)
+    expect(page.get_by_text("Line 2: 'pressure' is far from")).to_be_visible()
+    assert cells(downloaded(page, "Download the predictions"))[2] == ["3", "", "", "", ""]
+
     preview(page, TARGET, file)
     expect(page.get_by_role("cell", name=PURPOSE)).to_be_visible()
     page.get_by_role("button", name="Ask, at no cost").click()
