@@ -19,7 +19,7 @@ from assay_core.data.selection import lacking
 from assay_core.errors import AssayError, InputError, NotFoundError, ProtocolError, describe
 from assay_core.home import Home, Network
 from assay_core.protocol.grants import grant_in
-from assay_core.protocol.requests import Ask, Preview, Progress, Result
+from assay_core.protocol.requests import Allowance, Ask, Preview, Progress, Result
 from assay_requester.rest import Rest
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from assay_requester.audit import Audit
 
 OnProgress = Callable[[str], None]
+_ALLOWANCE_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -133,6 +134,15 @@ class Client:
 
             body["like"] = sketch(read_table(like)).model_dump(mode="json")
         return list(json.loads(self._rest.call("POST", "/v1/datasets/search", body))["datasets"])
+
+    def allowances(self) -> dict[str, Allowance]:
+        """What this token can still spend, by data set id, where the provider has told."""
+        listed = json.loads(self._rest.get_once("/v1/datasets?limit=1000", _ALLOWANCE_SECONDS))
+        return {
+            found["dataset"]: Allowance(**{name: found[name] for name in Allowance.model_fields})
+            for found in listed["datasets"]
+            if found.get("limited_by")
+        }
 
     def audit(self, replay: bool = False) -> Audit:
         from assay_requester.audit import audit

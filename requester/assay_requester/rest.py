@@ -66,6 +66,14 @@ class Rest:
             finally:
                 delay.cancel()
 
+    def get_once(self, path: str, seconds: float) -> bytes:
+        """One try at each supernode, for a caller that can do without the answer."""
+        try:
+            with closing(self._send("GET", path, timeout=seconds)) as response:
+                return response.read()
+        except httpx.TransportError as error:
+            raise _unreachable([str(error) or type(error).__name__]) from None
+
     def events(self, path: str) -> Iterator[tuple[str, str]]:
         """Server-sent events, as (name, data). A broken stream is taken up again from its start."""
         since = time.monotonic()

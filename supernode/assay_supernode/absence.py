@@ -53,7 +53,7 @@ def expected(services: Services, plan: Plan, waited: float = 0.0) -> tuple[str, 
         address = members[name].address
         if causes[name] == "awaiting_approval":  # Its time to decide is over.
             return False
-        if not plan.willing and plan.absent:
+        if plan.all_absent:
             return True
         if plan.ask.skip_absent:
             return False

@@ -89,7 +89,7 @@ class Desk:
             record = await self.copies.refresh(record)
         if record.result.ended:
             record = record.changed(epsilon_spent=await spent_once_closed(self._services, record))
-        elif self._services.chain_is_silent:
+        elif self._services.chain.unreachable:
             record = record.changed(waiting_for=(SILENT_CHAIN,))
         return record.result
 

@@ -69,7 +69,7 @@ class Opening:
             plan = await make_plan(services, ticket.ask, ticket.record.grant, self._barred)
             expected = absence.expected(services, plan, time.monotonic() - began)
             racing = any(offer.shortfall and offer.shortfall.passing for _, offer in plan.willing)
-            if expected and (self._has_time or not plan.willing):
+            if expected and (self._has_time or plan.all_absent):
                 ticket.waiting_for(expected)
                 await services.links.await_any_link(1.0)
             elif racing and not plan.source and self._races < 2 * _RACES and self._has_time:

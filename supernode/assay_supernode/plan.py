@@ -63,6 +63,11 @@ class Plan:
         return [(entry, why) for entry, why in self.refused if why.passing or why.code in _FAULTS]
 
     @property
+    def all_absent(self) -> bool:
+        fitting = [why for _, why in self.refused if why.code != "unfit"]
+        return not self.willing and 0 < len(self.absent) == len(fitting)
+
+    @property
     def undecided(self) -> list[Entry]:
         """Data sets that the answer needs, and whose owners have yet to approve by hand."""
         return [entry for entry, offer in self.seated if offer.awaiting_approval]

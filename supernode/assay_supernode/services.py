@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import logging
 import secrets
-import time
 
 from assay_core.chain.history import History
 from assay_core.home import Home
@@ -18,8 +17,6 @@ from assay_supernode.retrieval.catalogue import Catalogue
 from assay_supernode.store import Store
 
 log = logging.getLogger(__name__)
-
-_SILENT_SECONDS = 4.0
 
 
 class Services:
@@ -36,16 +33,11 @@ class Services:
         self.catalogue = Catalogue()
         self.links = Links(self.chain, self.key, self._list)
         self.allowances = AllowanceReader(self.links)
-        self._chain_heard = time.monotonic()
-
-    @property
-    def chain_is_silent(self) -> bool:
-        return time.monotonic() - self._chain_heard > _SILENT_SECONDS
 
     async def history(self) -> History:
         """The chain's state as of now."""
         await asyncio.to_thread(self.chain.history)
-        self.latest, self._chain_heard = self.chain.last_history, time.monotonic()
+        self.latest = self.chain.last_history
         return self.latest
 
     def address_now(self, address: str) -> str:

@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 
 from assay_core.chain.history import JobRecord
-from assay_core.privacy.accounting import FREE, Cost, epsilon_of
+from assay_core.privacy.accounting import Cost, epsilon_of
 from assay_supernode.records import Record, request_of
 from assay_supernode.services import Services
 
@@ -33,11 +33,12 @@ def epsilon_spent(services: Services, record: Record) -> float | None:
     totals: dict[str, Cost] = defaultdict(Cost)
     for job in services.latest.jobs.values():
         if _was_opened_for(services, record, job):
-            # A provider that has yet to settle was called for no step that the others were not.
+            # Until half have settled, the reservation counts. Any of the rest released no more
+            # than the quorum did, which overlaps that half.
             for seat, spent in zip(job.terms.seats, job.spent, strict=True):
-                if seat.dataset in job.settled or not job.settled:
+                if seat.dataset in job.settled or 2 * len(job.settled) < len(job.spent):
                     totals[seat.dataset] += spent
-    return max(map(epsilon_of, totals.values()), default=epsilon_of(FREE))
+    return max(map(epsilon_of, totals.values()), default=0.0)
 
 
 def _was_opened_for(services: Services, record: Record, job: JobRecord) -> bool:

@@ -1,6 +1,7 @@
 """Nothing is spent that the requester did not agree to, and every result says what was spent."""
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 
 import pytest
 
@@ -115,6 +116,20 @@ def test_a_request_can_demand_a_number_of_organisations(scene):
     assert len({provider.name for provider in answer.providers} & set(best)) == 1
     for name in best:
         admin.admit(Home(scene.folder(name)).key.address, name, ["provider"], name)
+    client.close()
+
+
+def test_a_wait_that_keeps_coming_back_is_told_once(scene):
+    lines, client = [], Client(scene.network, scene.token)
+    scene.script(ONE, hold="enquiry")
+    request = scene.ask(epsilon=scene.fresh())
+    scene.call("DELETE", f"/v1/requests/{request['id']}")
+    full = ("waiting", '["supernode-1 (its disk is full)"]')
+    ending = client._rest.events(f"/v1/requests/{request['id']}/events")
+    client._rest.events = lambda _: chain([full, ("waiting", "[]")] * 3, ending)
+    with pytest.raises(RequestError, match=r"Cancelled\. Nothing was spent"):
+        client._follow(request["id"], lines.append)
+    assert lines == ["Waiting for supernode-1 (its disk is full)"]
     client.close()
 
 

@@ -48,7 +48,7 @@ def test_a_supernode_with_a_full_disk_says_so_and_goes_on_when_there_is_room(sce
     with on_a_small_disk(scene, FIRST) as (fill, free):
         with scene.held() as request:
             fill()
-        until(lambda: "disk is full" in "".join(scene.result(request)["waiting_for"]))
+        until(lambda: scene.result(request)["waiting_for"] == [f"{FIRST} (its disk is full)"])
         refused = scene.call("POST", "/v1/requests", json={"target": "power"})
         assert (refused.status_code, refused.json()["code"]) == (507, "write_failed")
         free()

@@ -133,7 +133,7 @@ def show_result(result: dict[str, Any]) -> None:
     cost = "from the cache, at no cost" if result["cached"] else f"{result['mode']} mode"
     say(f"{result['target']} at ε = {result['epsilon']:g}, δ = {result['delta']:g} ({cost})")
     if not result["cached"]:
-        say(f"Spent: ε = {result['epsilon_spent']:.3g} on each data set.")
+        say(f"Spent: at most ε = {result['epsilon_spent']:.3g} on each data set.")
     if privacy := result["privacy"]:
         say(f"This ε assumes: {privacy['assumption']}")
         say(f"If all the others collude, ε = {privacy['epsilon_if_all_collude']:g}.")

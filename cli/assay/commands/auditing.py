@@ -68,16 +68,13 @@ def budgets(home: Path) -> dict[str, Any]:
 
 def _allowances(home: Path) -> dict[str, dict[str, Any]]:
     """By data set. Without a token or a supernode, only the chain's figures are known."""
-    from assay_core.protocol.requests import Allowance
     from assay_requester.client import Client
 
     try:
         with closing(Client.from_home(home)) as client:
-            listed = client.search(limit=1_000)
+            return {dataset: dict(one) for dataset, one in client.allowances().items()}
     except AssayError:
         return {}
-    fields = Allowance.model_fields
-    return {d["dataset"]: {name: d[name] for name in fields} for d in listed if d.get("limited_by")}
 
 
 def audit(

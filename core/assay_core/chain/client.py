@@ -89,6 +89,10 @@ class Chain:
         """How many readings of the history have begun, and the last that succeeded."""
         self._history, self._cursor = History(), deployment.first_block
 
+    @property
+    def unreachable(self) -> bool:
+        return self._rpc.unreachable
+
     def admit(
         self, address: Address, name: str, roles: Sequence[Role], organisation: str
     ) -> Receipt:

@@ -34,7 +34,8 @@ class Rpc:
 
         host_of(url)
         self.name = public_part(url)
-        self._outage_logged = False
+        self.unreachable = False
+        """Whether the latest tries have failed for longer than a moment."""
         self._provider, self._session = connect(url, verify)
 
     def call(self, method: str, *params: Any) -> Any:
@@ -43,8 +44,8 @@ class Rpc:
     def batch(self, *calls: Call) -> list[dict[str, Any]]:
         """The replies, in the order of the calls. Each call must be safe to repeat."""
         for elapsed in attempts(PATIENCE):
-            if elapsed > _NOTICE_SECONDS and not self._outage_logged:
-                self._outage_logged = True
+            if elapsed > _NOTICE_SECONDS and not self.unreachable:
+                self.unreachable = True
                 log.warning("Waiting for the chain at %s, which does not answer.", self.name)
             try:
                 replies: Any = self._provider.make_batch_request(list[Any](calls))
@@ -53,7 +54,7 @@ class Rpc:
                 continue
             except (ValueError, TypeError, AttributeError, RecursionError) as error:
                 replies = error
-            self._outage_logged = False
+            self.unreachable = False
             if not isinstance(replies, list) or len(replies) != len(calls):
                 raise self._not_ethereum(str(replies))
             return replies

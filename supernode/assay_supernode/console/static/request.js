@@ -54,7 +54,7 @@ export async function requestPage({ id, signal }) {
 function spending(result) {
   const terms = `ε = ${number(result.epsilon)}, δ = ${result.delta}`;
   if (!ended(result)) return `Asked at ${terms}.`;
-  const spent = result.epsilon_spent ? `It spent ε = ${epsilon(result.epsilon_spent)} on each data set.` : "Nothing was spent.";
+  const spent = result.epsilon_spent ? `It spent at most ε = ${epsilon(result.epsilon_spent)} on each data set.` : "Nothing was spent.";
   return result.state === "done" ? `${spent} The model's guarantee is ${terms}.` : spent;
 }
 
