@@ -13,6 +13,7 @@ from assay.commands.models import show_predictions
 from assay.options import HOME, Home, Json
 from assay.output import emit, progress, say, table
 
+_MEASURES = {"mae": "average error", "accuracy": "accuracy", "auc": "AUC"}
 _LIMITS = {
     "budget": "the budget of",
     "quota": "your quota on",
@@ -154,7 +155,7 @@ def show_result(result: dict[str, Any]) -> None:
 def _show_providers(result: dict[str, Any]) -> None:
     quality = result["quality"] or {}
     measured = quality.get("providers", {})
-    figure = "accuracy" if quality.get("measure") == "accuracy" else "average error"
+    figure = _MEASURES.get(quality.get("measure", ""), "error")
     rows = []
     for provider in result["providers"]:
         own = measured.get(provider["name"], {})
