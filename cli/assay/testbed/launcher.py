@@ -20,7 +20,7 @@ from assay.testbed.layout import HOST, Place
 from assay_core.errors import AssayError
 from assay_core.home import Home
 
-_PRELOADED = ("assay_core.learning.gradients", "scipy.sparse")
+_PRELOADED = ("dp_accounting", "assay_core.learning.gradients", "scipy.sparse")
 
 
 def launch(home: Path, places: list[Place]) -> None:

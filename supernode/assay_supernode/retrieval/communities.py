@@ -20,16 +20,21 @@ _DECLARED_BESIDE_TEXT = 0.4
 _ALIKE = 0.6
 """An entry with a lower cosine to every seed becomes a seed itself. So the data chooses k."""
 _STRAY = 0.6
+"""An entry is an outlier if the centroids span less than this share of its text's length."""
 _SAMPLE = 3_000
-_ROUNDS = 5
+_ITERATIONS = 5
+_SEEDS_SUFFICE = 128
+"""Up to this many entries join their nearest seeds, which saves importing scikit-learn."""
 
 
 class Communities:
+    """The community of each entry of an index, and its coordinates among the centroids."""
+
     def __init__(self, index: Index) -> None:
         self._index = index
         count = len(index.descriptions)
         sample = self._features(np.arange(count)[:: count // _SAMPLE + 1])
-        self._centroids = _k_means(sample)
+        self._centroids = _centroids(sample)
         self._axes = np.linalg.qr(self._centroids.T)[0]
         self.centres: Vectors = self._centroids @ self._axes
         """The communities' own places."""
@@ -37,7 +42,7 @@ class Communities:
         """Each entry's features within the span of the centroids, which drops most of the noise."""
         self.labels = np.zeros(len(index.alive), np.intp)
         self.strays = np.zeros(len(index.alive), bool)
-        """The entries whose texts are like no community's, so that their places say little."""
+        """The entries whose texts resemble no community, so that their places are unreliable."""
         for first in range(0, count, 512):
             self.add(np.arange(first, min(first + 512, count)))
 
@@ -72,18 +77,23 @@ def _hash_into(row: Vectors, description: Description) -> None:
         row[code % _DECLARED] += weight * (0.2 if field == "name" else 1) * (1 - 2 * (code >> 31))
 
 
-def _k_means(points: Vectors) -> Vectors:
-    """Spherical k-means. It draws nothing by lot, so the same entries give the same communities."""
+def _seeds(points: Vectors) -> Vectors:
+    """Points that are unlike each other. Nothing is random, so equal entries give equal seeds."""
     seeds: list[int] = []
     nearest = np.full(len(points), -np.inf)
-    while len(seeds) < MAX_COMMUNITIES and len(lonely := np.flatnonzero(nearest < _ALIKE)):
-        seeds.append(lonely[0])
-        nearest = np.maximum(nearest, points @ points[lonely[0]])
-        nearest[lonely[0]] = np.inf
-    centroids = normalised(points[seeds])
-    for _ in range(_ROUNDS):
-        labels = np.argmax(points @ centroids.T, axis=1)
-        centroids = normalised(
-            np.array([points[labels == c].sum(axis=0) for c in np.unique(labels)])
-        )
-    return centroids
+    while len(seeds) < MAX_COMMUNITIES and len(uncovered := np.flatnonzero(nearest < _ALIKE)):
+        seeds.append(uncovered[0])
+        nearest = np.maximum(nearest, points @ points[uncovered[0]])
+        nearest[uncovered[0]] = np.inf
+    return normalised(points[seeds])
+
+
+def _centroids(points: Vectors) -> Vectors:
+    """Unit vectors, by k-means from the seeds."""
+    seeds = _seeds(points)
+    if len(points) <= _SEEDS_SUFFICE:
+        return seeds
+    from sklearn.cluster import KMeans
+
+    k_means = KMeans(len(seeds), init=seeds, n_init=1, max_iter=_ITERATIONS)
+    return normalised(k_means.fit(normalised(points)).cluster_centers_)

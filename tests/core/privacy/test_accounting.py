@@ -1,3 +1,5 @@
+import math
+
 import dp_accounting
 import pytest
 from hypothesis import given, settings
@@ -5,7 +7,13 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from assay_core.privacy.accounting import (
+    DELTA,
+    DELTA_UNIT,
     FREE,
+    LIFETIME_REMAINDER,
+    MU2_UNIT,
+    SAMPLING_REMAINDER,
+    THRESHOLD_REMAINDER,
     budget_of,
     cost_of,
     epsilon_of,
@@ -19,6 +27,17 @@ from assay_core.privacy.steps import Sum
 @given(st.floats(0.01, 64))
 def test_a_cost_never_overshoots_its_epsilon(epsilon):
     assert 0.99 * epsilon <= epsilon_of(cost_of(epsilon)) <= epsilon + 1e-4
+
+
+@pytest.mark.parametrize("remainder", [THRESHOLD_REMAINDER, SAMPLING_REMAINDER, LIFETIME_REMAINDER])
+@pytest.mark.parametrize("epsilon", [0.01, 0.1, 0.3, 1.0, 2.5, 8.0, 64.0])
+def test_the_conversions_give_the_whole_numbers_of_dp_accounting(epsilon, remainder):
+    cost, delta = cost_of(epsilon, remainder), DELTA - remainder * DELTA_UNIT
+    sigma = dp_accounting.get_sigma_gaussian(epsilon, delta, tol=1e-15)
+    assert cost.mu2 == math.floor(sigma**-2 / MU2_UNIT)
+    part = cost.share(0.37, 1)
+    exact = dp_accounting.get_epsilon_gaussian(1 / part.mu, delta)
+    assert epsilon_of(part) == math.ceil(exact * 1e4) / 1e4
 
 
 def test_adding_costs_agrees_with_a_privacy_loss_distribution():

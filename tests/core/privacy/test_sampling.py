@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from dp_accounting.pld import privacy_loss_distribution as pld
+from scipy.signal import fftconvolve
 from scipy.stats import norm
 
 from assay_core.privacy.accounting import DELTA_UNIT, MU2_UNIT, SAMPLING_REMAINDER, Cost, cost_of
@@ -18,18 +18,53 @@ def schedule(epsilon, rounds, steps):
     return Schedule(rounds, steps, cost_of(epsilon, SAMPLING_REMAINDER).share(0.8, 0.25))
 
 
+def gaussian(mu, epsilons):
+    if mu == 0:
+        return np.maximum(1 - np.exp(epsilons), 0)
+    return norm.cdf(mu / 2 - epsilons / mu) - np.exp(epsilons) * norm.cdf(-mu / 2 - epsilons / mu)
+
+
+def losses(noise, rate, steps, mu):
+    """For removing a unit and for adding one: a grid of total losses, and the chance of each.
+
+    This oracle shares nothing with dp-accounting. It sums over the outcomes of one step, and splits
+    each one's loss between its two neighbours on the grid.
+    """
+    spacing = mu / (40 * math.sqrt(steps) + 400)
+    x, dx = np.linspace(-9, 9 + 1 / noise, 100_001, retstep=True)
+    without = norm.pdf(x) * dx
+    with_unit = (1 - rate) * without + rate * norm.pdf(x - 1 / noise) * dx
+    loss = np.log(with_unit / without) / spacing
+    half = math.ceil(max(np.abs(loss).max(), 2 * mu * (mu / 2 + 10) / spacing))
+    size = 2 ** (2 * half + 2).bit_length()
+    for chance, value in ((with_unit, loss), (without, -loss)):
+        low, part = np.floor(value).astype(int), value % 1
+        mass = np.bincount(low % size, chance * (1 - part), size)
+        mass += np.bincount((low + 1) % size, chance * part, size)
+        total = np.fft.irfft(np.fft.rfft(mass) ** steps)
+        yield spacing * np.arange(-size // 2, size // 2), np.fft.fftshift(total)
+
+
 def excess(paid, noise, rate, steps):
-    """The most by which dp-accounting's curve passes the one that was paid for."""
-    spacing = paid.mu / (20 * math.sqrt(steps) + 200)
-    losses = pld.from_gaussian_mechanism(
-        noise, sampling_prob=rate, value_discretization_interval=spacing
-    ).self_compose(steps)
-    mu = paid.mu
-    epsilons = np.linspace(0, mu * (mu / 2 + 10), 150)
-    gaussian = norm.cdf(mu / 2 - epsilons / mu) - np.exp(epsilons) * norm.cdf(
-        -mu / 2 - epsilons / mu
-    )
-    return np.max(losses.get_delta_for_epsilon(epsilons) - gaussian) - paid.delta * DELTA_UNIT
+    """The most by which the true curve passes the one that was paid for."""
+    epsilons = np.linspace(0, paid.mu * (paid.mu / 2 + 10), 150)
+    curves = [
+        [mass[grid > e] @ -np.expm1(e - grid[grid > e]) for e in epsilons]
+        for grid, mass in losses(noise, rate, steps, paid.mu)
+    ]
+    return np.max(curves - gaussian(paid.mu, epsilons)) - paid.delta * DELTA_UNIT
+
+
+def excess_of_stopping(first, whole, noise, rate, steps):
+    """The same for an adversary that sees one round, and then takes the second or the refund."""
+    found = []
+    for grid, mass in losses(noise, rate, steps, whole.mu):
+        go_on = fftconvolve(gaussian(0, grid), mass)[len(grid) // 2 :][: len(grid)]
+        best = np.maximum(go_on, gaussian((whole - first).mu, grid))
+        curve = fftconvolve(best, mass)[len(grid) // 2 :][: len(grid)]
+        shown = (grid >= 0) & (grid < whole.mu * (whole.mu / 2 + 10))
+        found.append(np.max(curve[shown] - gaussian(whole.mu, grid[shown])))
+    return max(found) - whole.delta * DELTA_UNIT
 
 
 @pytest.mark.parametrize(("mu", "valid"), [(0.196, False), (0.233, False), (0.247, True)])
@@ -74,3 +109,11 @@ def test_noise_is_raised_where_the_nominal_one_falls_short():
 def test_no_noise_is_enough_without_a_remainder():
     with pytest.raises(ValueError, match="no noise fits"):
         noise_multiplier(Schedule(2, 10, cost_of(1.0).share(1)))
+
+
+@pytest.mark.parametrize(("mu", "valid"), [(0.412, False), (0.417, True)])
+def test_stopping_after_a_look_costs_more_than_any_fixed_number_of_rounds(mu, valid):
+    first, whole = charge(0.3765), charge(mu)
+    assert covers([first], 0.9, 0.02, 10) and covers([whole], 0.9, 0.02, 20)
+    assert covers([first, whole], 0.9, 0.02, 10) == valid
+    assert (excess_of_stopping(first, whole, 0.9, 0.02, 10) <= 0) == valid
