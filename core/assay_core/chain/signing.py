@@ -25,7 +25,6 @@ _DECLARATIONS = {
     "Cost cost,Seat[] seats,bool sealed,uint64 deadline,uint64 expiry,bytes details",
     "Block": "bytes32 job,bytes32 model,bytes32 root,Share[] shares,uint64 time,uint64 expiry",
     "Settlement": "bytes32 job,bytes32 dataset,Cost spent,uint64 expiry",
-    "Statement": "string kind,bytes32 job,bytes32 content,uint64 expiry",
     "Rotation": "address member,address successor,uint64 expiry",
 }
 _TYPES = {
@@ -33,6 +32,7 @@ _TYPES = {
     for struct, members in _DECLARATIONS.items()
 }
 """The EIP-712 types. Their members are in the order of the records' fields."""
+_STATEMENT_TYPE = keccak(b"Statement(string kind,bytes32 job,bytes32 content,uint64 expiry)")
 
 
 class Key:
@@ -56,9 +56,8 @@ class Key:
 
     def sign_digest(self, hashed: bytes) -> bytes:
         """The 65 bytes r, s and v, where v is 27 or 28."""
-        from assay_core.chain.ethereum import Account
-
-        return bytes(Account.unsafe_sign_hash(hashed, self._key).signature)
+        signature = self._key.sign_msg_hash(hashed).to_bytes()
+        return signature[:64] + bytes([27 + signature[64]])
 
     def __repr__(self) -> str:
         return f"Key({self.address})"
@@ -81,7 +80,7 @@ def recover(hashed: bytes, signature: bytes) -> Address:
     if len(signature) == 65 and signature[64] in (27, 28) and low_s:
         with suppress(BadSignature):
             parsed = keys.Signature(signature[:64] + bytes([signature[64] - 27]))
-            return keys.backend.ecdsa_recover(hashed, parsed).to_address()
+            return "0x" + keys.backend.ecdsa_recover(hashed, parsed).to_canonical_address().hex()
     raise UnauthorisedError(
         "bad_signature",
         "The signature is malformed: it must be 65 bytes, with a low s and a v of 27 or 28.",
@@ -104,6 +103,9 @@ def struct_hash(message: Message) -> bytes:
     """Cached, since every member of a job signs the same terms and the same block."""
     from assay_core.chain.ethereum import hash_eip712_message
 
+    if isinstance(message, Statement):  # A job hashes thousands, and this is four times as fast.
+        kind, hashes = keccak(message.kind.encode()), bytes.fromhex(message.job + message.content)
+        return keccak(_STATEMENT_TYPE + kind + hashes + message.expiry.to_bytes(32))
     types: dict[str, list[dict[str, str]]] = {}
     return hash_eip712_message(types, _typed_data(type(message).__name__, message, types))
 
