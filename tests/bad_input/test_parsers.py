@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from safetensors.numpy import load, save
 
-from assay.chain.journal import Entry, Journal
+from assay.chain.journal import Journal, JournalEntry
 from assay.simulation import simulate
 from assay_core.chain.signing import Key
 from assay_core.data.reading import read_bytes
@@ -131,7 +131,7 @@ def test_model_files(model, data):
 @given(data=st.data())
 def test_the_journal_loses_at_most_a_torn_last_line(tmp_path_factory, data):
     path = tmp_path_factory.getbasetemp() / "journal"
-    entries = [Entry(number=n, time=n, hash="0x1", transaction="0x2") for n in (1, 2, 3)]
+    entries = [JournalEntry(number=n, time=n, hash="0x1", transaction="0x2") for n in (1, 2, 3)]
     documents = [{"format": 1}, *(entry.model_dump() for entry in entries)]
 
     def written(documents):

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from assay.chain.anvil import GAS_LIMIT, AnvilError
-from assay.chain.ledger import Ledger
+from assay.chain.journaled import JournaledChain
 from assay_core.chain.signing import keccak
 from assay_core.chain.transactions import Transaction, parse
 from assay_core.errors import AssayError, InputError, LimitError, RefusedError
@@ -40,8 +40,8 @@ _CALL_FIELDS = ("from", "to", "data", "input", "gas", "value")
 class Gate:
     """Answers JSON-RPC requests, and refuses those that a member may not make."""
 
-    def __init__(self, ledger: Ledger, admin: Address) -> None:
-        self._ledger = ledger
+    def __init__(self, chain: JournaledChain, admin: Address) -> None:
+        self._chain = chain
         self._admin = admin.lower()
 
     def answer(self, request: object) -> dict[str, Any]:
@@ -74,11 +74,11 @@ class Gate:
             raise RefusedError("method_not_allowed", f"The gate does not offer {method[:64]!r}.")
         if not all(isinstance(param, str | bool | int) for param in params):
             raise InputError("bad_request", f"These are not the standard params of {method}.")
-        return self._ledger.ask(method, *params)
+        return self._chain.ask(method, *params)
 
     def _simulate(self, method: str, call: dict[str, Any], tag: object = "latest") -> Any:
         """Runs at the wall clock's time, however long ago the latest block was mined."""
-        if tag not in (*_LATEST, hex(self._ledger.height)):
+        if tag not in (*_LATEST, hex(self._chain.height)):
             raise RefusedError("state_pruned", "Only the latest state is kept. Read the logs.")
         fields = {name: call[name] for name in _CALL_FIELDS if call.get(name) is not None}
         if not all(isinstance(value, str) for value in fields.values()):
@@ -86,9 +86,9 @@ class Gate:
         if "to" not in fields:
             self._require_admin(fields.get("from", ""))
         fields["gas"] = hex(min(_quantity(fields.get("gas", hex(GAS_LIMIT))), GAS_LIMIT))
-        now = self._ledger.clock()
+        now = self._chain.clock()
         if method == "eth_call":
-            return self._ledger.ask(method, fields, "latest", None, {"time": hex(now)})
+            return self._chain.ask(method, fields, "latest", None, {"time": hex(now)})
         # One run, where Anvil's own search takes ten. A third more covers refunds (at most a
         # fifth of the gas) and the 1/64 that each call holds back.
         return hex(min(int(self._trace(fields, now)["gasUsed"], 16) * 4 // 3, GAS_LIMIT))
@@ -100,20 +100,20 @@ class Gate:
             "tracerConfig": {"withLog": True},
             "blockOverrides": {"time": hex(now)},
         }
-        trace: dict[str, Any] = self._ledger.ask("debug_traceCall", call, "latest", options)
+        trace: dict[str, Any] = self._chain.ask("debug_traceCall", call, "latest", options)
         if "error" in trace:
             raise AnvilError({"code": 3, "message": trace["error"], "data": trace.get("output")})
         return trace
 
     def _logs(self, query: dict[str, Any]) -> Any:
         first, last = (self._block_number(query.get(end)) for end in ("fromBlock", "toBlock"))
-        if min(last, self._ledger.height) - first >= MAX_LOG_RANGE:
+        if min(last, self._chain.height) - first >= MAX_LOG_RANGE:
             raise LimitError("range_too_wide", f"Ask for at most {MAX_LOG_RANGE} blocks at once.")
-        return self._ledger.ask("eth_getLogs", query)
+        return self._chain.ask("eth_getLogs", query)
 
     def _block_number(self, tag: object) -> int:
         if tag in _LATEST:
-            return self._ledger.height
+            return self._chain.height
         return 0 if tag == "earliest" else _quantity(tag)
 
     def _send(self, text: str) -> str:
@@ -123,16 +123,16 @@ class Gate:
             raw = bytes.fromhex(text.removeprefix("0x"))
         except ValueError:
             raise InputError("bad_transaction", "The transaction is not hex.") from None
-        now = self._ledger.clock()
+        now = self._chain.clock()
         self._check(parse(raw), now)
-        self._ledger.mine("0x" + raw.hex(), now)
+        self._chain.mine("0x" + raw.hex(), now)
         return "0x" + keccak(raw).hex()
 
     def _check(self, sent: Transaction, now: int) -> None:
         """Gas is free, so only a transaction that succeeds and emits an event is mined."""
-        if sent.chain_id != self._ledger.chain_id:
-            raise RefusedError("wrong_chain", f"This chain's id is {self._ledger.chain_id}.")
-        nonce = int(self._ledger.ask("eth_getTransactionCount", sent.sender, "latest"), 16)
+        if sent.chain_id != self._chain.chain_id:
+            raise RefusedError("wrong_chain", f"This chain's id is {self._chain.chain_id}.")
+        nonce = int(self._chain.ask("eth_getTransactionCount", sent.sender, "latest"), 16)
         if sent.nonce != nonce:
             side = "low" if sent.nonce < nonce else "high"
             raise RefusedError("bad_nonce", f"nonce too {side}: the next is {nonce}.")

@@ -36,7 +36,7 @@ class Header(Frozen):
     genesis_time: int = 0
 
 
-class Entry(Frozen):
+class JournalEntry(Frozen):
     """A chain block, which holds exactly one transaction."""
 
     number: int
@@ -45,7 +45,7 @@ class Entry(Frozen):
     transaction: str
 
 
-Line = TypeVar("Line", Header, Entry)
+Line = TypeVar("Line", Header, JournalEntry)
 
 
 class Journal:
@@ -65,7 +65,7 @@ class Journal:
                 f"{path} has format {self.header.format}; this release reads {FORMAT}.",
             )
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[JournalEntry]:
         """Drops a torn last line, and refuses any other damage."""
         with self.path.open("r+b") as file:
             end = len(file.readline())
@@ -75,7 +75,7 @@ class Journal:
                     if not _intact(line + b"\n"):
                         return
                     line += b"\n"
-                entry = self._parse(Entry, line, number + 1)
+                entry = self._parse(JournalEntry, line, number + 1)
                 if entry.number != number:
                     raise self._damaged(number + 1)
                 end += len(line)
@@ -83,7 +83,7 @@ class Journal:
                 if end >= self.path.stat().st_size:
                     return
 
-    def append(self, entry: Entry) -> None:
+    def append(self, entry: JournalEntry) -> None:
         """The entry is on disk when this returns. If it raises, the journal is as it was."""
         try:
             with self.path.open("r+b", buffering=0) as file:
@@ -130,7 +130,7 @@ class Journal:
         )
 
 
-def _line(record: Header | Entry) -> bytes:
+def _line(record: Header | JournalEntry) -> bytes:
     content = record.model_dump_json().encode()
     return b"%08x %s\n" % (zlib.crc32(content), content)
 

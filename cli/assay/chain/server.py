@@ -24,7 +24,7 @@ from starlette.routing import Route
 
 import assay_core.chain.ethereum  # noqa: F401  (The first transaction need not wait for it.)
 from assay.chain.gate import Gate, failure, id_of
-from assay.chain.ledger import SNAPSHOT_EVERY, Ledger
+from assay.chain.journaled import SNAPSHOT_EVERY, JournaledChain
 from assay_core.disk import sole_process
 from assay_core.errors import AssayError, InputError, LimitError, UnavailableError
 from assay_core.frozen import Address
@@ -47,10 +47,10 @@ def serve(
 ) -> None:
     """Run the chain that `folder` holds, or a new one, until the process is told to stop."""
     with sole_process(folder), ExitStack() as stack:
-        ledger = Ledger(folder)
-        stack.callback(ledger.close)
+        chain = JournaledChain(folder)
+        stack.callback(chain.close)
         config = uvicorn.Config(
-            _Endpoints(ledger, admin).app(),
+            _Endpoints(chain, admin).app(),
             ssl_certfile=certificate,
             ssl_keyfile=private_key,
             ws="none",
@@ -82,9 +82,9 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 class _Endpoints:
-    def __init__(self, ledger: Ledger, admin: Address) -> None:
-        self._ledger = ledger
-        self._gate = Gate(ledger, admin)
+    def __init__(self, chain: JournaledChain, admin: Address) -> None:
+        self._chain = chain
+        self._gate = Gate(chain, admin)
 
     def app(self) -> Starlette:
         routes = [Route("/", self._rpc, methods=["POST"]), Route("/healthz", self._health)]
@@ -117,10 +117,10 @@ class _Endpoints:
 
     async def _health(self, request: Request) -> Response:
         try:
-            height = int(self._ledger.ask("eth_blockNumber"), 16)
+            height = int(self._chain.ask("eth_blockNumber"), 16)
         except (AssayError, ConnectionError) as error:
             return JSONResponse({"status": "down", "cause": str(error)}, 503)
-        return JSONResponse({"status": "ok", "chain_id": self._ledger.chain_id, "height": height})
+        return JSONResponse({"status": "ok", "chain_id": self._chain.chain_id, "height": height})
 
     @asynccontextmanager
     async def _lifespan(self, app: Starlette) -> AsyncIterator[None]:
@@ -130,14 +130,14 @@ class _Endpoints:
 
     async def _keep_snapshots(self) -> None:
         """A snapshot holds up all requests, so it waits for a quiet moment, though not for ever."""
-        height, changed = self._ledger.height, time.monotonic()
+        height, changed = self._chain.height, time.monotonic()
         while True:
             await asyncio.sleep(1)
-            if height != self._ledger.height:
-                height, changed = self._ledger.height, time.monotonic()
+            if height != self._chain.height:
+                height, changed = self._chain.height, time.monotonic()
             quiet = time.monotonic() - changed > _QUIET_SECONDS
-            if height - self._ledger.snapshot_height >= SNAPSHOT_EVERY * (1 if quiet else 4):
-                self._ledger.take_snapshot()
+            if height - self._chain.snapshot_height >= SNAPSHOT_EVERY * (1 if quiet else 4):
+                self._chain.take_snapshot()
 
 
 async def _read(request: Request) -> object:

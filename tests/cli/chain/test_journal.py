@@ -1,10 +1,10 @@
 import pytest
 
 from assay.chain import journal as module
-from assay.chain.journal import Entry, Journal
+from assay.chain.journal import Journal, JournalEntry
 from tests.core.chain.consortium import refused
 
-ENTRIES = [Entry(number=n, time=n, hash="0xab", transaction="0xcd") for n in (1, 2, 3)]
+ENTRIES = [JournalEntry(number=n, time=n, hash="0xab", transaction="0xcd") for n in (1, 2, 3)]
 
 
 @pytest.fixture

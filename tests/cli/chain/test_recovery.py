@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from assay.chain import anvil, serve
-from assay.chain.ledger import Ledger
+from assay.chain.journaled import JournaledChain
 from assay_core.chain.client import Chain, deploy
 from assay_core.chain.signing import Key
 from assay_core.privacy.accounting import Cost
@@ -102,20 +102,20 @@ def test_one_gate_a_folder_and_one_a_port(running, tmp_path):
 def test_a_snapshot_changes_nothing_and_only_the_journal_is_needed(running, tmp_path):
     net, process, port = running
     process.kill()
-    with closing(Ledger(tmp_path)) as ledger:
+    with closing(JournaledChain(tmp_path)) as ledger:
         ledger.take_snapshot()
     with gate(tmp_path, ADMIN.address, port):
         net.commit(net.open())
         hashes, events = block_hashes(net.url), net.client().events()
         assert rpc(net.url, "eth_getTransactionByHash", events[0][0].transaction)["result"]
-    with closing(Ledger(tmp_path)) as ledger:
+    with closing(JournaledChain(tmp_path)) as ledger:
         assert ledger.snapshot_height == ledger.height - 2
 
     journal, (snapshot,) = tmp_path / "journal", tmp_path.glob("snapshot*")
     whole = journal.read_bytes()
     journal.write_bytes(b"".join(whole.splitlines(keepends=True)[:-3]))
     with refused("journal_damaged", "had reached"):
-        Ledger(tmp_path)
+        JournaledChain(tmp_path)
     journal.write_bytes(whole)
     snapshot.write_bytes(snapshot.read_bytes()[:-100])
     with gate(tmp_path, ADMIN.address, port):

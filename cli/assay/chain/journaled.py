@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from assay.chain.anvil import Anvil, AnvilError
-from assay.chain.journal import Entry, Journal
+from assay.chain.journal import Journal, JournalEntry
 from assay_core.disk import write_atomically
 from assay_core.errors import StorageError, UnavailableError
 
@@ -27,7 +27,7 @@ SNAPSHOT_EVERY = 500
 log = logging.getLogger(__name__)
 
 
-class Ledger:
+class JournaledChain:
     """An Anvil process whose blocks are all in the journal. For one thread at a time."""
 
     def __init__(self, folder: Path) -> None:
@@ -68,7 +68,7 @@ class Ledger:
                 raise UnavailableError("anvil_failed", "Anvil did not mine the transaction.")
             number, hashed = self.height + 1, block["hash"]
             self._journal.append(
-                Entry(number=number, time=timestamp, hash=hashed, transaction=transaction)
+                JournalEntry(number=number, time=timestamp, hash=hashed, transaction=transaction)
             )
         except BaseException:
             self.close()
