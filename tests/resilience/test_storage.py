@@ -103,7 +103,7 @@ def test_a_transcript_that_is_not_its_blocks_is_neither_kept_nor_served(scene):
     scene.restart(*scene.providers)
     assert scene.call("GET", path).json()["code"] == "no_transcript"
     stores[1].put_transcript(true, root)
-    assert scene.call("GET", path).content == pack(true)
+    assert scene.call("GET", path).content == pack(true, defaults=False)
 
 
 @pytest.mark.parametrize("name", ["chain", FIRST, ONE])

@@ -152,6 +152,14 @@ def test_asking_from_preview_to_downloads(page, net, tmp_path):
     expect(page.get_by_role("cell", name=PURPOSE)).to_be_visible()
     page.get_by_role("button", name="Ask, at no cost").click()
     expect(page.get_by_role("status")).to_have_text("cache hit")
+    expect(page.get_by_text("Nothing was spent. The model's guarantee is ε = 1")).to_be_visible()
+
+    preview(page, TARGET, file)
+    page.get_by_label("Privacy cost, ε").fill("0.01")
+    page.get_by_role("button", name="Preview the cost").click()
+    expect(page.get_by_text("This request would be refused")).to_be_visible()
+    expect(page.get_by_text(re.compile("You can ask for up to .* by the budget"))).to_be_visible()
+    expect(page.get_by_role("button", name="Ask, and spend")).to_have_count(0)
 
 
 def test_cancelling_a_request_that_waits(page, net):
