@@ -137,7 +137,7 @@ TABLES: dict[str, tuple[Callable[[Bench, str], None], tuple[str, ...], str]] = {
     "attacks": (attacks, ATTACKED, ""),
     "honest": (
         honest,
-        (*GOALS, "turbine+small", "failures+skewed", "digits+dirichlet"),
+        (*GOALS, "turbine+small", "failures+skewed", "digits+dirichlet", "digits+lopsided"),
         "workload,runs,expelled,suspected,set aside,without credit,score,with no defence",
     ),
     "sealed": (sealed, ("digits",), "workload,attack,runs,accuracy,backdoor,went open,expelled"),

@@ -30,7 +30,8 @@ def workload(data: Path, name: str) -> Workload:
     """A name may end in a variant.
 
     `+dirichlet` is split by label at 0.5, and `+small` has one more provider of 400 rows. In
-    `+skewed`, one provider is four times as likely to hold a row that lacks the commonest label.
+    `+skewed`, one provider is four times as likely to hold a row that lacks the commonest label. In
+    `+lopsided`, 70% of the last provider's rows hold one label.
     """
     name, _, variant = name.partition("+")
     found = load(data, name)
@@ -38,6 +39,8 @@ def workload(data: Path, name: str) -> Workload:
         return replace(found, providers=_by_label(found, 0.5))
     if variant == "skewed":
         return replace(found, providers=_skewed(found))
+    if variant == "lopsided":
+        return replace(found, providers=[*found.providers[:-1], _lopsided(found)])
     if variant == "small":
         *others, last = found.providers
         order = np.random.default_rng(0).permutation(len(last[found.target.name]))
@@ -61,6 +64,14 @@ def _skewed(found: Workload) -> list[Rows]:
     odds = np.where(labels == mode(labels), 1.0, 4.0)
     own = np.random.default_rng(0).random(len(odds)) < odds / odds.mean() / count
     return [_at(pooled, own), *dealt([_at(pooled, ~own)], count - 1)]
+
+
+def _lopsided(found: Workload) -> Rows:
+    """As many rows as the last provider has, drawn from its own so that 70% hold one label."""
+    rows = found.providers[-1]
+    own = rows[found.target.name] == found.target.categories[3]
+    odds = np.where(own, 0.7 / own.sum(), 0.3 / (~own).sum())
+    return _at(rows, np.random.default_rng(0).choice(len(own), len(own), p=odds))
 
 
 def _at(rows: Rows, index: Any) -> Rows:

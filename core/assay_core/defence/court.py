@@ -1,8 +1,9 @@
 """What becomes of a suspect when its grace runs out: cleared, set aside, or expelled.
 
 To stand apart and even to pull the model elsewhere is no offence. An honest plant with an offset,
-another operating range or a fault that only it has seen does both. So expulsion needs harm, and
-also a sign that the suspect's rows contradict the others' where they do not merely add to them.
+another operating point or a fault that only it has seen does both. So a plant whose rows differ
+without contradicting the others' is cleared with no trial, and expulsion needs both harm and a
+contradiction.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from collections.abc import Collection, Mapping
 from typing import Any, Literal
 
 from assay_core.defence import spot_check, trial
-from assay_core.defence.dcr import GRACE, Suspicion, Watch
+from assay_core.defence.dcr import GRACE, REVERSED, Suspicion, Watch
 from assay_core.defence.record import Record
 from assay_core.defence.updates import Updates
 from assay_core.learning.learner import Learner, Pooled
@@ -28,7 +29,7 @@ _TRIAL = 0.2
 _SPOT_CHECK = 0.1
 """The parts that they take of what is left for scores."""
 _CHECKPOINTS = 3 * GRACE
-_FLAWED, _USELESS, _REVERSED = 0.7, 0.2, -0.7
+_FLAWED, _USELESS = 0.7, 0.2
 """Shares of the usual agreement with the others."""
 _WIDE, _WILD = 0.2, 0.4
 """Gaps. Beyond the second, no mix of labels excuses a provider."""
@@ -69,11 +70,12 @@ class Court:
     def judge(self, learner: Learner[Any], state: Any, shielded: Collection[int]) -> Calling[Any]:
         """Decide on each suspect that is due, and return the state that training goes on from."""
         watch, number = self._watch, self._turns.round
-        due = {seat: s for seat, s in watch.suspects.items() if number == s.since + GRACE}
+        due = {seat: s for seat, s in watch.suspects.items() if self._is_due(seat, s)}
         accused = [
             seat
             for seat, suspicion in due.items()
             if suspicion.persists and not suspicion.proven and seat not in shielded
+            if number == suspicion.since + GRACE and not watch.only_differs(seat)
         ]
         verdicts = (yield from self._try(learner, accused)) if accused else {}
         for seat, suspicion in due.items():
@@ -87,28 +89,38 @@ class Court:
                 else:
                     self._record.set_aside(seat, back_to)
             else:
-                watch.clear(seat, number, in_full=ruling == "count")
-                self._record.cleared(seat, different=suspicion.persists)
+                different = suspicion.persists or number < suspicion.since + GRACE
+                watch.clear(seat, number, different=different, in_full=ruling == "count")
+                self._record.cleared(seat, different=different)
         return state
 
+    def _is_due(self, seat: int, suspicion: Suspicion) -> bool:
+        """When the grace ends. Where more rounds can show nothing, the blameless need not wait."""
+        watch, number, end = self._watch, self._turns.round, suspicion.since + GRACE
+        if number >= end or suspicion.forgeries or watch.idle(seat):
+            return number == end
+        if number == self._turns.rounds:
+            return not watch.contradicts(seat)
+        return not self._classes and watch.only_differs(seat)
+
     def _rule(self, seat: int, suspicion: Suspicion, verdict: trial.Verdict | None) -> Ruling:
-        watch, harmful = self._watch, verdict is not None and verdict.harmful
-        ruinous = harmful and verdict and (verdict.error > _RUINOUS or not self._classes)
-        if suspicion.proven or (ruinous and suspicion.shortfall):
+        watch = self._watch
+        if suspicion.proven:
             return "expel"
-        if not self._classes:
-            # Residuals are clipped, so once the model is good, any offset looks as bad as a lie.
-            # Only the untrained model tells them apart.
+        if verdict and verdict.harmful:
+            if self._classes:
+                flawed = watch.agreement.share(seat) < _FLAWED or suspicion.gap > _WIDE
+                contradicts = flawed or watch.contradicts(seat)
+                return "expel" if contradicts and verdict.error > _RUINOUS else "set aside"
             first = watch.agreement.first.get(seat, 1.0)
-            if harmful and first < _REVERSED:
+            if suspicion.shortfall or first < REVERSED:
                 return "expel"
-            return "set aside" if watch.idle(seat) or (harmful and first < _USELESS) else "count"
-        share = watch.agreement.share(seat)
-        if verdict and verdict.teaches and share > _USELESS and not watch.leeway:
-            return "count"
-        if ruinous and (share < _FLAWED or suspicion.gap > _WIDE):
-            return "expel"
-        return "set aside" if harmful or watch.idle(seat) else "clip"
+            if first < _USELESS:
+                return "set aside"
+        if watch.idle(seat):
+            return "set aside"
+        explained = seat in watch.statistics.apart or not self._classes
+        return "count" if explained and not watch.contradicts(seat) else "clip"
 
     def _try(self, learner: Learner[Any], accused: list[int]) -> Calling[dict[int, trial.Verdict]]:
         scorers, levels = self._watch.trusted(self._turns.active), self._watch.levels

@@ -1,8 +1,9 @@
 """DCR: dynamic thresholds, cached checkpoints and revocable updates (after Huang et al.).
 
-Distance only raises suspicion, because honest plants really differ. A suspect's updates are held
-out for `GRACE` rounds. If it then stands with the others again it is cleared. If not, the members
-score the model that its updates lead to, and only clear harm expels it.
+Distance only raises suspicion, because honest plants really differ. A suspect's updates are left
+out for `GRACE` rounds. It is then cleared if it stands with the others again, or if its rows differ
+from theirs without contradicting them. If not, the members score the model that its updates lead
+to, and only clear harm keeps it out.
 """
 
 from __future__ import annotations
@@ -11,19 +12,23 @@ import math
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from assay_core.defence.agreement import Agreement
+from assay_core.defence.contradiction import Contradictions
 from assay_core.defence.distance import Distances, Sums, distances
 from assay_core.defence.facets import facet_levels
 from assay_core.defence.spot_check import Shortfall
+from assay_core.defence.statistics import Statistics
 from assay_core.defence.updates import Updates, gram, tolerated
 from assay_core.exact import Floats, total
-from assay_core.learning.learner import Facet
+from assay_core.learning.learner import Facet, Learner
 
 GRACE = 5
+REVERSED = -0.7
+"""The share of the usual gain below which an update is the opposite of the others'."""
 _CALM = 0.3
 """Below this share of its threshold, a provider's sum over the rounds has not begun to stray."""
 
@@ -38,6 +43,8 @@ class Suspicion:
     """The later rounds in which it stood apart."""
     gaps: list[float] = field(default_factory=list)
     """Its distance in each of those rounds, for one row and as a share of the clip."""
+    trigger: bool = False
+    """Whether its latest update leaned on a feature of an array that no one else's does."""
     shortfall: Shortfall | None = None
     """Set if it failed the spot check."""
     forgeries: list[tuple[int, str]] = field(default_factory=list)
@@ -72,14 +79,16 @@ class Sight(NamedTuple):
 class Watch:
     """Who is suspected, and why. It sees each round's updates once."""
 
-    def __init__(self, claimed: Mapping[int, float]) -> None:
+    def __init__(self, claimed: Mapping[int, float], statistics: Statistics, classes: bool) -> None:
+        self.statistics = statistics
         self.suspects: dict[int, Suspicion] = {}
         self.expelled: set[int] = set()
         self.different: dict[int, float] = {}
         """Seats that stood apart and did no harm, with the level that they may now reach."""
         self.leeway: dict[int, float] = {}
-        """Those of them that count in full, up to this level. Only a forgery reopens a case."""
+        """Those of them that count in full, up to this level. Distance reopens no case."""
         self.agreement = Agreement()
+        self._contradictions, self._classes = Contradictions(GRACE, classes), classes
         self.levels: dict[int, float] = {}
         """Each seat's distance in the latest round or over all rounds, whichever is higher."""
         self.latest: Sight | None = None
@@ -101,15 +110,19 @@ class Watch:
         forged: Mapping[int, str],
         twins: Collection[int],
         shielded: Collection[int],
-        facets: Sequence[Facet],
+        learner: Learner[Any],
     ) -> list[int]:
         """Take in round `number`, and return the new suspects."""
-        apart = {*self.suspects, *forged, *twins}
+        facets, apart = learner.facets, {*self.suspects, *forged, *twins}
         hostile = max(self.hostile - len(apart - self.suspects.keys()), 0)
         now = distances(updates, hostile, apart)
         self.agreement.add(updates, now.core, shielded)
+        self._contradictions.add(updates, now.core, learner.head, self.statistics.shifts)
         seats, once = list(updates.seats), np.ones(len(updates.seats))
-        lately = np.maximum(now.levels, facet_levels(updates, facets, updates.values, once))
+        in_gauges, in_arrays = (
+            facet_levels(updates, part, updates.values, once) for part in (facets[:1], facets[1:])
+        )
+        lately = np.maximum(now.levels, np.maximum(in_gauges, in_arrays))
         sudden = (lately > 1).tolist()
         # A first slip is held out and does no harm. Leaving it out of the sum lets it be cleared.
         slips = [
@@ -132,6 +145,7 @@ class Watch:
             cause = self._cause(seat, forged)
             if seat in self.suspects:
                 self.suspects[seat].offences += cause is not None
+                self.suspects[seat].trigger = bool(in_arrays[at] > 1)
                 if sudden[at]:
                     gap = math.sqrt(now.levels[at] * now.thresholds[at]) / updates.clip
                     self.suspects[seat].gaps.append(gap)
@@ -150,7 +164,7 @@ class Watch:
         if seat in self.suspects:
             self.suspects[seat].shortfall = shortfall
         elif self._has_room:
-            cause = f"its update gained {shortfall.share:.0%} of the usual on the committee's rows"
+            cause = "its update helped far less than usual on the other providers' data"
             self.suspects[seat] = Suspicion(number, number, cause, shortfall=shortfall)
             return True
         return False
@@ -161,17 +175,39 @@ class Watch:
     def in_grace(self, number: int) -> bool:
         return any(number <= suspicion.since + GRACE for suspicion in self.suspects.values())
 
+    def contradicts(self, seat: int) -> bool:
+        """Whether a seat's rows contradict the others' on the same inputs."""
+        if self._contradictions.found(seat):
+            return True
+        if seat not in self.suspects or self.statistics.elsewhere(seat):
+            return False
+        shortfall = self.suspects[seat].shortfall
+        # An offset leaves a number's update with no gain, but does not reverse it.
+        failed = shortfall is not None and (self._classes or shortfall.share < REVERSED)
+        return failed or self.suspects[seat].trigger
+
+    def only_differs(self, seat: int) -> bool:
+        """Whether a seat's rows are known to differ from the others', and fit in with them."""
+        evidence, statistics = self._contradictions, self.statistics
+        differs = seat in statistics.apart or evidence.has_offset(seat)
+        differs |= seat in statistics.unlike and evidence.ruled_out(seat)
+        return differs and not self.contradicts(seat)
+
     def idle(self, seat: int) -> bool:
         """Whether a seat has been found to bring nothing."""
+        if seat in self.statistics.apart:  # A plant that never fails has next to no gradient.
+            return False
         shortfall = self.suspects[seat].shortfall if seat in self.suspects else None
         unseen = shortfall and shortfall.idle and seat not in self.agreement.excused
         return bool(unseen) or self.agreement.absent(seat)
 
-    def clear(self, seat: int, number: int, *, in_full: bool) -> None:
+    def clear(self, seat: int, number: int, *, different: bool, in_full: bool) -> None:
         self._calm[seat] = number
+        self.leeway.pop(seat, None)
         if self.agreement.opposes(seat):
             self.agreement.forget(seat)
-        if self.suspects.pop(seat).persists:
+        del self.suspects[seat]
+        if different:
             self.different[seat] = 4 * max(self.levels.get(seat, 1.0), 1.0)
             if in_full:
                 self.leeway[seat] = 4 * self.different[seat]
@@ -193,13 +229,13 @@ class Watch:
         if seat in forged:
             return f"its update {forged[seat]}"
         if seat in self.leeway:
-            return None
-        if (level := self.levels[seat]) > self.different.get(seat, 1.0):
-            return f"its updates lay {np.sqrt(level):.1f} times the threshold from the others'"
-        if self.agreement.opposes(seat):
-            return "its updates pointed against the others'"
-        if self.agreement.absent(seat):
-            return "its updates held nothing but noise"
+            return "its data contradicted the other providers'" if self.contradicts(seat) else None
+        if self.levels[seat] > self.different.get(seat, 1.0):
+            return "its updates were unlike the other providers'"
+        if self.agreement.opposes(seat) and not self.only_differs(seat):
+            return "its updates worked against the other providers'"
+        if self.agreement.absent(seat) and self.idle(seat):
+            return "its updates held only noise, with no sign of real data"
         return None
 
     def _accumulate(self, updates: Updates, core: Floats, slips: Sequence[bool]) -> None:

@@ -39,6 +39,8 @@ class Distances:
     """Squared, and for one row."""
     core: Floats
     """The weights of the seats that lie closest together, and 0 for the others."""
+    gaps: Floats
+    """Each seat's distance for one row, or 0 where noise and chance may explain it."""
 
 
 def distances(
@@ -62,7 +64,8 @@ def distances(
 
     core = np.where([seat in apart for seat in updates.seats], 0.0, updates.weights)
     if np.count_nonzero(core) < 3:
-        return Distances(np.zeros(count), slack, core if core.any() else updates.weights)
+        zeros = np.zeros(count)
+        return Distances(zeros, slack, core if core.any() else updates.weights, zeros)
     squares, allowed = _from_the_rest(signal, slack, core)
     for _ in range(min(hostile, int(np.count_nonzero(core)) - 3)):
         core[np.argmax(np.where(core > 0, squares - allowed, -math.inf))] = 0
@@ -70,7 +73,8 @@ def distances(
     spread = (total(core * squares) - core * squares) / (total(core) - core)
     peers = np.count_nonzero(core) - 1
     thresholds = allowed + (SPREADS + FEW / peers) * np.maximum(spread, 0)
-    return Distances(np.maximum(squares, 0) / np.maximum(thresholds, 1e-300), thresholds, core)
+    levels = np.maximum(squares, 0) / np.maximum(thresholds, 1e-300)
+    return Distances(levels, thresholds, core, np.sqrt(np.where(squares > allowed, squares, 0)))
 
 
 def _from_the_rest(signal: Floats, slack: Floats, core: Floats) -> tuple[Floats, Floats]:

@@ -46,7 +46,9 @@ class Guard:
         paid = task.defence in rejection.RULES and not task.validation and tolerated(len(names))
         self._rejecting = turns.cost.share(REJECTION_SHARE) if paid else FREE
         self._spare_rows = 8 * count_noise * (1 if task.mechanism == "gaussian" else 3)
-        self.watch, self._record = Watch(claimed), Record(turns, names)
+        self._statistics = statistics.Statistics()
+        self.watch = Watch(claimed, self._statistics, task.target.type == "category")
+        self._record = Record(turns, names)
         scoring = turns.cost.share(SCORING_SHARE) if len(names) > 1 else FREE
         self.court = Court(turns, self.watch, self._record, claimed, scoring)
         self._unpaid: Counter[int] = Counter()
@@ -80,7 +82,7 @@ class Guard:
         updates = updates.among(self.watch.trusted(updates.seats) or updates.seats)
         if tolerated(len(self.claimed)):
             updates = updates.bounded(self._spare_rows + UNLABELLED * updates.claimed)
-        pooled, left_out = statistics.pool_sums(updates, self.watch.hostile)
+        pooled, left_out = self._statistics.pool(released.step, updates, self.watch.hostile)
         self._record.left_out(released.step.name, left_out)
         return pooled
 
@@ -117,9 +119,16 @@ class Guard:
         state = learner.advance(state, applied)
         return (yield from self.court.judge(learner, state, self._shielded))
 
+    def rounds_used(self, seat: int) -> int:
+        return self._record.rounds_used(seat)
+
+    def in_standing(self, seat: int) -> bool:
+        """Whether a seat may be ranked and earn credit: it is neither expelled nor set aside."""
+        return seat not in self.watch.expelled and not self._record.is_set_aside(seat)
+
     def credit(self, seat: int) -> int:
         """A point a round, and less for a provider of under half the usual rows."""
-        if seat in self.watch.expelled or self.watch.idle(seat):
+        if not self.in_standing(seat) or self.watch.idle(seat):
             return 0
         rounds = self._turns.contributed[seat] - self._unpaid[seat]
         size = min(2 * self.weights[seat] / median(self.weights.values()), 1.0)
@@ -140,8 +149,9 @@ class Guard:
         twins: set[int],
     ) -> Calling[None]:
         watch, first = self.watch, self.watch.latest is None
-        number, facets = self._turns.round, learner.facets
-        for seat in watch.observe(number, updates, forged, twins, self._shielded, facets):
+        for seat in watch.observe(
+            self._turns.round, updates, forged, twins, self._shielded, learner
+        ):
             self._record.suspected(seat, watch.suspects[seat])
         seats = [seat for seat in updates.seats if seat not in {*forged, *twins}]
         hostile = tolerated(len(self.claimed)) - (len(updates.seats) - len(seats))

@@ -26,33 +26,44 @@ class Record:
         found = {"provider": self._names[seat], "round": suspicion.since, "cause": suspicion.cause}
         self._open[seat] = found | {"outcome": "held out"}
         self._suspicions.append(self._open[seat])
-        self._tell(f"{self._names[seat]} is held out as a suspect: {suspicion.cause}.")
+        self._tell(
+            f"{self._names[seat]} is left out of training while it is checked, because "
+            f"{suspicion.cause}."
+        )
 
     def cleared(self, seat: int, *, different: bool) -> None:
         self._open.pop(seat)["outcome"] = "cleared"
-        why = "it differs, but no offence is shown" if different else "it fits in again"
-        self._tell(f"{self._names[seat]} is cleared: {why}.")
+        name = self._names[seat]
+        if different:
+            self._tell(f"{name}'s data differs from the other providers'. It is kept in the model.")
+        else:
+            self._tell(f"{name} agrees with the other providers again. It is kept in the model.")
 
     def set_aside(self, seat: int, back_to: int | None) -> None:
         self._open[seat] |= {"outcome": "set aside", "rolled_back_to": back_to}
-        self._tell(f"{self._names[seat]} is not expelled, but stays out of this model.", back_to)
+        self._tell(
+            f"{self._names[seat]} is set aside: the check did not clear it, so this model is "
+            "trained without it. It is not expelled.",
+            back_to,
+        )
 
     def expelled(
         self, seat: int, suspicion: Suspicion, verdict: Verdict | None, back_to: int | None
     ) -> None:
         evidence = f"In round {suspicion.since} {suspicion.cause}. "
         if suspicion.offences:
-            evidence += f"It stood apart in {suspicion.offences} of {GRACE} rounds of grace. "
+            evidence += f"It was still suspect in {suspicion.offences} of the next {GRACE} rounds. "
         if verdict:
             evidence += (
-                f"The model that its updates lead to has an error of {verdict.error:.3f}, where "
-                f"the others' have at most {verdict.peers:.3f}."
+                f"A model trained on its updates alone has an error of {verdict.error:.3f} on the "
+                f"other providers' data, on a scale from 0 to 1. Theirs have at most "
+                f"{verdict.peers:.3f}."
             )
         else:
             number, fault = suspicion.forgeries[-1]
             evidence += (
-                f"{len(suspicion.forgeries)} of its updates cannot have been honest. That of round "
-                f"{number} {fault}."
+                f"{len(suspicion.forgeries)} of its updates cannot have come from real data. "
+                f"That of round {number} {fault}."
             )
         self._open.pop(seat)["outcome"] = "expelled"
         self._expelled.append(
@@ -103,6 +114,6 @@ class Record:
         return [self._names[seat] for seat in sorted(seats)]
 
     def _tell(self, note: str, back_to: int | None = None) -> None:
-        undone = "" if back_to is None else f" The model goes back to round {back_to}."
+        undone = "" if back_to is None else f" Training restarts from the model of round {back_to}."
         self._turns.notes.append(note + undone)
         self._turns.suspects = tuple(self._named(self._open))

@@ -67,8 +67,6 @@ class Verdict:
     peers: float
     """The highest error among the trusted providers' models."""
     threshold: float
-    teaches: bool
-    """Whether the suspect mostly pulls towards labels that the others hardly hold."""
 
     @property
     def harmful(self) -> bool:
@@ -82,14 +80,12 @@ def scoring(
     peers: Sequence[int],
     cost: Cost,
 ) -> Sum:
-    """The errors of the suspects' models, the peers' and the untrained one. Then, for each
-    suspect's, the chance that it gives to labels which the members hardly hold."""
-    size = 2 * len(suspects) + len(peers) + 1
+    """The errors of the suspects' models, the peers' and the untrained one."""
+    size = len(suspects) + len(peers) + 1
 
     def measure(examples: Examples) -> list[Outer]:
         states = [*(_led_to(learner, exhibits, s) for s in (*suspects, *peers)), learner.start()]
-        errors, novel = zip(*(_errors(learner.model(s), examples) for s in states), strict=True)
-        return [Outer(np.column_stack([*errors, *novel[: len(suspects)]]) - 0.5)]
+        return [Outer(np.column_stack([_errors(learner.model(s), examples) for s in states]) - 0.5)]
 
     return Sum("trial scores", measure, size, math.sqrt(size) / 2, cost)
 
@@ -100,19 +96,12 @@ def verdicts(
     """To do harm, a model must err clearly more than every peer's, and have lost at least half of
     what the worst of them gains over no training at all."""
     centred, noise = election.medians(released, rows)
-    scores, count = np.clip(centred + 0.5, 0, 1).tolist(), len(suspects)
-    (*errors, untrained), novel = scores[:-count], scores[-count:]
-    peers = max(errors[count:], default=1.0)
+    *errors, untrained = np.clip(centred + 0.5, 0, 1).tolist()
+    peers = max(errors[len(suspects) :], default=1.0)
     threshold = peers + max((untrained - peers) / 2, _SURE * noise, _LEAST_HARM)
     if classes:  # Where one label is common, to lean towards the rare ones is enough to err.
         threshold = max(threshold, _LEANING * (1 - untrained))
-    # One provider may teach a label that the others lack. Several together could swamp them.
-    teaching = [at for at in range(count) if novel[at] > 0.5]
-    teaching = teaching if all(errors[at] < untrained for at in teaching) else []
-    return {
-        seat: Verdict(errors[at], peers, threshold, teaching == [at])
-        for at, seat in enumerate(suspects)
-    }
+    return {seat: Verdict(errors[at], peers, threshold) for at, seat in enumerate(suspects)}
 
 
 def _led_to(learner: Learner[Any], exhibits: Sequence[Exhibit], seat: int) -> Any:
@@ -124,11 +113,11 @@ def _led_to(learner: Learner[Any], exhibits: Sequence[Exhibit], seat: int) -> An
     return state
 
 
-def _errors(model: Model, examples: Examples) -> tuple[Floats, Floats]:
-    """Each row's error among the labels that are not rare, and the chance of those that are."""
+def _errors(model: Model, examples: Examples) -> Floats:
+    """Each row's error among the labels that are not rare."""
     if not model.labels:
-        return model.errors(examples), np.zeros(len(examples))
+        return model.errors(examples)
     common = model.baseline >= min(_RARE, 0.25 / len(model.labels))
     chances, truth = model.outputs(examples) * common, model.header.target.truth(examples)
     hits, whole = chances[np.arange(len(truth)), np.maximum(truth, 0)], chances.sum(axis=1)
-    return np.where(truth >= 0, 1 - hits / (whole + 1e-300), np.nan), 1 - whole
+    return np.where(truth >= 0, 1 - hits / (whole + 1e-300), np.nan)

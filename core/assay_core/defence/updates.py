@@ -170,10 +170,12 @@ class Updates:
         lengths, found = np.sqrt(self.products.diagonal()).tolist(), {}
         for seat, length, most in zip(self.seats, lengths, self.longest(spare_rows), strict=True):
             if length > most:
-                found[seat] = f"was {length / most:.2f} times as long as its rows allow"
+                found[seat] = f"was {length / most:.2f} times as large as its rows allow"
             elif self.plain and length * length < self._least:
                 share = length / math.sqrt(VARIANCE * self.size)
-                found[seat] = f"held at most {share:.0%} of the noise that a provider must add"
+                found[seat] = (
+                    f"held at most {share:.0%} of the privacy noise that a provider must add"
+                )
         return found
 
     def twins(self) -> set[int]:

@@ -21,7 +21,7 @@ from assay_core.exact import Floats, logarithm, total
 from assay_core.learning.arrays import Singles
 from assay_core.learning.features import Features
 from assay_core.learning.header import Header
-from assay_core.learning.learner import Facet, Pooled
+from assay_core.learning.learner import Facet, Head, Pooled
 from assay_core.learning.model import Model, softmax, weighed
 from assay_core.learning.target import Target
 from assay_core.privacy.accounting import Cost
@@ -106,6 +106,14 @@ class Descent:
         """The intercepts, and then the gauges."""
         outputs, gauges = self.target.outputs, np.arange(1 + len(self.target.shares))
         return np.concatenate([np.arange(outputs), outputs * (1 + self.features.size) + gauges])
+
+    @cached_property
+    def head(self) -> Head:
+        outputs, features = self.target.outputs, self.features
+        places = np.arange(outputs * (1 + features.size))
+        intercepts, *blocks = np.split(places, [outputs, outputs * (1 + features.width)])
+        weights = np.hstack([block.reshape(outputs, -1) for block in blocks])
+        return Head(intercepts, weights, math.sqrt(self.curvature))
 
     def start(self) -> State:
         weights = np.hstack([np.zeros((len(self.first), 1 + self.features.width)), self.first])

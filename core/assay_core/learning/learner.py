@@ -48,6 +48,18 @@ class Census:
     """The noise in a pooled sum, as a multiple of what one trusted curator would add."""
 
 
+@dataclass(frozen=True)
+class Head:
+    """The places in an update that belong to the model's last, linear layer."""
+
+    intercepts: NDArray[np.intp]
+    """(outputs,)"""
+    weights: NDArray[np.intp]
+    """(outputs, inputs)"""
+    intercept_input: float = 1.0
+    """The constant input that the intercepts weigh."""
+
+
 Facet = NDArray[np.intp]
 """(entries, groups): places in an update. Each group is compared on its own."""
 
@@ -63,7 +75,10 @@ class Learner(Protocol[State]):
 
     @property
     def facets(self) -> Sequence[Facet]:
-        """The parts of an update that the defence also watches by themselves."""
+        """The parts of an update that the defence also watches by themselves.
+
+        The first holds the gauges, and any further one the weights of an array's features.
+        """
 
     @property
     def priors(self) -> NDArray[np.intp]:
@@ -71,6 +86,9 @@ class Learner(Protocol[State]):
 
         Honest plants differ most there, so the defence finds no offence in them.
         """
+
+    @property
+    def head(self) -> Head: ...
 
     def start(self) -> State: ...
 

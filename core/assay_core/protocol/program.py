@@ -132,7 +132,7 @@ class Program:
         local_models = {
             seat: learner.model(learner.advance(start, update))
             for seat, update in guard.alone(released, turns.committee).items()
-            if turns.contributed[seat]
+            if turns.contributed[seat] and guard.in_standing(seat)
         }
         return learner.model(state), local_models
 
@@ -158,7 +158,7 @@ class Program:
     def _share(self, seat: int, error: float | None) -> Share:
         return Share(
             score=UNSCORED if error is None else round(error * SCORE_UNIT),
-            rounds=self.turns.contributed[seat],
+            rounds=self.guard.rounds_used(seat),
             credit=self.guard.credit(seat),
             expelled=seat not in self.turns.active,
         )

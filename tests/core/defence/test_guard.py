@@ -9,7 +9,7 @@ from assay.attacks import poisons
 from assay.attacks.attacker import Attack, scoring, updating
 from assay.attacks.kinds import KINDS
 from assay.simulation import simulate
-from assay_core.chain.records import UNSCORED, Member
+from assay_core.chain.records import UNSCORED, Member, Share
 from assay_core.data.manifest import Column
 from assay_core.defence.dcr import GRACE
 from assay_core.defence.reputation import reputation
@@ -115,7 +115,7 @@ def test_a_suspect_that_mends_its_ways_is_cleared():
     once = replace(KINDS["scaling"], when=lambda call: updating(call) and call.round == 2)
     outcome = job(STATE, {1: once})
     assert outcomes(outcome) == [("provider-2", "cleared")]
-    assert outcome.shares[1].credit == 13
+    assert (outcome.shares[1].credit, outcome.shares[1].rounds) == (13, 14 - 1 - GRACE)
 
 
 def test_nobody_is_expelled_below_four_members_nor_more_than_a_third():
@@ -123,6 +123,21 @@ def test_nobody_is_expelled_below_four_members_nor_more_than_a_third():
     outcome = job(STATE, dict.fromkeys((0, 1), KINDS["scaling"]), count=6)
     assert len(expelled(outcome)) == 1
     assert error(outcome) < 0.1
+
+
+def test_a_suspect_at_the_end_is_set_aside_and_only_its_used_rounds_count():
+    late = replace(KINDS["scaling"], when=lambda call: updating(call) and call.round > 11)
+    outcome = job(STATE, {1: late})
+    assert outcome.model.about["defence"]["set_aside"] == ["provider-2"]
+    assert outcome.shares[1] == Share(score=UNSCORED, rounds=11, credit=0, expelled=False)
+    assert all(share.score != UNSCORED for share in outcome.shares if share.credit)
+
+
+def test_a_provider_whose_every_update_was_rejected_has_no_rank_and_no_credit():
+    reversed_ = {1: KINDS["label-flip"]}
+    outcome = job(POWER, reversed_, validation=plant(50, 500), defence="lfr", rounds=3)
+    assert outcome.model.about["defence"]["set_aside"] == ["provider-2"]
+    assert outcome.shares[1] == Share(score=UNSCORED, rounds=0, credit=0, expelled=False)
 
 
 def test_a_free_rider_earns_nothing():

@@ -5,6 +5,7 @@ import pytest
 
 from assay_core.data.manifest import Column
 from assay_core.defence.guard import Guard
+from assay_core.learning.learner import Head
 from assay_core.privacy.steps import GRID, Sum
 from assay_core.protocol.calls import Released
 from assay_core.protocol.task import Task
@@ -17,6 +18,7 @@ SEATS = 5
 
 class Listing:
     facets = ()
+    head = Head(np.arange(1), np.arange(1, STEP.size)[None])
 
     def __init__(self, turns):
         self.turns = turns

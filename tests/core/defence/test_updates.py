@@ -6,7 +6,7 @@ import pytest
 from assay_core.defence.aggregators import AGGREGATORS
 from assay_core.defence.distance import distances
 from assay_core.defence.facets import facet_levels
-from assay_core.defence.statistics import pool_keys, pool_sums
+from assay_core.defence.statistics import Statistics, pool_keys
 from assay_core.defence.updates import Updates, capped, gram
 from assay_core.privacy.accounting import cost_of
 from assay_core.privacy.steps import GRID, Keys, Sum
@@ -121,9 +121,21 @@ def test_a_robust_aggregator_withstands_wild_updates(name):
     assert np.linalg.norm(error(AGGREGATORS[name](found, 3))) < 0.15
 
 
-def test_a_poisoned_statistic_is_left_out_and_the_rows_say_so():
-    pooled, left_out = pool_sums(updates([SIGNAL] * 4 + [-SIGNAL]), 1)
+def test_a_poisoned_table_of_terms_is_left_out_and_the_rows_say_so():
+    step = Sum("term table", lambda _: [], SIZE, 1.0, cost_of(1.0))
+    pooled, left_out = Statistics().pool(step, updates([SIGNAL] * 4 + [-SIGNAL]), 1)
     assert (left_out, pooled.rows, pooled.sigma) == ([4], 4 * ROWS, pytest.approx(2 * SIGMA))
+
+
+@pytest.mark.parametrize(("octaves", "left_out"), [(4, []), (-4, []), (20, [4]), (-20, [4])])
+def test_a_plant_stays_in_the_statistics_unless_its_numbers_are_out_of_scale(octaves, left_out):
+    statistics, bins = Statistics(), np.eye(SIZE)
+    found = updates([bins[40]] * 4 + [bins[40 + octaves]])
+    for name in ("magnitudes", "zoom 0", "features mean"):
+        step = Sum(name, lambda _: [], SIZE, 1.0, cost_of(1.0))
+        pooled, gone = statistics.pool(step, found, 1)
+        assert (gone, pooled.rows) == (left_out, (5 - len(left_out)) * ROWS)
+    assert statistics.apart == {4}
 
 
 def test_a_flood_of_keys_is_cut_and_one_providers_own_key_stays():

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from assay_core.exact import logarithm
 from assay_core.learning.arrays import Singles
 from assay_core.learning.header import Header
-from assay_core.learning.learner import Facet, Pooled
+from assay_core.learning.learner import Facet, Head, Pooled
 from assay_core.learning.model import Model, softmax
 from assay_core.learning.neural import inputs
 from assay_core.learning.neural.network import Network, Trace
@@ -61,6 +61,12 @@ class Averaging:
     def priors(self) -> NDArray[np.intp]:
         """The last layer's bias."""
         return np.arange(self.network.size - self.header.target.outputs, self.network.size)
+
+    @cached_property
+    def head(self) -> Head:
+        shape = self.network.shapes[f"{self.network.layers[-1].name}.weights"]
+        weights = np.arange(self.priors[0] - math.prod(shape), self.priors[0])
+        return Head(self.priors, weights.reshape(shape))
 
     def start(self) -> State:
         """Weights from a hash, not from a generator, so that every machine has the same."""
