@@ -196,7 +196,8 @@ def _show_defence(defence: dict[str, Any]) -> None:
         say(f"Expelled in round {found['round']}: {found['provider']}: {found['evidence']}")
     for found in defence.get("suspicions", ()):
         if found["outcome"] in ("held out", "set aside"):
-            say(f"Held out from round {found['round']}: {found['provider']}: {found['cause']}.")
+            name, cause = found["provider"], found["cause"]
+            say(f"{name} was set aside from round {found['round']}, because {cause}.")
 
 
 def _show_preview(preview: dict[str, Any]) -> None:

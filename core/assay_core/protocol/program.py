@@ -129,10 +129,14 @@ class Program:
             last = state, (yield from turns.call(step, turns.committee))
         # A member's local model is the last round's start plus its own update.
         start, released = last
+        # A seat that is set aside gets no rank, unless no one else on the committee could lead.
+        able = [
+            seat for seat in turns.committee if turns.contributed[seat] and seat in released.seats
+        ]
+        candidates = [seat for seat in able if guard.in_standing(seat)] or able
         local_models = {
             seat: learner.model(learner.advance(start, update))
-            for seat, update in guard.alone(released, turns.committee).items()
-            if turns.contributed[seat] and guard.in_standing(seat)
+            for seat, update in guard.alone(released, candidates).items()
         }
         return learner.model(state), local_models
 
