@@ -105,7 +105,8 @@ def test_an_extreme_query_gets_a_finite_answer(api, done, value):
         content=f'{{"queries": [{{"heat": {value}}}]}}',
         headers=JSON,
     )
-    assert abs(answer.json()["predictions"][0]) < 1e6
+    (prediction,) = answer.json()["predictions"]
+    assert prediction is None if value == "null" else abs(prediction) < 1e6
 
 
 @pytest.mark.parametrize(
