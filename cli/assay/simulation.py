@@ -12,7 +12,9 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from numpy.typing import NDArray
 
 from assay.attacks.attacker import Attack, Attacker
 from assay_core.data.manifest import Rows
@@ -54,7 +56,10 @@ class Simulation:
         sealed: bool = False,
         attacks: Mapping[int, Attack] | None = None,
         validation: Rows | None = None,
+        units: Sequence[NDArray[np.int64]] | None = None,
     ) -> None:
+        """`units` numbers each provider's rows by their unit of privacy."""
+        self._units = units
         if validation is not None:
             packed = pack_rows(validation, (task.target, *task.features))
             task = task.model_copy(update={"validation": sha256(packed)})
@@ -106,7 +111,8 @@ class Simulation:
     def _open_door(self, seat: int, examples: Examples) -> Door:
         publics = [public_hex(key) for key in self._keys]
         masks = Masks(self._keys[seat], seat, publics) if self._keys else None
-        return Door(self._ledger, str(seat), examples, mechanism=self._task.mechanism, masks=masks)
+        units = self._units[seat] if self._units else None
+        return Door(self._ledger, str(seat), examples, units, self._task.mechanism, masks)
 
 
 def release_alone(asking: Asking[Result], rows: Rows, epsilon: float = 1.0) -> Result:

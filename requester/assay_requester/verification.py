@@ -10,6 +10,7 @@ from assay_core.audit.reading import read_events, read_transactions
 from assay_core.chain import events
 from assay_core.chain.client import Chain
 from assay_core.chain.records import Terms
+from assay_core.data.manifest import Column
 from assay_core.data.matching import Index, find
 from assay_core.data.names import label_key
 from assay_core.errors import NotFoundError, ProtocolError
@@ -52,7 +53,9 @@ def verify_answer(
 
 def check_question(ask: Ask, own: Terms, origin: Terms, model: Model) -> None:
     """A supernode could pass off the sound answer to another of the requester's questions."""
-    features, head = Index(model.features), ask.model if ask.model in ("mlp", "cnn") else "linear"
+    head = ask.model if ask.model in ("mlp", "cnn") else "linear"
+    hidden = (Column(name=name, type="number") for name in model.about.get("unused", ()))
+    features = Index(columns := (*model.features, *hidden))
     named = {features.find(name) for name in ask.features}
     labels = set(map(label_key, ask.labels))
     fits = {
@@ -60,7 +63,7 @@ def check_question(ask: Ask, own: Terms, origin: Terms, model: Model) -> None:
         "purpose": own.purpose == ask.purpose,
         "epsilon": origin.cost.matches(ask.cost),
         "model": model.header.head == head,
-        "features": not named or named == set(model.features),
+        "features": not named or named == set(columns),
         "labels": not labels or labels == set(map(label_key, model.labels)),
     }
     if wrong := [name for name, fit in fits.items() if not fit]:

@@ -27,6 +27,7 @@ from assay_core.protocol.requests import (
     ModelReference,
     ProviderResult,
     Records,
+    Result,
     check_answers,
 )
 from assay_core.protocol.transcript import Transcript
@@ -40,10 +41,10 @@ _FETCH_SECONDS = 60.0
 
 
 async def describe_answer(
-    services: Services, job_id: str | None, queries: Records | None
+    services: Services, result: Result, queries: Records | None
 ) -> dict[str, Any]:
     """The fields of a `done` result. Who trained and who led is read from the chain."""
-    history = services.latest
+    history, job_id = services.latest, result.job
     if (own := history.jobs.get(job_id or NO_HASH)) is None or own.state == "open":
         history = await services.history()
     if (own := history.jobs.get(job_id or NO_HASH)) is None or own.state == "open":
@@ -66,6 +67,7 @@ async def describe_answer(
         "leader": block["leader"],
         "target": model.target.name,
         "features": tuple(column.name for column in model.features),
+        "unused": result.unused | model.about.get("unused", {}),
         "quality": model.about.get("quality"),
         "defence": model.about.get("defence"),
         "privacy": block["privacy"] and block["privacy"] | model.about["sealing"],

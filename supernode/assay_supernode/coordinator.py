@@ -97,7 +97,7 @@ class Coordinator:
         job = self._services.latest.jobs.get(ticket.result.job or "")
         if job and job.cause == "cancelled":
             return await ticket.save(state="cancelled", waiting_for=())
-        answer = await describe_answer(self._services, ticket.result.job, ticket.ask.queries)
+        answer = await describe_answer(self._services, ticket.result, ticket.ask.queries)
         ticket.report(
             "block", f"Block {answer['block'].number}, sent by its leader {answer['leader']}"
         )

@@ -179,7 +179,7 @@ class Copies:
         queries = None
         with suppress(ValueError):
             queries = Ask.model_validate_json(ask).queries if ask else None
-        answer = await describe_answer(self._services, result.job, queries)
+        answer = await describe_answer(self._services, result, queries)
         if ask is None and sender == told.origin:
             # The queries are deleted. The requester sent them there, and would have had its word.
             answer |= told.result.model_dump(include={field.name for field in fields(Prediction)})

@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from assay_core.exact import Floats, logarithm, total
+from assay_core.learning import gradients
 from assay_core.learning.arrays import Singles
 from assay_core.learning.features import Features
 from assay_core.learning.header import Header
@@ -168,8 +169,6 @@ class Descent:
 
     def _residuals(self, state: State, blocks: list[Any], truth: Any) -> tuple[Singles, Singles]:
         """Each row's gradient with respect to its scores, of length at most 1, and its gauges."""
-        from assay_core.learning import gradients
-
         ahead = self._thinned(state.weights + _MOMENTUM * state.velocity, state.drift)
         if self.target.scale:
             scores = weighed(blocks, ahead.astype(np.float32))

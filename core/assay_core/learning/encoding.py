@@ -15,15 +15,17 @@ from assay_core.errors import InputError
 from assay_core.exact import length
 from assay_core.frozen import Frozen
 from assay_core.learning.arrays import Singles, channels_first, in_parts, layout
+from assay_core.learning.feasibility import ADVICE
 from assay_core.learning.learner import Asking
 from assay_core.learning.purse import Purse
-from assay_core.learning.scaling import Scale, Span, Values, scales
-from assay_core.learning.target import Target, classes, distinct, positions
+from assay_core.learning.scaling import Scale, ScaleSearch, find_scales
+from assay_core.learning.target import Target, distinct, positions
 from assay_core.privacy.steps import Examples
 from assay_core.protocol.task import Task
 
 LIMIT = 5.0
 """A scaled number is held within this many spreads of the centre."""
+HIDDEN_FEATURE = "It is empty, or its values did not stand out of the noise."
 _MOST_INDICATORS = 512
 
 
@@ -70,40 +72,52 @@ class Encoding(Frozen):
         return ["\n".join(filter(None, parts)) for parts in zip(*columns, strict=True)]
 
 
-def survey(task: Task, purse: Purse) -> Asking[tuple[Encoding, Target]]:
-    """Learn the labels, the categories and the scales."""
-    target = None
-    if task.target.type == "category":
-        target = yield from classes(task.target, purse)
+def survey(task: Task, purse: Purse, labels: Target | None) -> Asking[tuple[Encoding, Target]]:
+    """Learn the categories and the scales. A feature that the noise hides is left out."""
     categories = yield from _categories(task.features, purse)
+    searches = {
+        column.name: _searches(column, column is task.target)
+        for column in (*task.features, task.target)
+        if column.type in ("number", "array")
+    }
+    yield from find_scales([search for some in searches.values() for search in some], purse)
+    target = labels or _numeric(task.target, searches.pop(task.target.name)[0])
+    scales = {name: found for name, some in searches.items() if (found := _scales(some))}
+    categories = {name: found for name, found in categories.items() if found}
+    features = [c for c in task.features if c.type == "text" or c.name in {*scales, *categories}]
+    hidden = [
+        name for name, some in searches.items() if name not in scales and some[0].missing < 0.5
+    ]
+    if not features or 2 * len(hidden) > len(task.features):
+        names = ", ".join(map(repr, (hidden or [column.name for column in task.features])[:8]))
+        raise InputError(
+            "too_few_rows", f"The values of {names} do not stand out of the noise. {ADVICE}"
+        )
+    return Encoding(features=tuple(features), scales=scales, categories=categories), target
 
-    readers: list[Values] = []
-    ranges: list[Span | None] = []
-    measured = [c for c in (*task.features, task.target) if c.type in ("number", "array")]
-    for column in measured:
-        if column.type == "number":
-            readers.append(partial(_number, column))
-            ranges.append(column.range)
-        else:
-            count = 2 * layout(column.shape)[0]
-            readers += [partial(_summary, column, at) for at in range(count)]
-            ranges += [None] * count
-    seen = yield from scales(readers, ranges, purse)
-    if not target and not seen[-1]:
+
+def _searches(column: Column, is_target: bool) -> list[ScaleSearch]:
+    if column.type == "number":
+        return [ScaleSearch(partial(_number, column), column.range, is_target)]
+    count = 2 * layout(column.shape)[0]
+    return [ScaleSearch(partial(_summary, column, at), None) for at in range(count)]
+
+
+def _scales(searches: Sequence[ScaleSearch]) -> tuple[Scale, ...]:
+    """A number's scale, or one for each channel of an array. None at all if all are hidden."""
+    if not any(search.scale for search in searches):
+        return ()
+    found = [search.scale or Scale(centre=0, spread=1) for search in searches]
+    return tuple(found if len(found) == 1 else map(_channel, found[::2], found[1::2]))
+
+
+def _numeric(column: Column, search: ScaleSearch) -> Target:
+    if search.scale is None:
         raise InputError(
             "too_few_rows",
-            f"Too few rows hold {task.target.name!r} to find its size through the noise. Raise "
-            "epsilon, or ask where there is more data.",
+            f"The values of the target {column.name!r} do not stand out of the noise. {ADVICE}",
         )
-    found = (scale or Scale(centre=0, spread=1) for scale in seen)
-    by_name = {
-        column.name: (next(found),)
-        if column.type == "number"
-        else tuple(_channel(next(found), next(found)) for _ in range(layout(column.shape)[0]))
-        for column in measured
-    }
-    target = target or Target(column=task.target, scale=by_name.pop(task.target.name)[0])
-    return Encoding(features=task.features, scales=by_name, categories=categories), target
+    return Target(column=column, scale=search.scale)
 
 
 def _categories(features: Sequence[Column], purse: Purse) -> Asking[dict[str, tuple[str, ...]]]:

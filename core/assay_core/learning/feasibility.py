@@ -16,11 +16,13 @@ from assay_core.protocol.task import Task
 _LEAST_SIGNAL = 20.0
 """The signal is the number of rows, divided by the noise in a count that takes the whole ε.
 Below this, the common labels of a target cannot be told from the noise."""
-_NUMBER_SIGNAL = 35.0
+_NUMBER_SIGNAL = 40.0
 """The same for the scale of a target that is a number."""
 _SIGNAL_A_COLUMN = 18.0
 """The scales of n features without a declared range need √n times this signal."""
-_MARGIN = 3.0
+_LAPLACE_VARIANCE = 400.0
+"""Laplace noise grows with the size of a release, and a histogram has a hundred bins or more."""
+_MARGIN = 4.0
 """An ε serves if it gives this many times the least signal."""
 _EPSILONS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 ADVICE = "Raise epsilon, name fewer features, or ask the owners to declare their columns' ranges."
@@ -75,7 +77,9 @@ def _totals(counts: Sequence[RowCount]) -> tuple[float, float]:
 def _signal(task: Task, providers: int, sealed: bool, cost: Cost) -> float:
     """The signal of one row."""
     variance = providers / majority(providers) if sealed else providers
-    return cost.mu / math.sqrt(variance * (1 if task.mechanism == "gaussian" else math.pi))
+    if task.mechanism == "laplace":
+        variance *= _LAPLACE_VARIANCE
+    return cost.mu / math.sqrt(variance)
 
 
 def _least_signal(task: Task) -> float:

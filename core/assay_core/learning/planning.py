@@ -13,14 +13,13 @@ from assay_core.learning import arrays, encoder
 from assay_core.learning.descent import Descent
 from assay_core.learning.encoding import Encoding, survey
 from assay_core.learning.features import Features, Recipe
-from assay_core.learning.learner import Asking, Census, Learner
+from assay_core.learning.learner import Asking, Learner
 from assay_core.learning.neural import planning as neural
 from assay_core.learning.purse import Purse
 from assay_core.learning.target import Target, distinct
 from assay_core.learning.vocabulary import MOST_TERMS, Vocabulary, context_graph, telling_terms
 from assay_core.learning.waves import WAVES, with_waves
 from assay_core.learning.whitening import whiten
-from assay_core.privacy.accounting import Cost
 from assay_core.privacy.steps import Examples, Outer
 from assay_core.protocol.task import Task
 
@@ -66,20 +65,11 @@ def check(task: Task) -> None:
     _check_size(task, len(target.categories) or 1)
 
 
-def prepare(task: Task, census: Census, allowance: Cost) -> Asking[Learner[Any]]:
+def prepare(task: Task, purse: Purse, labels: Target | None) -> Asking[Learner[Any]]:
     """Ask for the one-off statistics, and return a learner whose rounds spend the rest."""
-    check(task)
-    purse = Purse(allowance, census, task.mechanism)
-    if census.noise / allowance.mu > purse.rows / 2:
-        raise InputError(
-            "too_few_rows",
-            f"There are about {purse.rows:.0f} labelled rows, and the noise would hide them all. "
-            "Raise epsilon, or ask where there is more data.",
-        )
+    encoding, target = yield from survey(task, purse, labels)
     if task.model in ("mlp", "cnn"):
-        return (yield from neural.prepare(task, census, allowance))
-
-    encoding, target = yield from survey(task, purse)
+        return neural.prepare(task, encoding, target, purse)
     _check_size(task, target.outputs)
     linear = task.model == "linear"
     features = Features(encoding, Recipe(raw=linear, levelled=not (linear or target.scale)), {})

@@ -20,6 +20,7 @@ _LEAST = 0.004
 """A share that the rounds do not miss, and that makes a statistic of many rows precise."""
 _KEPT_FOR_ROUNDS = 0.6
 """No statistic takes more than the rest of what is left."""
+_LEAST_FOR_ROUNDS = 0.25
 
 
 class Purse:
@@ -27,22 +28,34 @@ class Purse:
 
     def __init__(self, allowance: Cost, census: Census, mechanism: Mechanism) -> None:
         self.left = allowance
-        self.rows = math.fsum(census.rows)
         self.census = census
+        self.mechanism = mechanism
         self._allowance = allowance
-        self._mechanism = mechanism
+
+    @property
+    def rows(self) -> float:
+        return math.fsum(self.census.rows)
+
+    @property
+    def has_spare(self) -> bool:
+        """Whether a statistic that can be done without may still be bought."""
+        return self.left.mu2 > _LEAST_FOR_ROUNDS * self._allowance.mu2
 
     def noise(self, size: int, cost: Cost) -> float:
         """The pooled noise in each entry of a sum that is clipped at 1, as a share of the rows."""
-        sigma = Sum("", lambda _: [], size, 1.0, cost).sigma(self._mechanism)
+        sigma = Sum("", lambda _: [], size, 1.0, cost).sigma(self.mechanism)
         return sigma * self.census.noise / self.rows
+
+    def share_for(self, size: int, clip: float, error: float, most: float) -> float:
+        """The share of the allowance, up to `most`, that gives a mean the noise `error`."""
+        ratio = clip * self.noise(size, self._allowance) / error
+        return min(max(ratio * ratio, _LEAST), most)
 
     def sum(
         self, name: str, measure: Measure, size: int, clip: float, *, error: float, most: float
     ) -> Sum:
         """A sum whose mean has the noise `error`, if the share `most` of the allowance buys it."""
-        ratio = clip * self.noise(size, self._allowance) / error
-        return Sum(name, measure, size, clip, self._take(min(max(ratio * ratio, _LEAST), most)))
+        return Sum(name, measure, size, clip, self.take(self.share_for(size, clip, error, most)))
 
     def keys(
         self,
@@ -56,9 +69,9 @@ class Purse:
         """The strings in the share `rarest` of the largest provider's rows, if `most` buys it."""
         weight = rarest * max(self.census.rows) / math.sqrt(strings)
         ratio = _THRESHOLD / (weight * self._allowance.mu)
-        return Keys(name, measure, strings, self._take(min(ratio * ratio, most), _KEYS_DELTA))
+        return Keys(name, measure, strings, self.take(min(ratio * ratio, most), _KEYS_DELTA))
 
-    def _take(self, share: float, of_delta: float = 0.0) -> Cost:
+    def take(self, share: float, of_delta: float = 0.0) -> Cost:
         wanted = self._allowance.share(share, of_delta)
         mu2 = min(wanted.mu2, self.left.share(1 - _KEPT_FOR_ROUNDS).mu2)
         cost = Cost(mu2=max(mu2, 1), delta=wanted.delta)

@@ -1,14 +1,15 @@
-"""Find where numbers lie, with no known range.
+"""Find each numeric column's centre and spread, with no known range.
 
-A first histogram finds each column's order of magnitude. Even histograms then zoom in until the
-values span several bins. Only the edges of well-filled bins reach the result,
-so an outlier moves nothing, and 1013 ± 6 is scaled as well as 0 ± 1.
+A first histogram finds the column's order of magnitude. Histograms with even bins then zoom in
+until the values span several bins. Only bins that stand out of the noise count, so an outlier moves
+nothing, and 1e9 ± 6 is scaled as well as 0 ± 1.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -16,155 +17,230 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from assay_core.exact import Floats, total
+from assay_core.exact import Floats, length, total
 from assay_core.frozen import Frozen
+from assay_core.learning.histograms import bin_at, indicators, significant
 from assay_core.learning.learner import Asking
 from assay_core.learning.purse import Purse
-from assay_core.privacy.steps import Examples, Outer
+from assay_core.privacy.accounting import Cost
+from assay_core.privacy.steps import Examples, Outer, Sum
+from assay_core.protocol.task import Mechanism
 
 Values = Callable[[Examples], NDArray[Any]]
 """One number a row, NaN where it is missing."""
+
 Span = tuple[float, float]
 
-_POWERS = np.arange(-39, 62)
-"""Magnitudes from 1e-12 to 1e18 are told apart."""
-_BINS = 32
-_ZOOMS = 5
+_POWERS = np.arange(-49, 71)
+"""Magnitudes from 1e-15 to 1e21 are told apart."""
+_BINS, _FINE_BINS = 32, 2048
+"""Fine bins close in quickly on values that lie far from zero and close to each other."""
+_MOST_ZOOMS = 14
 _CROWDED = 0.7
 """While two neighbouring bins hold this share of the values, the zoom goes on."""
 _ENOUGH = 0.65
 """The share of the values that must stand out of the noise for their spread to be believed."""
+_VISIBLE = 0.06
+"""With this much noise in a bin, as a share of the rows, most columns just stand out."""
 
 
 class Scale(Frozen):
+    """A robust centre and spread: the median, and the distance from the 10th to the 90th
+    percentile in units of a normal distribution's."""
+
     centre: float
     spread: float = Field(gt=0)
 
 
-def scales(
-    columns: Sequence[Values], ranges: Sequence[Span | None], purse: Purse
-) -> Asking[list[Scale | None]]:
-    """A robust centre and spread for each column, or None if the noise hides it.
+@dataclass
+class ScaleSearch:
+    """The search for one column's scale."""
 
-    A declared range saves the first histogram.
-    """
-    spans = {j: span for j, span in enumerate(ranges) if span and span[0] < span[1]}
-    unknown = [j for j in range(len(columns)) if j not in spans]
-    hidden, lesser = set(), {}
-    if unknown:
-        binners = [partial(_magnitude, columns[j]) for j in unknown]
-        counts, sigma = yield from _count("magnitudes", binners, len(_POWERS), purse, 0.02, 0.08)
-        for j, row in zip(unknown, counts, strict=True):
-            filled = _filled(row, sigma)
-            if not filled.any():  # All zeros, perhaps.
-                hidden.add(j)
-            spans[j] = (-1.0, 1.0) if j in hidden else _reach(filled)
-            small = filled * (np.ldexp(_BINS / 2, _POWERS) <= spans[j][1])
-            if 2 * total(small) > total(filled):
-                lesser[j] = _reach(small)
+    values: Values
+    span: Span | None
+    """Where the values lie, as far as is known. It starts as the declared range."""
+    is_target: bool = False
+    scale: Scale | None = None
+    """The result. It stays None if the noise hides the column."""
+    missing: float = 0.0
+    """The share of the rows that surely lack a value."""
+    _zooms: int = 0
+    _fine: bool = False
+    _taken_as_positive: bool = False
+    _widest: float = 0.0
+    """The spread at the first zoom. It serves where nearly all rows hold one value."""
 
-    found = {j: _whole(span) for j, span in spans.items() if j not in hidden}
-    widest: dict[int, float] = {}
-    for zoom in range(_ZOOMS):
-        if not spans:
+    def read_magnitudes(
+        self, counts: Floats, sigma: float, rows: float, mechanism: Mechanism
+    ) -> None:
+        """`counts` holds the missing values, the zeros, and then each power of two."""
+        missing, zeros = significant(counts[:2], sigma, mechanism).tolist()
+        filled = significant(counts[2:], sigma, mechanism)
+        self.missing = min(missing / rows, 1.0)
+        if not filled.any():
+            if zeros > rows / 2 and not self.is_target:  # Such as a flag that is rarely set.
+                self.scale = Scale(centre=0, spread=0.25)
+            return
+        top = math.ldexp(1, int(_POWERS[bin_at(filled, 0.95)]))
+        if zeros > _CROWDED * (zeros + total(filled)):
+            self.scale = Scale(centre=0, spread=top / 4)
+        else:
+            # Values of one magnitude are most often positive. The first zoom shows if they are not.
+            bottom = math.ldexp(0.5, int(_POWERS[bin_at(filled, 0.02)]))
+            self._taken_as_positive = top <= 4 * bottom and total(filled) > 0.8 * (rows - missing)
+            self.span = (bottom if self._taken_as_positive else -top, top)
+
+    def bins(self, noise: float) -> int:
+        """Few bins where the noise, as a share of the rows, would hide many small ones."""
+        return _FINE_BINS if self._fine else _BINS >> (noise > 0.03) >> (noise > 0.05)
+
+    def read_zoom(self, counts: Floats, sigma: float, rows: float, mechanism: Mechanism) -> None:
+        """Take a scale from the bins of `span`, and narrow the span while the values may crowd."""
+        assert self.span
+        (low, high), bins, was_fine = self.span, len(counts) - 2, self._fine
+        self._fine, width = False, (high - low) / bins
+        # The bins' own sum is noisier than the row count, but it also knows of missing values.
+        values = min(rows * (1 - self.missing), float(total(counts)) + 3 * sigma * math.sqrt(bins))
+        filled = _without_doubtful_flanks(significant(counts, sigma, mechanism), sigma, values)
+        mass, first, last = float(total(filled)), bin_at(filled, 0.1), bin_at(filled, 0.9)
+        crowded = (filled[1:] + filled[:-1]).max() > _CROWDED * mass
+        if was_fine and not (crowded and mass > values / 3):  # Coarse bins suit these values.
+            self.span = _around(low, width, first, last, last - first + 2) if mass else self.span
+            return
+        if self._taken_as_positive and not self._zooms and counts[0] > max(3 * sigma, values / 10):
+            self.span, self._taken_as_positive = (-high, high), False
+            return
+        if not filled[1:-1].any() or (self.is_target and mass < values / 3):
+            # Crowded values would have stood out, so these fill the span that holds them.
+            if self._zooms and values > 8 * sigma and not (filled[0] or filled[-1]):
+                self.span = None
+            self.stop()
+            return
+        edges = low + width * np.arange(-1, bins + 2)
+        lower, centre, upper = (_quantile(filled, edges, share) for share in (0.1, 0.5, 0.9))
+        spread, self.span = (upper - lower) / 2.56, None
+        self._widest = self._widest or _deviation(filled) * width
+        if crowded and mass > values / 3 and 0 < first <= last <= min(first + bins // 3, bins):
+            if width > math.ldexp(max(abs(low), abs(high), self._widest), -50):
+                self.span = _around(low, width, first, last, 0.5)
+                self._fine = self._zooms > 0 and last - first < 2 and mechanism == "gaussian"
+            else:  # Nearly all rows hold one value, so the others give the spread.
+                spread = self._widest
+        elif 0 < self._zooms < 3 and min(filled[0], filled[-1]) > mass / 10:
+            spread = max(spread, self._widest)  # The zoom has gone past many values.
+        elif mass < _ENOUGH * values:  # Noise hides the flanks.
+            spread /= max(mass / values, 0.5)
+        self._zooms += 1
+        self.scale = Scale(centre=centre, spread=spread) if spread > 0 else self.scale
+
+    def stop(self) -> None:
+        """End the search before the values were seen to span several bins.
+
+        A feature keeps the rough scale that was seen, or that of its whole span. For the target
+        that will not do: a model's noise is in proportion to the spread.
+        """
+        if self.span and self.is_target:
+            self.scale = None
+        elif self.span and not self.scale:
+            low, high = self.span
+            self.scale = Scale(centre=low / 2 + high / 2, spread=high / 4 - low / 4)
+        self.span = None
+
+
+def find_scales(searches: Sequence[ScaleSearch], purse: Purse) -> Asking[None]:
+    """Run the searches side by side. A declared range saves the first histogram."""
+    if unknown := [search for search in searches if search.span is None]:
+        weights = _weights(unknown)
+        widths = [2 + len(_POWERS)] * len(unknown)
+        cost = _cost(purse, sum(widths), weights, error=0.02, most=0.08)
+        binners = [partial(_magnitude, search.values) for search in unknown]
+        histograms = yield from _histograms("magnitudes", binners, widths, weights, cost)
+        for search, (counts, sigma) in zip(unknown, histograms, strict=True):
+            search.read_magnitudes(counts, sigma, purse.rows, purse.mechanism)
+    for zoom in range(_MOST_ZOOMS):
+        if not (active := [search for search in searches if search.span]):
+            return
+        if not purse.has_spare:
             break
-        binners = [partial(_position, columns[j], span) for j, span in spans.items()]
-        error, most = (0.02, 0.08) if zoom == 0 else (0.015, 0.08 / zoom)
-        counts, sigma = yield from _count(f"zoom {zoom}", binners, _BINS + 2, purse, error, most)
-        narrower = {}
-        for (j, (low, high)), row in zip(spans.items(), counts, strict=True):
-            filled = _filled(row, sigma)
-            if not filled.any():
-                continue
-            width, mass = (high - low) / _BINS, float(total(filled))
-            edges = low + width * np.arange(-1, _BINS + 2)
-            first, last = _bin_at(filled, 0.1), _bin_at(filled, 0.9)
-            if j in lesser and not zoom and _BINS // 2 <= first <= last <= _BINS // 2 + 1:
-                # The largest magnitudes were chance, or those of a few far values.
-                narrower[j], found[j] = lesser[j], _whole(lesser[j])
-                continue
-            lower, upper = _quantile(filled, edges, 0.1), _quantile(filled, edges, 0.9)
-            centre, spread = _quantile(filled, edges, 0.5), (upper - lower) / 2.56
-            # Where most values are zero, the magnitudes still showed how large the others are.
-            least = (high - low) / 8 if abs(centre) < width else 0.0
-            widest.setdefault(j, max(_deviation(filled) * width, least))
-            seen = mass / max(float(total(row)), sigma)
-            crowded = (filled[1:] + filled[:-1]).max() > _CROWDED * mass
-            if crowded and seen > 0.5 and 0 < first <= last <= min(first + _BINS // 3, _BINS):
-                narrower[j] = (edges[first] - width / 2, edges[last + 1] + width / 2)
-                # Where nearly all rows hold one value, the others give the spread.
-                spread = widest[j] if zoom == _ZOOMS - 1 else spread
-            elif zoom and (first == 0 or last > _BINS):  # The zoom has gone past many values.
-                spread = max(spread, widest[j])
-            elif seen < _ENOUGH:  # Noise hides the flanks.
-                spread /= max(seen, 0.2)
-            if spread > 0:
-                found[j] = Scale(centre=centre, spread=spread)
-        spans = narrower
-    return [found.get(j) for j in range(len(columns))]
+        weights, size = _weights(active), (_BINS + 2) * len(active)
+        if all(search.bins(0) == _FINE_BINS for search in active):
+            cost = _cost(purse, size, weights, error=_VISIBLE, most=0.0)
+        else:
+            cost = _cost(purse, size, weights, 0.015 if zoom else 0.02, 0.08 / min(zoom or 1, 3))
+        noise = purse.noise(size, cost) * length(np.array(weights))
+        widths = [2 + s.bins(noise / weight) for s, weight in zip(active, weights, strict=True)]
+        binners = [
+            partial(_position, search.values, search.span, width - 2)
+            for search, width in zip(active, widths, strict=True)
+        ]
+        histograms = yield from _histograms(f"zoom {zoom}", binners, widths, weights, cost)
+        for search, (counts, sigma) in zip(active, histograms, strict=True):
+            search.read_zoom(counts, sigma, purse.rows, purse.mechanism)
+    for search in searches:
+        search.stop()
 
 
-def indicators(bins: Sequence[NDArray[np.intp]], width: int) -> Outer:
-    """A 1 in each column's bin, the columns end to end. A negative bin stands for no value."""
-    from scipy.sparse import csr_array
-
-    stacked = np.stack(bins, axis=1)
-    present = stacked >= 0
-    places = (stacked + width * np.arange(len(bins)))[present]
-    starts = np.concatenate([[0], np.cumsum(present.sum(axis=1))])
-    layout = (np.ones(len(places), np.float32), places, starts)
-    return Outer(csr_array(layout, shape=(len(stacked), width * len(bins))))
+def _weights(searches: Sequence[ScaleSearch]) -> list[float]:
+    """Among many columns the target gets a quarter of the budget."""
+    heavier = math.sqrt(max((len(searches) - 1) / 3, 1))
+    return [heavier if search.is_target else 1.0 for search in searches]
 
 
-def _count(
-    name: str, binners: Sequence[Values], width: int, purse: Purse, error: float, most: float
-) -> Asking[tuple[Floats, float]]:
+def _cost(purse: Purse, size: int, weights: Sequence[float], error: float, most: float) -> Cost:
+    """Few rows get a larger share than `most`, so that their columns can stand out at all."""
+    clip = length(np.array(weights))
+    visible = purse.share_for(size, clip, _VISIBLE, most=0.2)
+    return purse.take(max(purse.share_for(size, clip, error, most), visible))
+
+
+def _histograms(
+    name: str,
+    binners: Sequence[Values],
+    widths: Sequence[int],
+    weights: Sequence[float],
+    cost: Cost,
+) -> Asking[list[tuple[Floats, float]]]:
+    """Each column's counts, with the noise in them."""
+
     def measure(examples: Examples) -> list[Outer]:
-        return [indicators([binner(examples) for binner in binners], width)]
+        return [indicators([binner(examples) for binner in binners], widths, weights)]
 
-    size, clip = width * len(binners), math.sqrt(len(binners))
-    pooled = yield purse.sum(name, measure, size, clip, error=error, most=most)
-    return pooled.total.reshape(-1, width), pooled.sigma
+    pooled = yield Sum(name, measure, sum(widths), length(np.array(weights)), cost)
+    parts = zip(np.split(pooled.total, np.cumsum(widths)[:-1]), weights, strict=True)
+    return [(part / weight, pooled.sigma / weight) for part, weight in parts]
 
 
 def _magnitude(column: Values, examples: Examples) -> NDArray[np.intp]:
-    """The power of two above each value. Zero has no magnitude."""
+    """Bin 0 for a missing value, bin 1 for zero, and then the power of two above the value."""
     values = column(examples)
-    bins = np.clip(np.frexp(values)[1], _POWERS[0], _POWERS[-1]) - _POWERS[0]
-    return np.where(np.isfinite(values) & (values != 0), bins, -1)
+    bins = 2 + np.clip(np.frexp(values)[1], _POWERS[0], _POWERS[-1]) - _POWERS[0]
+    return np.where(np.isfinite(values), np.where(values == 0, 1, bins), 0)
 
 
-def _position(column: Values, span: Span, examples: Examples) -> NDArray[np.intp]:
+def _position(column: Values, span: Span | None, bins: int, examples: Examples) -> NDArray[np.intp]:
     """Each value's bin in `span`, with one more bin on either side for all that lies beyond."""
+    assert span
     with np.errstate(all="ignore"):
-        places = (column(examples) - span[0]) / (span[1] - span[0]) * _BINS + 1
-    return np.nan_to_num(np.clip(places, 0, _BINS + 1), nan=-1).astype(np.intp)
+        places = (column(examples) - span[0]) / (span[1] - span[0]) * bins + 1
+    return np.nan_to_num(np.clip(places, 0, bins + 1), nan=-1).astype(np.intp)
 
 
-def _filled(counts: Floats, sigma: float) -> Floats:
-    """The counts that noise does not explain: the best run of bins, and any that stands out."""
-    gains = np.concatenate([[0.0], np.cumsum(counts - sigma)])
-    end = int(np.argmax(gains - np.minimum.accumulate(gains)))
-    start = int(np.argmin(gains[: end + 1]))
-    kept = counts > 4.5 * sigma
-    if gains[end] - gains[start] > 2.5 * sigma:
-        # A run may bridge two peaks. Beside a tall peak, a low bin is only noise.
-        kept[start:end] = counts[start:end] > min(2.5 * sigma, counts.max() / 10)
-    return np.where(kept, np.maximum(counts, 0), 0.0)
+def _without_doubtful_flanks(filled: Floats, sigma: float, values: float) -> Floats:
+    """Values count as spread out only where noise cannot have made them look so."""
+    at = int(np.argmax(filled[1:] + filled[:-1]))
+    pair = np.where(np.abs(np.arange(len(filled)) - at - 0.5) < 1, filled, 0.0)
+    flanks = filled - pair
+    sure = total(flanks) > 4 * sigma * math.sqrt(np.count_nonzero(flanks))
+    return filled if sure or total(pair) < _CROWDED * values - 2.5 * sigma else pair
 
 
-def _reach(magnitudes: Floats) -> Span:
-    top = math.ldexp(1, int(_POWERS[_bin_at(magnitudes, 0.95)]))
-    return -top, top
-
-
-def _bin_at(counts: Floats, share: float) -> int:
-    running = np.cumsum(counts)
-    return int(np.searchsorted(running, share * running[-1]))
+def _around(low: float, width: float, first: int, last: int, margin: float) -> Span:
+    """The span of the bins from `first` to `last`, and of `margin` more on either side."""
+    return low + width * (first - 1 - margin), low + width * (last + margin)
 
 
 def _quantile(counts: Floats, edges: Floats, share: float) -> float:
-    running, at = np.cumsum(counts), _bin_at(counts, share)
+    running, at = np.cumsum(counts), bin_at(counts, share)
     beyond = (running[at] - share * running[-1]) / counts[at]
     return float(edges[at + 1] - beyond * (edges[at + 1] - edges[at]))
 
@@ -174,8 +250,3 @@ def _deviation(counts: Floats) -> float:
     shares, places = counts / total(counts), np.arange(len(counts))
     offsets = places - total(shares * places)
     return math.sqrt(total(shares * offsets * offsets) + 1 / 12)
-
-
-def _whole(span: Span) -> Scale:
-    """The best guess where the histograms show nothing."""
-    return Scale(centre=span[0] / 2 + span[1] / 2, spread=span[1] / 4 - span[0] / 4)

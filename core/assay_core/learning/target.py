@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -13,12 +14,15 @@ from assay_core.data.names import label_key
 from assay_core.errors import InputError
 from assay_core.exact import total
 from assay_core.frozen import Frozen
+from assay_core.learning.histograms import indicators
 from assay_core.learning.learner import Asking, Pooled
 from assay_core.learning.purse import Purse
-from assay_core.learning.scaling import Scale, indicators
+from assay_core.learning.scaling import Scale
 from assay_core.privacy.steps import Examples, Outer
 
 _LONGEST_NAME = 200
+_STANDS_OUT = {"gaussian": 3.1, "laplace": 4.4}
+"""In standard deviations. Noise alone passes these once in 1,000 counts."""
 _OPPOSITES = {
     case(one): case(other)
     for pair in (("0", "1"), ("no", "yes"), ("false", "true"), ("n", "y"))
@@ -69,11 +73,28 @@ def classes(column: Column, purse: Purse) -> Asking[Target]:
     labels = distinct(column.categories)
     if labels:
         counts = yield from _count(column, labels, purse)
+        if not _two_stand_out(counts, purse) and counts.total[-1] < 0.9 * counts.rows:
+            counts = yield from _count(column, labels, purse, finer=True)
+        if not _two_stand_out(counts, purse):
+            raise InputError(
+                "too_few_labels",
+                f"Fewer than two of the labels of {column.name!r} stand in enough rows to be told "
+                "from the noise. Check their spelling, or raise epsilon.",
+            )
     else:
         labels, counts = yield from _undeclared(column, purse)
     shares = np.maximum(counts.total[:-1], counts.sigma)
     named = column.model_copy(update={"categories": labels})
     return Target(column=named, shares=tuple((shares / total(shares)).tolist()))
+
+
+def _two_stand_out(counts: Pooled, purse: Purse) -> bool:
+    """Whether the rows surely hold labels besides the commonest. Many small ones count together."""
+    *rest, commonest = np.sort(counts.total[:-1]).tolist()
+    doubt = _STANDS_OUT[purse.mechanism] * counts.sigma
+    if len(rest) > 4 and commonest + float(counts.total[-1]) + doubt < 0.7 * counts.rows:
+        return True
+    return bool(rest[-1] > doubt or math.fsum(rest) > doubt * math.sqrt(len(rest)))
 
 
 def _undeclared(column: Column, purse: Purse) -> Asking[tuple[tuple[str, ...], Pooled]]:
@@ -83,8 +104,11 @@ def _undeclared(column: Column, purse: Purse) -> Asking[tuple[tuple[str, ...], P
     guess = _OPPOSITES.get(found[0]) if len(found) == 1 else None
     labels = tuple(sorted([*found, guess])) if guess else found
     counts = yield from _count(column, labels, purse)
-    if guess and counts.total[labels.index(guess)] > 1.5 * counts.sigma:
-        found = labels
+    if guess:
+        at, threshold = labels.index(guess), _STANDS_OUT[purse.mechanism]
+        if -counts.sigma < counts.total[at] < threshold * counts.sigma:
+            counts = yield from _count(column, labels, purse, finer=True)
+        found = labels if counts.total[at] > threshold * counts.sigma else found
     others = float(counts.total[-1])
     missed = others > max(2.5 * counts.sigma, 0.01 * counts.rows)
     if missed or len(found) < 2:
@@ -113,13 +137,16 @@ def _discover(
     return tuple(sorted(distinct([*known, *pooled.keys])))
 
 
-def _count(column: Column, labels: tuple[str, ...], purse: Purse) -> Asking[Pooled]:
+def _count(
+    column: Column, labels: tuple[str, ...], purse: Purse, finer: bool = False
+) -> Asking[Pooled]:
     """The rows of each label, and then those of all other labels."""
     size = len(labels) + 1
 
     def measure(examples: Examples) -> list[Outer]:
         found = positions(examples.rows[column.name], labels)
-        return [indicators([np.where(found == -2, len(labels), found)], size)]
+        return [indicators([np.where(found == -2, len(labels), found)], [size])]
 
-    error = min(0.005, 0.1 / size)
-    return (yield purse.sum("label counts", measure, size, 1.0, error=error, most=0.015))
+    error, most = (0.0005, 0.1) if finer else (min(0.005, 0.1 / size), max(0.09 / size, 0.015))
+    most = max(most, purse.share_for(size, 1.0, 0.05, most=0.08))
+    return (yield purse.sum("label counts", measure, size, 1.0, error=error, most=most))

@@ -6,7 +6,7 @@ same code over the transcript, so they reach the same steps, model and election.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 from typing import Any
@@ -14,12 +14,16 @@ from typing import Any
 from assay_core.chain.records import UNSCORED, Share
 from assay_core.defence.guard import Guard
 from assay_core.errors import ProtocolError
-from assay_core.learning import quality
+from assay_core.learning import shrinkage
+from assay_core.learning.encoding import HIDDEN_FEATURE
 from assay_core.learning.feasibility import require_rows
 from assay_core.learning.learner import Asking, Census, Learner
 from assay_core.learning.model import Model
-from assay_core.learning.planning import prepare
+from assay_core.learning.planning import check, prepare
+from assay_core.learning.purse import Purse
+from assay_core.learning.quality import report
 from assay_core.learning.row_counts import RowCount, RowCountStep
+from assay_core.learning.target import classes
 from assay_core.privacy.accounting import FREE, Cost
 from assay_core.privacy.steps import Sum
 from assay_core.protocol import election
@@ -58,16 +62,31 @@ class Program:
         """Set once the rows are counted."""
 
     def run(self) -> Calling[Outcome]:
-        yield from self._count()
-        self.turns.held_out = 0.05
-        self.guard.hold_out(self.turns.held_out)
-        census = self._census()
+        turns, task = self.turns, self.task
+        check(task)
+        counts = yield from self._count()
         open_update = self.cost.share(OPEN_UPDATE_SHARE) if self.sealed else FREE
-        allowance = self.turns.left - self.guard.kept_back - open_update
-        learner = yield from self._pooled(prepare(self.task, census, allowance))
+        allowance = turns.left - self.guard.kept_back - open_update
+        purse, labels = Purse(allowance, self._census(), task.mechanism), None
+        if task.target.type == "category":
+            labels = yield from self._pooled(classes(task.target, purse))
+        held_out = report.held_out_share(purse.census.rows, self.cost, labels)
+        turns.held_out = held_out
+        self.guard.hold_out(held_out)
+        purse.census = self._census()
+        for_shrinkage, for_report = shrinkage.reserve(purse), report.reserve(purse, labels)
+        turns.reserved = for_shrinkage + for_report
+        learner = yield from self._pooled(prepare(task, purse, labels))
         model, local_models = yield from self._train(learner, open_update)
         errors = yield from self._elect(local_models)
-        about = {"quality": (yield from self._assess(model)), "defence": self.guard.report()}
+        turns.phase = "quality"
+        model = yield from self._pooled(shrinkage.shrunk_if_harmful(model, for_shrinkage))
+        about = {
+            "quality": (yield from self._assess(model, counts, held_out, for_report)),
+            "defence": self.guard.report(),
+        }
+        if unused := [column.name for column in task.features if column not in model.features]:
+            about["unused"] = dict.fromkeys(unused, HIDDEN_FEATURE)
         if self.sealed:
             about["sealing"] = self.sealed.report
         shares = tuple(self._share(seat, errors.get(seat)) for seat in self.seats)
@@ -149,15 +168,29 @@ class Program:
         reports = election.scores((yield from turns.call(step, turns.committee)), guard.claimed)
         return election.unified_errors(list(local_models), reports, turns.contributed, turns.round)
 
-    def _assess(self, model: Model) -> Calling[dict[str, Any]]:
-        """A rough look first. For numbers it narrows the second, and so sharpens it."""
-        room, guard = self.turns.held_out_room, self.guard
-        rough = yield from self.turns.call(quality.headline_step(model, room.share(0.35)))
-        pooled = guard.pool(rough)
-        fine = yield from self.turns.call(quality.second_step(model, pooled, room.share(0.65)))
-        shown = rough if model.labels else fine
-        providers = [shown.pool(guard.claimed, [seat]) for seat in shown.seats]
-        return quality.report(model, pooled, guard.pool(fine), providers)
+    def _assess(
+        self, model: Model, counts: Mapping[int, RowCount], held_out: float, cost: Cost
+    ) -> Calling[dict[str, Any]]:
+        """The report covers every seat that was not expelled, so the defence has no say in it."""
+        turns, names = self.turns, self.names
+        plants = {names[seat]: counts.get(seat) for seat in turns.active}
+        measuring = report.assess(
+            model,
+            plants,
+            held_out,
+            self.task.mechanism,
+            cost,
+            lambda: turns.held_out_room,
+        )
+        try:
+            step = next(measuring)
+            while True:
+                released = yield from turns.call(step)
+                own = {names[s]: released.pool(self.guard.claimed, [s]) for s in released.seats}
+                step = measuring.send(own)
+        except StopIteration as stop:
+            found: dict[str, Any] = stop.value
+            return found
 
     def _share(self, seat: int, error: float | None) -> Share:
         return Share(

@@ -9,9 +9,9 @@ from typing import Any
 
 from assay_core import exact
 from assay_core.defence.guard import UNLABELLED, Guard
-from assay_core.learning import quality
 from assay_core.learning.learner import Learner, Pooled
 from assay_core.learning.model import Model
+from assay_core.learning.quality import checks
 from assay_core.privacy.accounting import Cost
 from assay_core.privacy.steps import Step, Sum
 from assay_core.protocol.calls import Calling
@@ -87,10 +87,10 @@ class Sealed:
 
     def _watch(self, model: Model, best: float) -> Calling[float]:
         """Give the seal up if the model has clearly got worse, or clearly learns nothing."""
-        step = quality.headline_step(model, self._turns.held_out_room.share(0.2), "model's error")
+        step = checks.check_step(model, self._turns.held_out_room.share(0.2), "model's error")
         released = yield from self._turns.call(step)
         own, trivial = (
-            [quality.loss(released.of(seat), released.sigma, at) for seat in released.seats]
+            [checks.loss(released.of(seat), released.sigma, at) for seat in released.seats]
             for at in (1, 2)
         )
         loss, baseline = median(mean for mean, _ in own), median(mean for mean, _ in trivial)

@@ -9,8 +9,8 @@ from typing import Any
 
 from assay_core.chain.records import COMMITTEE, quorum
 from assay_core.errors import ProtocolError
-from assay_core.learning import quality
 from assay_core.learning.learner import Learner, Pooled
+from assay_core.learning.quality import checks
 from assay_core.privacy.accounting import FREE, Cost
 from assay_core.privacy.steps import Epoch, Part, Step
 from assay_core.protocol.calls import Call, Calling, Phase, Released
@@ -31,6 +31,8 @@ class Turns:
         self.spent: dict[Part, Cost] = {"all": FREE, "training": FREE, "held_out": FREE}
         self.held_out: float | None = None
         """The share of the rows that is held out. Until it is chosen, steps read all rows."""
+        self.reserved = FREE
+        """What the rounds leave for the quality report's steps on the training rows."""
         self.phase: Phase = "statistics"
         self.notes: list[str] = []
         """Sentences for whoever watches. They go out with the next call."""
@@ -73,7 +75,9 @@ class Turns:
 
     def next_round(self, step: Step, kept_back: Cost) -> bool:
         """Begin a round, if one is left and its step can be paid for."""
-        if self.round >= self.rounds or not (step.cost + kept_back).within(self.left):
+        if self.round >= self.rounds or not (step.cost + kept_back + self.reserved).within(
+            self.left
+        ):
             return False
         self.round, self.phase = self.round + 1, "training"
         return True
@@ -86,7 +90,7 @@ class Turns:
         if goal is None or self.round % every or self.round == self.rounds:
             return
         model = learner.model(state)
-        step = quality.headline_step(model, self.held_out_room.share(0.5), "quality so far")
-        if quality.reached(model, pool((yield from self.call(step))), goal):
-            self.notes.append("The target quality is reached.")
+        step = checks.check_step(model, self.held_out_room.share(0.5), "quality so far")
+        if checks.reached(model, pool((yield from self.call(step))), goal):
+            self.notes.append("The model seems to meet the target quality, so training stops.")
             self.rounds = self.round

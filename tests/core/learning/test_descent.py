@@ -11,6 +11,8 @@ import pytest
 from assay_core.frozen import sha256
 from assay_core.learning.learner import Census, Pooled
 from assay_core.learning.planning import prepare
+from assay_core.learning.purse import Purse
+from assay_core.learning.target import classes
 from assay_core.privacy.accounting import FREE, cost_of
 from assay_core.privacy.steps import Examples, Keys
 from tests.tables import FAULTS, pumps, task_of
@@ -29,7 +31,13 @@ def run(task, sums):
             return Pooled(np.zeros(0), 3_000, step.sigma, {"0:Ax": 1_500.0, "0:By": 1_400.0})
         return Pooled(sums(step), 3_000, step.sigma("gaussian"))
 
-    asking = prepare(task, Census((3_000.0,), 1.0), ALLOWANCE)
+    def prepared():
+        purse, labels = Purse(ALLOWANCE, Census((3_000.0,), 1.0), "gaussian"), None
+        if task.target.type == "category":
+            labels = yield from classes(task.target, purse)
+        return (yield from prepare(task, purse, labels))
+
+    asking = prepared()
     try:
         step = next(asking)
         while True:

@@ -121,7 +121,21 @@ def test_constant_empty_and_patchy_columns_do_no_harm(plants):
         rows |= {"volts": np.full(1_500, 230.0), "spare": np.full(1_500, np.nan)}
     for rows in plants:
         rows["speed"][::20], rows["power"][::7], rows["make"][::30] = np.nan, np.nan, None
-    assert mae(train(plants, "power", [*TABLE, "volts", "spare"]), test) < 2.5
+    model = train(plants, "power", [*TABLE, "volts", "spare"])
+    assert mae(model, test) < 2.5
+    assert list(model.about["unused"]) == ["spare"]
+
+
+def test_an_offset_of_a_billion_loses_nothing(plants):
+    test = pumps(99)
+    for rows in (*plants, test):
+        rows |= {name: rows[name] + 1e9 for name in ("pressure", "power")}
+    assert mae(train(plants, "power", TABLE), test) < 1.5
+
+
+def test_labels_that_no_row_holds_stop_the_job_before_training(plants):
+    with pytest.raises(AssayError, match="Check their spelling"):
+        train(plants, "state", TABLE, labels=("high", "low"))
 
 
 def test_a_rare_class_that_is_named_gets_a_small_probability(plants):

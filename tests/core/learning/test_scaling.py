@@ -2,18 +2,20 @@ import numpy as np
 import pytest
 
 from assay.simulation import release_alone
+from assay_core.learning.histograms import significant
 from assay_core.learning.learner import Census
 from assay_core.learning.purse import Purse
-from assay_core.learning.scaling import scales
+from assay_core.learning.scaling import ScaleSearch, find_scales
 from assay_core.privacy.accounting import cost_of
 
 ROWS = 10_000
 
 
-def scale_of(values, declared=None):
-    purse = Purse(cost_of(1.0), Census((len(values),), 1.0), "gaussian")
-    asking = scales([lambda examples: examples.rows["x"]], [declared], purse)
-    return release_alone(asking, {"x": values})[0]
+def scale_of(values, declared=None, is_target=False, epsilon=1.0):
+    purse = Purse(cost_of(epsilon), Census((len(values),), 1.0), "gaussian")
+    search = ScaleSearch(lambda examples: examples.rows["x"], declared, is_target)
+    release_alone(find_scales([search], purse), {"x": values}, epsilon)
+    return search.scale
 
 
 @pytest.mark.parametrize(
@@ -46,3 +48,34 @@ def test_where_most_values_are_zero_the_others_give_the_spread():
     found = [scale_of(np.where(np.arange(ROWS) % 12, 0.0, 500.0)) for _ in range(7)]
     assert abs(np.median([scale.centre for scale in found])) < 30
     assert 70 < np.median([scale.spread for scale in found]) < 300
+
+
+@pytest.mark.parametrize("centre", [1e9, -1e9, 1e13, 1.7e18])
+def test_any_offset_that_float64_holds_is_found(centre):
+    spread = max(1.0, abs(centre) * 1e-14)
+    scale = scale_of(np.random.default_rng(0).normal(centre, spread, ROWS), is_target=True)
+    assert scale.centre == pytest.approx(centre, abs=spread / 2, rel=0)
+    assert spread / 2 < scale.spread < spread * 2
+
+
+def test_values_of_one_magnitude_and_both_signs_are_found():
+    random = np.random.default_rng(0)
+    scale = scale_of(random.choice([-1, 1], ROWS) * random.normal(50, 2, ROWS))
+    assert 25 < scale.spread < 75
+
+
+@pytest.mark.parametrize("declared", [None, (0, 2_000)])
+def test_a_target_that_the_noise_hides_gets_no_scale(declared):
+    values = np.random.default_rng(0).normal(70, 10, 300)
+    assert {scale_of(values, declared, True, epsilon=0.02) for _ in range(30)} == {None}
+
+
+def test_a_hidden_feature_is_scaled_by_its_declared_range():
+    assert scale_of(np.full(5, 70.0), (0, 200), epsilon=0.02).centre == 100
+
+
+@pytest.mark.parametrize(("mechanism", "draw"), [("gaussian", "normal"), ("laplace", "laplace")])
+def test_noise_alone_stands_out_in_under_one_histogram_in_1000(mechanism, draw):
+    noise = getattr(np.random.default_rng(0), draw)(size=(10_000, 120))
+    alarms = sum(significant(counts, 1.0, mechanism).any() for counts in noise / noise.std())
+    assert alarms <= 10

@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 
 from assay_core.exact import logarithm
 from assay_core.learning.arrays import Singles
+from assay_core.learning.gradients import of_cross_entropy, of_huber
 from assay_core.learning.header import Header
 from assay_core.learning.learner import Facet, Head, Pooled
-from assay_core.learning.model import Model, softmax
+from assay_core.learning.model import Model
 from assay_core.learning.neural import inputs
 from assay_core.learning.neural.network import Network, Trace
 from assay_core.privacy.steps import Epoch, Examples, Outer, Schedule
@@ -106,7 +107,5 @@ class Averaging:
     def _errors(self, scores: Singles, truth: NDArray[Any]) -> Singles:
         """The gradient of the Huber loss or the cross-entropy. Zero for a row without a target."""
         if self.header.target.scale:
-            return np.asarray(np.nan_to_num(np.clip(scores - truth[:, None], -1, 1)), np.float32)
-        errors: Singles = softmax(scores) - (truth[:, None] == np.arange(scores.shape[1]))
-        errors[truth < 0] = 0
-        return errors
+            return of_huber(scores, truth, 1.0)
+        return of_cross_entropy(scores, truth)

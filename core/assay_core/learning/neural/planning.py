@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 
 from assay_core.errors import InputError
-from assay_core.learning.encoding import survey
+from assay_core.learning.encoding import Encoding
 from assay_core.learning.features import Recipe
 from assay_core.learning.header import Header
-from assay_core.learning.learner import Asking, Census
 from assay_core.learning.neural.averaging import CLIP, Averaging
 from assay_core.learning.neural.network import Network
 from assay_core.learning.purse import Purse
-from assay_core.privacy.accounting import Cost
+from assay_core.learning.target import Target
 from assay_core.privacy.steps import Schedule
 from assay_core.protocol.task import Task
 
@@ -39,22 +38,15 @@ def check(task: Task) -> None:
         )
 
 
-def prepare(task: Task, census: Census, allowance: Cost) -> Asking[Averaging]:
-    """Ask for the scales and the labels, and return a learner whose rounds spend the rest."""
-    purse = Purse(allowance, census, task.mechanism)
-    encoding, target = yield from survey(task, purse)
+def prepare(task: Task, encoding: Encoding, target: Target, purse: Purse) -> Averaging:
+    """A learner whose rounds spend all that is left."""
+    census = purse.census
     recipe = Recipe()
     if encoding.of("text"):
         recipe = Recipe(encoder=task.encoder) if task.encoder else Recipe(buckets=BUCKETS)
     head = "cnn" if task.model == "cnn" else "mlp"
     header = Header(target=target, encoding=encoding, recipe=recipe, head=head)
     width = sum(Network.of(header).widths)
-    if not width:
-        raise InputError(
-            "no_features",
-            "No category of any feature stands in enough rows to be released. Ask for other "
-            "features, or raise epsilon.",
-        )
     hidden = 128 if head == "mlp" and encoding.of("array") else 32
     header = header.model_copy(update={"layers": (max(min(hidden, MOST_WEIGHTS // width), 2),)})
 
