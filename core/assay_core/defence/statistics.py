@@ -17,6 +17,7 @@ from assay_core.defence.distance import distances
 from assay_core.defence.updates import Updates, tolerated
 from assay_core.exact import Floats, total
 from assay_core.learning.learner import Pooled
+from assay_core.learning.scaling import MAGNITUDE_BINS
 from assay_core.privacy.steps import GRID, Keys, Step
 from assay_core.protocol.calls import Released
 
@@ -69,11 +70,12 @@ class Statistics:
 def _out_of_scale(magnitudes: Updates, core: Floats) -> list[bool]:
     """Whether each seat fills a bin of the histogram that is far from all that the core fills."""
     values, usual = magnitudes.values, magnitudes.combined(core)
-    filled = usual.total > 4 * usual.sigma
+    powers = np.arange(magnitudes.size) % MAGNITUDE_BINS > 1
+    filled = powers & (usual.total > 4 * usual.sigma)
     near = np.convolve(filled.astype(int), np.ones(2 * _OCTAVES + 1, int), "same") > 0
     # A bin with under a tenth of the rows may be a long tail, which moves no scale.
     least = np.maximum(magnitudes.claimed / (10 * magnitudes.unit), 5 * GRID)
-    return [bool(bins.any()) for bins in (values > least[:, None]) & ~near]
+    return [bool(bins.any()) for bins in (values > least[:, None]) & powers & ~near]
 
 
 def pool_keys(released: Released, rows: Mapping[int, float]) -> Pooled:

@@ -33,6 +33,8 @@ Span = tuple[float, float]
 
 _POWERS = np.arange(-49, 71)
 """Magnitudes from 1e-15 to 1e21 are told apart."""
+MAGNITUDE_BINS = 2 + len(_POWERS)
+"""For each column: the missing values, the zeros, and then each power of two."""
 _BINS, _FINE_BINS = 32, 2048
 """Fine bins close in quickly on values that lie far from zero and close to each other."""
 _MOST_ZOOMS = 14
@@ -40,6 +42,8 @@ _CROWDED = 0.7
 """While two neighbouring bins hold this share of the values, the zoom goes on."""
 _ENOUGH = 0.65
 """The share of the values that must stand out of the noise for their spread to be believed."""
+_MOST_WIDENING = 12.0
+"""A minority of far values may widen the spread of the others by this factor."""
 _VISIBLE = 0.06
 """With this much noise in a bin, as a share of the rows, most columns just stand out."""
 
@@ -65,6 +69,7 @@ class ScaleSearch:
     missing: float = 0.0
     """The share of the rows that surely lack a value."""
     _zooms: int = 0
+    _cluster_zooms: int = 0
     _fine: bool = False
     _taken_as_positive: bool = False
     _widest: float = 0.0
@@ -73,7 +78,6 @@ class ScaleSearch:
     def read_magnitudes(
         self, counts: Floats, sigma: float, rows: float, mechanism: Mechanism
     ) -> None:
-        """`counts` holds the missing values, the zeros, and then each power of two."""
         missing, zeros = significant(counts[:2], sigma, mechanism).tolist()
         filled = significant(counts[2:], sigma, mechanism)
         self.missing = min(missing / rows, 1.0)
@@ -97,6 +101,9 @@ class ScaleSearch:
     def read_zoom(self, counts: Floats, sigma: float, rows: float, mechanism: Mechanism) -> None:
         """Take a scale from the bins of `span`, and narrow the span while the values may crowd."""
         assert self.span
+        if self._cluster_zooms:
+            self._read_cluster(counts, sigma, mechanism)
+            return
         (low, high), bins, was_fine = self.span, len(counts) - 2, self._fine
         self._fine, width = False, (high - low) / bins
         # The bins' own sum is noisier than the row count, but it also knows of missing values.
@@ -120,12 +127,15 @@ class ScaleSearch:
         lower, centre, upper = (_quantile(filled, edges, share) for share in (0.1, 0.5, 0.9))
         spread, self.span = (upper - lower) / 2.56, None
         self._widest = self._widest or _deviation(filled) * width
+        pair = int(np.argmax(filled[1:] + filled[:-1]))
         if crowded and mass > values / 3 and 0 < first <= last <= min(first + bins // 3, bins):
             if width > math.ldexp(max(abs(low), abs(high), self._widest), -50):
                 self.span = _around(low, width, first, last, 0.5)
                 self._fine = self._zooms > 0 and last - first < 2 and mechanism == "gaussian"
             else:  # Nearly all rows hold one value, so the others give the spread.
                 spread = self._widest
+        elif crowded and bins == _BINS and 0 < pair < bins:
+            self.span, self._cluster_zooms = _around(low, width, pair, pair + 1, 0.5), 2
         elif 0 < self._zooms < 3 and min(filled[0], filled[-1]) > mass / 10:
             spread = max(spread, self._widest)  # The zoom has gone past many values.
         elif mass < _ENOUGH * values:  # Noise hides the flanks.
@@ -133,13 +143,30 @@ class ScaleSearch:
         self._zooms += 1
         self.scale = Scale(centre=centre, spread=spread) if spread > 0 else self.scale
 
+    def _read_cluster(self, counts: Floats, sigma: float, mechanism: Mechanism) -> None:
+        """Most values crowd, and the rest lie far off, as where one plant has another operating
+        point. If one scale for both would flatten the crowd, the crowd's own is taken."""
+        assert self.span and self.scale
+        (low, high), filled = self.span, significant(counts[1:-1], sigma, mechanism)
+        width, self.span = (high - low) / len(filled), None
+        self._cluster_zooms -= 1
+        if not filled.any():
+            return
+        first, last = 1 + bin_at(filled, 0.1), 1 + bin_at(filled, 0.9)
+        spread = _deviation(filled) * width
+        if last - first < 2:  # If it stays so, the crowd is one value.
+            self.span = _around(low, width, first, last, 0.5) if self._cluster_zooms else None
+        elif self.scale.spread > _MOST_WIDENING * spread:
+            centre = _quantile(filled, low + width * np.arange(len(filled) + 1), 0.5)
+            self.scale = Scale(centre=centre, spread=_MOST_WIDENING * spread)
+
     def stop(self) -> None:
         """End the search before the values were seen to span several bins.
 
         A feature keeps the rough scale that was seen, or that of its whole span. For the target
         that will not do: a model's noise is in proportion to the spread.
         """
-        if self.span and self.is_target:
+        if self.span and self.is_target and not self._cluster_zooms:
             self.scale = None
         elif self.span and not self.scale:
             low, high = self.span
@@ -151,7 +178,7 @@ def find_scales(searches: Sequence[ScaleSearch], purse: Purse) -> Asking[None]:
     """Run the searches side by side. A declared range saves the first histogram."""
     if unknown := [search for search in searches if search.span is None]:
         weights = _weights(unknown)
-        widths = [2 + len(_POWERS)] * len(unknown)
+        widths = [MAGNITUDE_BINS] * len(unknown)
         cost = _cost(purse, sum(widths), weights, error=0.02, most=0.08)
         binners = [partial(_magnitude, search.values) for search in unknown]
         histograms = yield from _histograms("magnitudes", binners, widths, weights, cost)

@@ -79,3 +79,16 @@ def test_noise_alone_stands_out_in_under_one_histogram_in_1000(mechanism, draw):
     noise = getattr(np.random.default_rng(0), draw)(size=(10_000, 120))
     alarms = sum(significant(counts, 1.0, mechanism).any() for counts in noise / noise.std())
     assert alarms <= 10
+
+
+@pytest.mark.parametrize("distance", [150, 2_000])
+def test_a_quarter_of_far_values_does_not_flatten_the_others(distance):
+    values = np.random.default_rng(0).normal(40, 1, ROWS)
+    values[::4] += distance
+    scale = scale_of(values)
+    assert scale.centre == pytest.approx(40, abs=2)
+    assert 6 < scale.spread < 24
+
+
+def test_two_values_keep_the_spread_between_them():
+    assert 0.2 < scale_of(np.where(np.arange(ROWS) % 4, 1.0, 2.0)).spread < 0.6
