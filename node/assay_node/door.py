@@ -122,7 +122,10 @@ class Door:
         examples, weights = self._examples, self._weights(step)
         if step.part == "held_out":  # They are few, so only they are measured.
             examples, weights = examples.among(weights > 0), weights[weights > 0]
-        total = clipped_sum(step.measure(examples), weights, step.clip)
+        blocks = step.measure(examples)
+        if step.most_nonzero:  # The Laplace noise rests on this, so a fuller row counts as zero.
+            weights = weights * (sum(map(_nonzero, blocks)) <= step.most_nonzero)
+        total = clipped_sum(blocks, weights, step.clip)
         if total.shape != (step.size,):
             raise ValueError(f"expected {step.size} entries, got {total.shape}")
         return total / step.sigma(self._mechanism)
@@ -222,6 +225,11 @@ def _add_clipped(
             total += (right.T @ left.astype(np.float64)).T
     if end != len(sums):
         raise ValueError(f"expected {len(sums)} entries, got {end}")
+
+
+def _nonzero(block: Outer) -> Any:
+    """How many entries of each row's vector are not zero."""
+    return (block.right != 0).sum(axis=1) * (1 if block.left is None else block.left.shape[1])
 
 
 def _squares(matrix: Any) -> NDArray[np.float64]:

@@ -58,6 +58,12 @@ def test_the_noise_has_its_law_and_size(ledger, mechanism, law):
     assert stats.kurtosis(noise) == pytest.approx(getattr(stats, law).stats(moments="k"), abs=0.9)
 
 
+def test_a_row_with_more_entries_than_the_step_allows_counts_as_zero(ledger):
+    rows = np.repeat([[0.6, 0.6], [1.0, 0.0]], 1_000, axis=0)
+    total = released(door(ledger, rows), summing(size=2, most_nonzero=1))
+    assert total == pytest.approx([1_000, 0], abs=25)
+
+
 def test_a_unit_weighs_as_one_row(ledger):
     units = np.r_[np.zeros(5_000, np.int64), np.arange(1, 301)]
     assert released(door(ledger, np.ones(5_300), units=units), summing())[0] == pytest.approx(

@@ -200,6 +200,7 @@ GAMES = {
     "keys: a graph's vertices": partial(_keyed, "text, graph", "vertices"),
     "Laplace: row count": partial(_summed, "table, Laplace", "row count", "laplace"),
     "Laplace: a gradient": partial(_summed, "table, Laplace", "gradient", "laplace"),
+    "Laplace: a histogram": partial(_summed, "table, Laplace", "magnitudes", "laplace"),
     "election scores": partial(_summed, "table, number", "election scores"),
     "quality": partial(_summed, "table, number", "quality"),
     "large errors": partial(_summed, "table, number", "large errors"),

@@ -35,6 +35,7 @@ _SIGN_FLIP = {3: KINDS["sign-flip"]}
 JOBS = {
     "table, number": ("auto", "power", "heat shift", {"target_quality": 0.0}),
     "table, classes": ("auto", "state", "heat power shift", {}),
+    "table, noisy": ("linear", "power", "heat", {"epsilon": 0.7}),
     "table, Laplace": ("linear", "power", "heat shift", {"mechanism": "laplace"}),
     "table, sealed": ("linear", "state", "heat", {"sealed": True}),
     "table, poisoned": ("linear", "state", "heat", {"rounds": 12, "attacks": _SIGN_FLIP}),

@@ -76,7 +76,7 @@ def test_no_row_changes_what_another_gives_and_none_raises(job):
 
 def test_the_jobs_yield_every_step_that_the_source_names():
     sources = (path.read_text() for path in Path(assay_core.__file__).parent.rglob("*.py"))
-    built = r'(?:\b(?:Sum|Keys|Epoch)|purse\.(?:sum|keys))\(\s*"([^"]+)"'
+    built = r'\b(?:Sum|Keys|Epoch|cls|purse\.sum|purse\.keys|plants\.measure)\(\s*"([^"]+)"'
     named = {name for source in sources for name in re.findall(built, source)}
     jobs = [job for job in [*JOBS, "profile"] if "encoder" not in job or encoder.available()]
     missed = named - {step.name for job in jobs for step in steps_of(job)}

@@ -20,8 +20,6 @@ _NUMBER_SIGNAL = 40.0
 """The same for the scale of a target that is a number."""
 _SIGNAL_A_COLUMN = 18.0
 """The scales of n features without a declared range need √n times this signal."""
-_LAPLACE_VARIANCE = 400.0
-"""Laplace noise grows with the size of a release, and a histogram has a hundred bins or more."""
 _MARGIN = 4.0
 """An ε serves if it gives this many times the least signal."""
 _EPSILONS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
@@ -78,7 +76,7 @@ def _signal(task: Task, providers: int, sealed: bool, cost: Cost) -> float:
     """The signal of one row."""
     variance = providers / majority(providers) if sealed else providers
     if task.mechanism == "laplace":
-        variance *= _LAPLACE_VARIANCE
+        variance *= math.pi * (1 + len(task.features))  # It grows with the size of a release.
     return cost.mu / math.sqrt(variance)
 
 

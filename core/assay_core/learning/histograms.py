@@ -35,7 +35,7 @@ def significant(counts: Floats, sigma: float, mechanism: Mechanism) -> Floats:
 
     These are the best run of neighbouring bins, if its sum stands out, and any one bin that does.
     """
-    threshold = sigma * (_THRESHOLDS[mechanism] + 0.8 * (len(counts) > 256))
+    threshold = sigma * _THRESHOLDS[mechanism] * (1.25 if len(counts) > 256 else 1)
     gains = np.concatenate([[0.0], np.cumsum(counts - sigma)])
     end = int(np.argmax(gains - np.minimum.accumulate(gains)))
     start = int(np.argmin(gains[: end + 1]))

@@ -131,7 +131,7 @@ class ScaleSearch:
         if crowded and mass > values / 3 and 0 < first <= last <= min(first + bins // 3, bins):
             if width > math.ldexp(max(abs(low), abs(high), self._widest), -50):
                 self.span = _around(low, width, first, last, 0.5)
-                self._fine = self._zooms > 0 and last - first < 2 and mechanism == "gaussian"
+                self._fine = self._zooms > 0 and last - first < 2
             else:  # Nearly all rows hold one value, so the others give the spread.
                 spread = self._widest
         elif crowded and bins == _BINS and 0 < pair < bins:
@@ -179,7 +179,7 @@ def find_scales(searches: Sequence[ScaleSearch], purse: Purse) -> Asking[None]:
     if unknown := [search for search in searches if search.span is None]:
         weights = _weights(unknown)
         widths = [MAGNITUDE_BINS] * len(unknown)
-        cost = _cost(purse, sum(widths), weights, error=0.02, most=0.08)
+        cost = _cost(purse, weights, error=0.02, most=0.08)
         binners = [partial(_magnitude, search.values) for search in unknown]
         histograms = yield from _histograms("magnitudes", binners, widths, weights, cost)
         for search, (counts, sigma) in zip(unknown, histograms, strict=True):
@@ -189,12 +189,12 @@ def find_scales(searches: Sequence[ScaleSearch], purse: Purse) -> Asking[None]:
             return
         if not purse.has_spare:
             break
-        weights, size = _weights(active), (_BINS + 2) * len(active)
+        weights = _weights(active)
         if all(search.bins(0) == _FINE_BINS for search in active):
-            cost = _cost(purse, size, weights, error=_VISIBLE, most=0.0)
+            cost = _cost(purse, weights, error=_VISIBLE, most=0.0)
         else:
-            cost = _cost(purse, size, weights, 0.015 if zoom else 0.02, 0.08 / min(zoom or 1, 3))
-        noise = purse.noise(size, cost) * length(np.array(weights))
+            cost = _cost(purse, weights, 0.015 if zoom else 0.02, 0.08 / min(zoom or 1, 3))
+        noise = purse.noise(len(active), cost) * length(np.array(weights))
         widths = [2 + s.bins(noise / weight) for s, weight in zip(active, weights, strict=True)]
         binners = [
             partial(_position, search.values, search.span, width - 2)
@@ -213,9 +213,9 @@ def _weights(searches: Sequence[ScaleSearch]) -> list[float]:
     return [heavier if search.is_target else 1.0 for search in searches]
 
 
-def _cost(purse: Purse, size: int, weights: Sequence[float], error: float, most: float) -> Cost:
+def _cost(purse: Purse, weights: Sequence[float], error: float, most: float) -> Cost:
     """Few rows get a larger share than `most`, so that their columns can stand out at all."""
-    clip = length(np.array(weights))
+    size, clip = len(weights), length(np.array(weights))
     visible = purse.share_for(size, clip, _VISIBLE, most=0.2)
     return purse.take(max(purse.share_for(size, clip, error, most), visible))
 
@@ -232,7 +232,8 @@ def _histograms(
     def measure(examples: Examples) -> list[Outer]:
         return [indicators([binner(examples) for binner in binners], widths, weights)]
 
-    pooled = yield Sum(name, measure, sum(widths), length(np.array(weights)), cost)
+    clip = length(np.array(weights))
+    pooled = yield Sum(name, measure, sum(widths), clip, cost, most_nonzero=len(widths))
     parts = zip(np.split(pooled.total, np.cumsum(widths)[:-1]), weights, strict=True)
     return [(part / weight, pooled.sigma / weight) for part, weight in parts]
 

@@ -18,7 +18,7 @@ from assay_core.learning.histograms import indicators
 from assay_core.learning.learner import Asking, Pooled
 from assay_core.learning.purse import Purse
 from assay_core.learning.scaling import Scale
-from assay_core.privacy.steps import Examples, Outer
+from assay_core.privacy.steps import Examples, Outer, Sum
 
 _LONGEST_NAME = 200
 _STANDS_OUT = {"gaussian": 3.1, "laplace": 4.4}
@@ -148,5 +148,6 @@ def _count(
         return [indicators([np.where(found == -2, len(labels), found)], [size])]
 
     error, most = (0.0005, 0.1) if finer else (min(0.005, 0.1 / size), max(0.09 / size, 0.015))
-    most = max(most, purse.share_for(size, 1.0, 0.05, most=0.08))
-    return (yield purse.sum("label counts", measure, size, 1.0, error=error, most=most))
+    most = max(most, purse.share_for(1, 1.0, 0.05, most=0.08))
+    cost = purse.take(purse.share_for(1, 1.0, error, most))
+    return (yield Sum("label counts", measure, size, 1.0, cost, most_nonzero=1))

@@ -79,15 +79,17 @@ class Sum:
     cost: Cost
     part: Part = "training"
     held_out: float = 0.0
+    most_nonzero: int | None = None
+    """The most entries of a row's vector that are not zero. Few of them need less Laplace noise."""
 
     def sigma(self, mechanism: Mechanism) -> float:
         """The standard deviation of one provider's noise, in each entry."""
         gaussian = self.clip / self.cost.mu
         if mechanism == "gaussian":
             return gaussian
-        # Laplace noise of scale b on a vector of L1 length √size · clip is ε-DP, and that costs
+        # Laplace noise of scale b on a vector of L1 length √entries · clip is ε-DP, and that costs
         # μ = 2Φ⁻¹(e^ε / (1 + e^ε)) ≤ ε √(π/2). Its deviation is b √2.
-        return gaussian * math.sqrt(math.pi * self.size)
+        return gaussian * math.sqrt(math.pi * (self.most_nonzero or self.size))
 
 
 @dataclass(frozen=True)
