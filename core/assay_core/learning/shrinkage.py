@@ -37,9 +37,9 @@ def shrunk_if_harmful(model: Model, cost: Cost) -> Asking[Model]:
 
     pooled = yield Sum("shrinkage", measure, len(_FACTORS), math.sqrt(len(_FACTORS)), cost)
     whole, part = pooled.total.tolist()
-    if whole > part - pooled.sigma and whole > 0:
+    if whole > max(part - pooled.sigma, pooled.sigma):
         return model
-    return candidates[1] if part > -pooled.sigma else _scaled(model, _LEAST_FACTOR)
+    return candidates[1] if part > 0 else _scaled(model, _LEAST_FACTOR)
 
 
 def _losses(model: Model, examples: Examples) -> np.ndarray:
