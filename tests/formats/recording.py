@@ -1,0 +1,117 @@
+"""Record the transcripts that `test_transcripts.py` replays: python -m tests.formats.recording
+
+Run it only when `PROGRAM` rises. Any other change must replay the recorded ones to the same bytes.
+"""
+
+import json
+import zlib
+from pathlib import Path
+
+from assay.attacks.kinds import KINDS
+from assay.simulation import Simulation
+from assay_core.chain.records import Deployment, Seat
+from assay_core.chain.signing import Key
+from assay_core.frozen import NO_HASH, sha256
+from assay_core.privacy.accounting import FREE
+from assay_core.privacy.grid import pack_keys, pack_values
+from assay_core.privacy.steps import Examples
+from assay_core.protocol.grants import Grant
+from assay_core.protocol.job import PROGRAM, Job, Participant
+from assay_core.protocol.replay import Replay
+from assay_core.protocol.task import Task
+from assay_core.protocol.transcript import Entry, Release, release_statement
+from assay_core.protocol.wire import pack
+from tests.noise import seeded
+from tests.privacy_audit.jobs import COLUMNS, ordinary
+
+FOLDER = Path(__file__).parent / f"program-{PROGRAM}"
+DEPLOYMENT = Deployment(chain_id=1, contract="0x" + "1" * 40, id="2" * 64, first_block=0)
+_FLIP = {"attacks": {3: KINDS["sign-flip"]}, "providers": 5, "rounds": 14}
+JOBS = {
+    "table": ("auto", "power", "heat shift", {"epsilon": 1, "providers": 3}),
+    "table-classes": ("auto", "state", "heat power shift", {"epsilon": 1, "providers": 4}),
+    "table-laplace": ("linear", "power", "heat", {"mechanism": "laplace", "target_quality": 6.0}),
+    "table-mlp": ("mlp", "power", "heat shift", {"providers": 4, "rounds": 5}),
+    "text": ("auto", "state", "note", {"providers": 1, "rounds": 5}),
+    "text-graph": ("graph", "state", "note", {"providers": 1, "rounds": 3}),
+    "image": ("auto", "state", "image", {"epsilon": 2, "rounds": 4}),
+    "image-cnn": ("cnn", "state", "image", {"rounds": 2}),
+    "sealed": ("linear", "state", "heat", {"sealed": True, "providers": 4}),
+    "sealed-attacked": (
+        *("linear", "state", "heat"),
+        _FLIP | {"sealed": True, "attacks": {3: KINDS["scaling"]}},
+    ),
+    "attacked": ("linear", "state", "heat power", _FLIP),
+    "attacked-number": ("linear", "power", "heat", _FLIP | {"attacks": {1: KINDS["label-flip"]}}),
+    "attacked-late": ("linear", "state", "heat", _FLIP | {"attacks": {2: KINDS["late-start"]}}),
+    "attacked-union": ("linear", "state", "heat", _FLIP | {"defence": "union", "rounds": 4}),
+}
+
+
+def outcome(replay):
+    """What the block would commit to."""
+    return replay.block(0).model_dump(mode="json", include={"model", "root", "shares"})
+
+
+def record(model, target, features, options):
+    options = {"epsilon": 8, "providers": 2, "sealed": False, "attacks": None} | options
+    count, sealed, attacks = (options.pop(name) for name in ("providers", "sealed", "attacks"))
+    features = [COLUMNS[name] for name in features.split()]
+    task = Task(target=COLUMNS[target], features=features, model=model, **options)
+    keys = [Key(bytes([1 + at]) * 32) for at in range(count)]
+    replay = Replay(DEPLOYMENT, job := _job(task, keys, sealed))
+    providers = [Examples(ordinary(1_000, seed)) for seed in range(count)]
+    with Simulation(task, providers, sealed, attacks) as simulation:
+        collect = simulation.collect
+
+        def signed(call, number):
+            released, releases = collect(call, number), []
+            for at in released.seats:
+                payload = pack_keys(released.keys[at]) if released.keys else None
+                payload = payload or pack_values(released.values[at])
+                statement = release_statement(job, replay.head, sha256(payload))
+                signature = keys[at].sign(DEPLOYMENT, statement)
+                releases.append(Release(seat=at, payload=payload, signature=signature))
+            replay.append(Entry(releases=releases))
+            return released
+
+        simulation.collect = signed
+        simulation.run()
+    return replay
+
+
+def _job(task, keys, sealed):
+    participants = [
+        Participant(
+            seat=Seat(provider=key.address, dataset=sha256(key.secret), first_batch=0, version=1),
+            name=f"provider-{at + 1}",
+            organisation=f"provider-{at + 1}",
+            exchange_key="",
+        )
+        for at, key in enumerate(keys)
+    ]
+    return Job(
+        program=PROGRAM,
+        nonce=NO_HASH,
+        task=task,
+        grant=Grant(id=NO_HASH, requester=keys[0].address, expiry=0, limit=FREE),
+        purpose="",
+        participants=participants,
+        salts=(),
+        readers=(),
+        sealed=sealed,
+        cost=task.cost,
+        expiry=0,
+        deadline=0,
+    )
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
+    outcomes = {}
+    for name, settings in JOBS.items():
+        with seeded(name):
+            done = record(*settings)
+        (FOLDER / f"{name}.transcript.zz").write_bytes(zlib.compress(pack(done.transcript), 9))
+        outcomes[name] = outcome(done)
+    (FOLDER / "outcomes.json").write_text(json.dumps(outcomes, indent=1) + "\n")
