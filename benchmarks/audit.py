@@ -10,7 +10,7 @@ import time
 
 from assay_core.privacy.accounting import Cost
 from tests.chain_fixtures import bare_anvil
-from tests.core.chain.consortium import Consortium
+from tests.unit.core.chain.consortium import Consortium
 
 
 def grow(url, blocks, providers):

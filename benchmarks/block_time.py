@@ -25,9 +25,9 @@ from assay.chain import find_anvil
 from assay.deployment.probing import probe
 from assay.testbed import control, processes, provisioning
 from assay.testbed.layout import Layout
+from assay_core.base.errors import UnavailableError
 from assay_core.chain.rpc import Rpc, attempts
-from assay_core.errors import UnavailableError
-from assay_core.home import Home
+from assay_core.config.home import Home
 
 BLOCK_SECONDS = 2
 ROUNDS = (1, 10, 40)

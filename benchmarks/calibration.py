@@ -16,11 +16,11 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from assay.simulation import Simulation
+from assay_core.base.errors import InputError
 from assay_core.data.manifest import Rows
-from assay_core.errors import InputError
-from assay_core.learning.model import Model
+from assay_core.models.model import Model
+from assay_core.models.task import Task
 from assay_core.privacy.steps import Examples
-from assay_core.protocol.task import Task
 from benchmarks.populations import FAMILIES, MOST_PLANTS, Population, real_families
 
 EPSILONS = (0.02, 0.1, 0.5, 1, 1, 1, 2, 4, 8)

@@ -18,7 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-from assay_core.errors import UnavailableError
+from assay_core.base.errors import UnavailableError
 from assay_core.protocol.requests import Result
 from assay_requester.rest import Rest
 from benchmarks import chaos_checks, chaos_network

@@ -21,7 +21,7 @@ from assay.deployment.joining import found
 from assay.testbed import processes
 from assay.testbed.layout import HOST, Layout, Place
 from assay.testbed.provisioning import add_providers, admit_all, requester_token
-from assay_core.home import Home
+from assay_core.config.home import Home
 
 _ENVIRONMENT = {"ASSAY_ENCODER": "off", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 

@@ -15,11 +15,11 @@ from pathlib import Path
 
 from assay.chain import server as gate
 from assay.output import log_to_stderr
-from assay_core.errors import AssayError
-from assay_core.home import Home
+from assay_core.base.errors import AssayError
+from assay_core.config.home import Home
 from assay_core.protocol.messages import Advance, Contribution, Lead
 from assay_node import worker
-from assay_node.provider import Provider
+from assay_node.jobs.provider import Provider
 from assay_supernode import server
 
 CLONE_NEWNET = 0x40000000
@@ -65,7 +65,7 @@ def serve(role, folder, host, port, admin, namespace=None, prepare=None):
 
 
 def main():
-    for module in ("assay_core.learning.gradients", "eth_keyfile", "scipy.sparse"):
+    for module in ("assay_core.models.gradients", "eth_keyfile", "scipy.sparse"):
         import_module(module)
     gc.freeze()
     for line in sys.stdin:

@@ -16,7 +16,7 @@ from defence_lab import Lab, workload
 
 from assay.attacks.attacker import updating
 from assay.attacks.kinds import KINDS
-from assay_core.defence.guard import Guard
+from assay_core.defence.pipeline import DefencePipeline
 
 DEFENCES = {
     "no defence": {"defence": "none", "aggregator": "mean"},
@@ -30,14 +30,14 @@ ATTACK = replace(
 
 
 def curve(lab: Lab, options: dict[str, str]) -> list[tuple[float, float]]:
-    points, play = [], Guard.round
+    points, play = [], DefencePipeline.round
 
-    def watched(guard: Guard, learner: Any, *rest: Any) -> Any:
+    def watched(guard: DefencePipeline, learner: Any, *rest: Any) -> Any:
         state = yield from play(guard, learner, *rest)
         points.append((lab.loss(model := learner.model(state)), lab.score(model)))
         return state
 
-    with patch.object(Guard, "round", watched):
+    with patch.object(DefencePipeline, "round", watched):
         lab.run(ATTACK, (2,), **options)
     return points
 

@@ -17,11 +17,12 @@ from workloads import Workload, dealt, load
 from assay.attacks import poisons
 from assay.attacks.attacker import Attack
 from assay.simulation import Simulation
+from assay_core.aggregation.calls import Call
+from assay_core.aggregation.plain import Released
 from assay_core.data.manifest import Rows
-from assay_core.learning.model import Model
+from assay_core.models.model import Model
 from assay_core.privacy.steps import Examples
-from assay_core.protocol.calls import Call, Released
-from assay_core.protocol.program import Outcome
+from assay_core.workflows.training.program import Outcome
 
 HOSTILE = (2, 5, 8)
 

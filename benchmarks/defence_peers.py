@@ -52,11 +52,11 @@ def theirs(folder: Path) -> None:
 
 def ours(python: str, folder: Path) -> None:
     from assay.attacks import crafting
-    from assay_core.defence.aggregators import AGGREGATORS
-    from assay_core.defence.updates import Updates
+    from assay_core.aggregation.plain import Released
+    from assay_core.aggregation.robust import AGGREGATORS
+    from assay_core.aggregation.updates import Updates
     from assay_core.privacy.accounting import cost_of
     from assay_core.privacy.steps import Sum
-    from assay_core.protocol.calls import Released
 
     random = np.random.default_rng(0)
     rows = dict(enumerate(random.integers(3_000, 5_000, 10).astype(float).tolist()))

@@ -20,10 +20,10 @@ from numpy.random import Generator
 from assay.attacks.attacker import Attack
 from assay.simulation import simulate
 from assay_core.data.manifest import Column, Rows
-from assay_core.learning.model import Model
+from assay_core.models.model import Model
+from assay_core.models.task import Task
 from assay_core.privacy.steps import Examples
-from assay_core.protocol.program import Outcome
-from assay_core.protocol.task import Task
+from assay_core.workflows.training.program import Outcome
 
 ROWS = 2_000
 Plant = Callable[[Generator], Rows]

@@ -22,9 +22,9 @@ import numpy as np
 import pandas as pd
 import scipy.sparse  # noqa: F401
 
+from assay_core.features.sketches import sketch_rows
 from assay_core.privacy.accounting import budget_of, cost_of
-from assay_core.sketches import sketch_rows
-from assay_node.profiling import listing_of
+from assay_node.datasets.profiling import listing_of
 from assay_node.site import Site
 
 WORKLOADS = ("turbine", "failures", "injuries")

@@ -20,8 +20,8 @@ from peer import training
 from scipy import sparse
 
 from assay.simulation import simulate
-from assay_core.learning.features import Features
-from assay_core.learning.model import Model
+from assay_core.features.feature_map import Features
+from assay_core.models.model import Model
 from assay_core.privacy.steps import Examples
 
 

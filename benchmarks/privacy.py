@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from assay_node.ledger import Ledger
+from assay_node.privacy.ledger import Ledger
 from tests.chain_fixtures import bare_anvil
 from tests.privacy_audit.faults import FAULTS, noise_times
 from tests.privacy_audit.games import GAMES

@@ -20,15 +20,15 @@ from scipy.sparse import csr_array
 from workloads import load
 
 from assay.simulation import release_alone
+from assay_core.base.frozen import sha256
 from assay_core.data.manifest import Column, Manifest
-from assay_core.frozen import sha256
+from assay_core.features.profiles import Listing, Probe, Profile, probe, profile
+from assay_core.features.sketches import BUCKETS, pack, sketch_rows
 from assay_core.privacy.accounting import cost_of
-from assay_core.profiles import Listing, Probe, Profile, probe, profile
-from assay_core.sketches import BUCKETS, pack, sketch_rows
-from assay_supernode.retrieval.atlas import Atlas, Found
 from assay_supernode.retrieval.catalogue import Catalogue
 from assay_supernode.retrieval.descriptions import Description
 from assay_supernode.retrieval.queries import Query
+from assay_supernode.retrieval.search_index import Found, SearchIndex
 
 Texts = NDArray[np.object_]
 Line = tuple[str, str, str]
@@ -184,7 +184,7 @@ def probes(corpora: dict[str, Corpus], rng: np.random.Generator) -> Iterator[Pro
         yield probe_of(np.concatenate([rng.choice(corpora[w].unseen[t], n) for (w, t), n in parts]))
 
 
-def walk_against_scan(atlas: Atlas, likes: list[Probe]) -> Iterator[Line]:
+def walk_against_scan(atlas: SearchIndex, likes: list[Probe]) -> Iterator[Line]:
     def timed(search: Callable[[Query, int], Found]) -> tuple[list[Found], float]:
         search(Query(atlas.index, "", likes[0], None), 10)
         began = time.perf_counter()
@@ -221,7 +221,7 @@ def main() -> None:
     tables = [c for name in ("turbine", "failures") for c in load(options.data, name).features]
 
     lines = [*precisions(corpora["newsgroups"], rng), *phrase(corpora, rng)]
-    atlas = Atlas(list(network(corpora, tables, 10_000, rng)))
+    atlas = SearchIndex(list(network(corpora, tables, 10_000, rng)))
     lines += walk_against_scan(atlas, list(probes(corpora, rng)))
     print("| measure | result | target |\n|---|---|---|")
     for line in lines:

@@ -25,19 +25,19 @@ from speed import assay
 
 from assay import Client
 from assay.simulation import simulate
+from assay_core.aggregation.masked import Seal, unmask
+from assay_core.base.frozen import NO_HASH, sha256
 from assay_core.chain.records import Deployment, Statement
 from assay_core.chain.signing import Key, signer
-from assay_core.frozen import NO_HASH, sha256
 from assay_core.privacy.accounting import cost_of
 from assay_core.privacy.grid import unpack_values
 from assay_core.privacy.steps import Examples, Outer, Sum
 from assay_core.protocol.details import exchange_key, public_hex
-from assay_core.protocol.sealing import Seal, unmask
 from assay_core.protocol.transcript import Entry, Release
 from assay_core.protocol.wire import pack, unpack
-from assay_node.door import Door
-from assay_node.ledger import Ledger, Use
-from assay_node.masks import Masks
+from assay_node.privacy.filter import PrivacyFilter
+from assay_node.privacy.ledger import Ledger, Use
+from assay_node.privacy.masks import Masks
 
 DEPLOYMENT = Deployment(chain_id=1, contract="0x" + "0" * 40, id=NO_HASH, first_block=0)
 
@@ -98,7 +98,7 @@ def round_seconds(members: int, size: int, rounds: int) -> float:
         for seat, key in enumerate(keys):
             ledger.hold(names[seat], Use(kind="job", dataset=""), cost_of(1.0), {}, math.inf)
             masks, rows = Masks(exchange_key(key), seat, publics), {"x": vectors[seat : seat + 1]}
-            doors.append(Door(ledger, names[seat], Examples(rows), masks=masks))
+            doors.append(PrivacyFilter(ledger, names[seat], Examples(rows), masks=masks))
         for number in range(rounds):
             began, releases = time.process_time(), []
             for seat, (key, door) in enumerate(zip(keys, doors, strict=True)):

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from assay_core.data.manifest import Column, Rows
-from assay_core.learning import encoder
-from assay_core.learning.model import Model
-from assay_core.protocol.task import Task
+from assay_core.features import encoder
+from assay_core.models.model import Model
+from assay_core.models.task import Task
 
 Measure = Literal["MAE", "AUC", "accuracy"]
 

@@ -2,7 +2,7 @@
 
 from assay_core.privacy.accounting import FREE
 from tests.chain_fixtures import bare_anvil
-from tests.core.chain.consortium import Consortium
+from tests.unit.core.chain.consortium import Consortium
 
 if __name__ == "__main__":
     print("| seats | `open` | `commit` | `reuse` |\n|--:|--:|--:|--:|")

@@ -3,11 +3,11 @@
 import numpy as np
 
 from assay.simulation import release_alone
+from assay_core.base.frozen import sha256
 from assay_core.data.manifest import Column, Manifest
-from assay_core.frozen import sha256
+from assay_core.features.profiles import Listing, Profile, probe, profile
+from assay_core.features.sketches import BUCKETS, pack, sketch_rows
 from assay_core.privacy.accounting import cost_of
-from assay_core.profiles import Listing, Profile, probe, profile
-from assay_core.sketches import BUCKETS, pack, sketch_rows
 
 NOTES = Manifest(name="notes", columns=(Column(name="note", type="text"),))
 

@@ -13,5 +13,8 @@ def seeded(seed):
     stand_in = SimpleNamespace(
         randbits=source.getrandbits, token_bytes=source.randbytes, token_hex=secrets.token_hex
     )
-    with patch("assay_node.door.secrets", stand_in), patch("assay_node.ledger.secrets", stand_in):
+    with (
+        patch("assay_node.privacy.filter.secrets", stand_in),
+        patch("assay_node.privacy.ledger.secrets", stand_in),
+    ):
         yield

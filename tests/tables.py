@@ -4,7 +4,7 @@ import numpy as np
 
 from assay.simulation import simulate
 from assay_core.data.manifest import Column
-from assay_core.protocol.task import Task
+from assay_core.models.task import Task
 
 FAULTS = {
     "bearing": "rumble grinding race squeal",

@@ -6,16 +6,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from assay_core.errors import AssayError
-    from assay_core.learning.model import Model
+    from assay_core.base.errors import AssayError
+    from assay_core.models.model import Model
     from assay_requester.client import Client
 
 __all__ = ["AssayError", "Client", "Model"]
 
 _MODULES = {
-    "AssayError": "assay_core.errors",
+    "AssayError": "assay_core.base.errors",
     "Client": "assay_requester.client",
-    "Model": "assay_core.learning.model",
+    "Model": "assay_core.models.model",
 }
 
 

@@ -23,7 +23,7 @@ from assay.commands import (
     tokens,
 )
 from assay.output import progress
-from assay_core.errors import AssayError
+from assay_core.base.errors import AssayError
 
 app = typer.Typer(
     help="Industrial plants share answers without sharing data.",

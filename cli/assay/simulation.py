@@ -17,21 +17,22 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from numpy.typing import NDArray
 
 from assay.attacks.attacker import Attack, Attacker
+from assay_core.aggregation.calls import Call
+from assay_core.aggregation.plain import Released
+from assay_core.base.frozen import sha256
 from assay_core.data.manifest import Rows
-from assay_core.defence.rejection import Validating
-from assay_core.frozen import sha256
-from assay_core.learning.learner import Asking, Result
+from assay_core.defence.rejection import ValidationScores
+from assay_core.models.task import Task
 from assay_core.privacy.accounting import Cost, cost_of
+from assay_core.privacy.pooled import Asking, Result
 from assay_core.privacy.steps import Examples
-from assay_core.protocol.calls import Call, Released
 from assay_core.protocol.details import public_hex
-from assay_core.protocol.program import Outcome, Program
-from assay_core.protocol.task import Task
 from assay_core.protocol.validation import pack_rows
-from assay_node.door import Door
-from assay_node.ledger import Ledger, Use
-from assay_node.masks import Masks
-from assay_node.profiling import answer_alone
+from assay_core.workflows.training.program import Outcome, Program
+from assay_node.datasets.profiling import answer_alone
+from assay_node.privacy.filter import PrivacyFilter
+from assay_node.privacy.ledger import Ledger, Use
+from assay_node.privacy.masks import Masks
 
 
 def simulate(
@@ -97,7 +98,7 @@ class Simulation:
 
     def collect(self, call: Call, number: int) -> Released:
         step, released = call.step, Released(call.step, self._task.mechanism)
-        public = step.answer(self._validation) if isinstance(step, Validating) else b""
+        public = step.answer(self._validation) if isinstance(step, ValidationScores) else b""
         for seat in call.seats:
             if seat not in self.attackers:
                 door = self._doors[seat]
@@ -108,11 +109,11 @@ class Simulation:
                 released.add(seat, attacker.release(call, number, str(number), honest, public))
         return released
 
-    def _open_door(self, seat: int, examples: Examples) -> Door:
+    def _open_door(self, seat: int, examples: Examples) -> PrivacyFilter:
         publics = [public_hex(key) for key in self._keys]
         masks = Masks(self._keys[seat], seat, publics) if self._keys else None
         units = self._units[seat] if self._units else None
-        return Door(self._ledger, str(seat), examples, units, self._task.mechanism, masks)
+        return PrivacyFilter(self._ledger, str(seat), examples, units, self._task.mechanism, masks)
 
 
 def release_alone(asking: Asking[Result], rows: Rows, epsilon: float = 1.0) -> Result:
@@ -120,7 +121,7 @@ def release_alone(asking: Asking[Result], rows: Rows, epsilon: float = 1.0) -> R
     with tempfile.TemporaryDirectory() as folder:
         ledger = Ledger(Path(folder, "ledger.sqlite"))
         job = _held(ledger, 0, cost_of(epsilon))
-        return answer_alone(asking, Door(ledger, job, Examples(rows)))
+        return answer_alone(asking, PrivacyFilter(ledger, job, Examples(rows)))
 
 
 def _held(ledger: Ledger, seat: int, cost: Cost) -> str:

@@ -5,15 +5,15 @@ from __future__ import annotations
 import logging
 from pathlib import Path
 
+from assay_core.base.errors import InputError, RefusedError
+from assay_core.base.frozen import canonical
 from assay_core.chain.records import Seat
 from assay_core.data.manifest import Column
 from assay_core.data.matching import counterpart
-from assay_core.errors import InputError, RefusedError
-from assay_core.frozen import canonical
 from assay_core.privacy.accounting import Cost
-from assay_node.datasets import Dataset, Datasets
-from assay_node.ledger import Ledger
-from assay_node.policy import POLICY_FILE, Approvals, Policy
+from assay_node.consent.policy import POLICY_FILE, Approvals, Policy
+from assay_node.datasets.store import Dataset, Datasets
+from assay_node.privacy.ledger import Ledger
 
 log = logging.getLogger(__name__)
 

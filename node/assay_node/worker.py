@@ -9,20 +9,20 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from assay_core.base.disk import sole_process
+from assay_core.base.errors import AssayError, RefusedError
 from assay_core.chain.client import Chain
 from assay_core.chain.records import Member
 from assay_core.chain.signing import Key
-from assay_core.disk import sole_process
-from assay_core.errors import AssayError, RefusedError
-from assay_core.home import Home, serving
-from assay_core.learning import encoder
-from assay_core.profiles import Listing, needs_release
+from assay_core.config.home import Home, serving
+from assay_core.features import encoder
+from assay_core.features.profiles import Listing, needs_release
 from assay_core.protocol.messages import MAX_UNDECIDED, Presence
-from assay_node.datasets import Dataset
-from assay_node.link import Link
-from assay_node.policy import Policy
-from assay_node.provider import Provider
-from assay_node.registration import register
+from assay_node.consent.policy import Policy
+from assay_node.datasets.registration import register
+from assay_node.datasets.store import Dataset
+from assay_node.jobs.link import Link
+from assay_node.jobs.provider import Provider
 from assay_node.site import Site
 
 log = logging.getLogger(__name__)

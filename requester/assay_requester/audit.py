@@ -10,10 +10,10 @@ from typing import Any
 from assay_core.audit.auditor import Auditor
 from assay_core.audit.reading import read_events, read_transactions
 from assay_core.audit.transcripts import Checked, check_no_downgrade, check_transcript
+from assay_core.base.errors import AssayError, ProtocolError
+from assay_core.base.frozen import sha256
 from assay_core.chain.client import Chain
 from assay_core.chain.history import BlockRecord, History
-from assay_core.errors import AssayError, ProtocolError
-from assay_core.frozen import sha256
 from assay_core.protocol.requests import Problem
 
 Fetch = Callable[[str], bytes]

@@ -14,15 +14,15 @@ from pydantic import ValidationError
 from assay_core.audit.auditor import Auditor
 from assay_core.audit.jobs import concerning
 from assay_core.audit.reading import read_events, read_transactions
+from assay_core.audit.reports import block_report, expulsions, share_records
 from assay_core.audit.transcripts import check_transcript
+from assay_core.base.errors import AssayError, InputError, LimitError, NotFoundError, ProtocolError
+from assay_core.base.frozen import Frozen, Hash, sha256
 from assay_core.chain import events
 from assay_core.chain.client import Chain
 from assay_core.chain.records import Deployment
-from assay_core.errors import AssayError, InputError, LimitError, NotFoundError, ProtocolError
-from assay_core.frozen import Frozen, Hash, sha256
 from assay_core.protocol.requests import Problem
 from assay_core.protocol.wire import MAX_MESSAGE, pack, unpack
-from assay_core.reports import block_report, expulsions, share_records
 from assay_requester.audit import Fetch
 
 _KINDS = {kind.__name__: kind for kind in events.Event.__subclasses__()}

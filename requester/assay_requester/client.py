@@ -15,9 +15,9 @@ from urllib.parse import quote
 
 from pydantic import ValidationError
 
+from assay_core.base.errors import AssayError, InputError, NotFoundError, ProtocolError, describe
+from assay_core.config.home import Home, Network
 from assay_core.data.selection import lacking
-from assay_core.errors import AssayError, InputError, NotFoundError, ProtocolError, describe
-from assay_core.home import Home, Network
 from assay_core.protocol.grants import grant_in
 from assay_core.protocol.requests import Allowance, Ask, Preview, Progress, Result
 from assay_requester.rest import Rest
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from assay_core.chain.client import Chain
     from assay_core.data.table import Table
     from assay_core.data.warnings import RowWarning
-    from assay_core.learning.model import Model
+    from assay_core.models.model import Model
     from assay_requester.audit import Audit
 
 OnProgress = Callable[[str], None]
@@ -130,7 +130,7 @@ class Client:
         body: dict[str, Any] = {"q": text, "limit": limit}
         if like is not None:
             from assay_core.data.reading import read_table
-            from assay_core.profiles import sketch
+            from assay_core.features.profiles import sketch
 
             body["like"] = sketch(read_table(like)).model_dump(mode="json")
         return list(json.loads(self._rest.call("POST", "/v1/datasets/search", body))["datasets"])
@@ -200,7 +200,7 @@ class Client:
         return result
 
     def _verified_model(self, result: Result, ask: Ask) -> Model:
-        from assay_core.learning.model import Model
+        from assay_core.models.model import Model
         from assay_requester.verification import check_demands, check_question, verify_answer
 
         if result.model is None or result.block is None:

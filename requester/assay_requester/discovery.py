@@ -5,14 +5,14 @@ from __future__ import annotations
 from contextlib import closing
 from typing import Any
 
+from assay_core.base.errors import InputError, NotFoundError
+from assay_core.base.frozen import NO_HASH
 from assay_core.chain import abi
 from assay_core.chain.client import LOG_RANGE
 from assay_core.chain.records import Deployment
 from assay_core.chain.rpc import Rpc
 from assay_core.chain.signing import keccak
-from assay_core.errors import InputError, NotFoundError
-from assay_core.frozen import NO_HASH
-from assay_core.home import Network
+from assay_core.config.home import Network
 
 _ADMIN_CHANGED = "0x" + keccak(b"AdminChanged(address,uint64)").hex()
 """The contract's first event."""

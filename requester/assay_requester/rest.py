@@ -13,10 +13,10 @@ from typing import Any
 
 import httpx
 
-from assay_core import errors
+from assay_core.base import errors
+from assay_core.base.errors import AssayError, InputError, UnavailableError
 from assay_core.chain.rpc import public_part
-from assay_core.errors import AssayError, InputError, UnavailableError
-from assay_core.home import Network, host_of, is_loopback
+from assay_core.config.home import Network, host_of, is_loopback
 
 log = logging.getLogger(__name__)
 

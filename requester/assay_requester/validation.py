@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from assay_core.base.errors import LimitError
 from assay_core.data.conforming import conform
 from assay_core.data.reading import read_table
-from assay_core.errors import LimitError
 from assay_core.protocol.requests import MAX_VALIDATION_ROWS, Preview, Records
 
 

@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING, Any
 from assay_core.audit.auditor import missing_votes
 from assay_core.audit.jobs import check_job, concerning
 from assay_core.audit.reading import read_events, read_transactions
+from assay_core.audit.reports import block_report, organisations
+from assay_core.base.errors import NotFoundError, ProtocolError
+from assay_core.base.frozen import sha256
 from assay_core.chain import events
 from assay_core.chain.client import Chain
 from assay_core.chain.records import Terms
 from assay_core.data.manifest import Column
 from assay_core.data.matching import Index, find
 from assay_core.data.names import label_key
-from assay_core.errors import NotFoundError, ProtocolError
-from assay_core.frozen import sha256
 from assay_core.protocol.grants import Grant
 from assay_core.protocol.requests import Ask, BlockReference
-from assay_core.reports import block_report, organisations
 
 if TYPE_CHECKING:
-    from assay_core.learning.model import Model
+    from assay_core.models.model import Model
 
 
 def verify_answer(

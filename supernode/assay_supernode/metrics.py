@@ -11,9 +11,9 @@ from fastapi import FastAPI, Response
 from prometheus_client import CONTENT_TYPE_LATEST, Counter, Gauge, Histogram, generate_latest
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from assay_core.errors import AssayError
-from assay_supernode.records import Record
+from assay_core.base.errors import AssayError
 from assay_supernode.services import Services
+from assay_supernode.storage.records import Record
 
 _CHAIN_SECONDS = 2.0
 """A scrape waits this long for the chain, and then goes on without it."""

@@ -12,14 +12,14 @@ from pathlib import Path
 import uvicorn
 from fastapi import FastAPI
 
-from assay_core.disk import sole_process
-from assay_core.home import Home
+from assay_core.base.disk import sole_process
+from assay_core.config.home import Home
 from assay_core.protocol.messages import LINK_PATH
 from assay_supernode import console, metrics
 from assay_supernode.api import network, peering, records, requests, uploads, verification
-from assay_supernode.api.guards import MAX_BODY, PROBLEMS, guard
-from assay_supernode.desk import Desk
-from assay_supernode.janitor import Janitor
+from assay_supernode.api.middleware import MAX_BODY, PROBLEMS, guard
+from assay_supernode.cluster.reconciler import Reconciler
+from assay_supernode.requests.service import RequestService
 from assay_supernode.services import Services
 
 _THREADS = 128
@@ -27,13 +27,13 @@ _THREADS = 128
 
 
 def create_app(services: Services) -> FastAPI:
-    desk = Desk(services)
+    desk = RequestService(services)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
         services.restock(await services.history())
-        janitor = asyncio.create_task(Janitor(services, desk).run())
+        janitor = asyncio.create_task(Reconciler(services, desk).run())
         yield
         janitor.cancel()
 

@@ -7,14 +7,14 @@ import logging
 import secrets
 
 from assay_core.chain.history import History
-from assay_core.home import Home
-from assay_core.profiles import Listing
+from assay_core.config.home import Home
+from assay_core.features.profiles import Listing
 from assay_core.protocol.messages import Cancellation, Presence
-from assay_supernode.allowances import AllowanceReader
-from assay_supernode.links import Links
-from assay_supernode.peers import Peers
+from assay_supernode.cluster.peers import Peers
+from assay_supernode.jobs.links import Links
+from assay_supernode.requests.allowances import AllowanceReader
 from assay_supernode.retrieval.catalogue import Catalogue
-from assay_supernode.store import Store
+from assay_supernode.storage.store import Store
 
 log = logging.getLogger(__name__)
 

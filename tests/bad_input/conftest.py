@@ -2,7 +2,7 @@ import httpx
 import pytest
 
 from assay_core.chain.signing import Key
-from assay_core.home import Home
+from assay_core.config.home import Home
 from assay_core.privacy.accounting import cost_of
 from assay_core.protocol.grants import issue
 from tests.network import plant_files, running

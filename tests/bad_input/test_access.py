@@ -7,7 +7,7 @@ from unittest.mock import MagicMock
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from assay_supernode.peers import PEER_PATH
+from assay_supernode.cluster.peers import PEER_PATH
 from assay_supernode.server import create_app
 
 PUBLIC = {("GET", "/healthz"), ("GET", "/metrics")}

@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from assay_core.base.errors import AssayError
 from assay_core.chain.signing import Key
 from assay_core.chain.transactions import sign_transaction
-from assay_core.errors import AssayError
 from assay_core.protocol.messages import Advance, Down, Enquiry, Proposal, Refusal
 from assay_core.protocol.replay import Replay
 from assay_core.protocol.transcript import Transcript

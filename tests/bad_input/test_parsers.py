@@ -17,17 +17,17 @@ from safetensors.numpy import load, save
 
 from assay.chain.journal import Journal, JournalEntry
 from assay.simulation import simulate
+from assay_core.base.errors import AssayError
 from assay_core.chain.signing import Key
 from assay_core.data.reading import read_bytes
-from assay_core.errors import AssayError
-from assay_core.learning.model import Model
+from assay_core.models.model import Model
+from assay_core.models.task import Task
 from assay_core.privacy.accounting import cost_of
 from assay_core.privacy.grid import pack_keys, pack_values, unpack_keys, unpack_values
 from assay_core.privacy.steps import Examples
 from assay_core.protocol.details import Details, decrypt, encrypt, exchange_key, public_hex
 from assay_core.protocol.grants import grant_in, issue
 from assay_core.protocol.messages import Down
-from assay_core.protocol.task import Task
 from assay_core.protocol.validation import pack_rows, unpack_rows
 from assay_core.protocol.wire import unpack
 from tests.bad_input.mutation import DEPLOYMENT, damaged_bytes, damaged_tree, fuzz
@@ -181,7 +181,7 @@ def test_a_deeply_nested_transaction_does_not_end_a_process_that_holds_a_key(tmp
 import pathlib, sys
 from rlp.codec import length_prefix
 from assay_core.chain import transactions
-from assay_core.home import Home
+from assay_core.config.home import Home
 Home(pathlib.Path(sys.argv[1])).ensure_key()
 nested = b""
 for _ in range(20_000):

@@ -7,7 +7,7 @@ from fastapi.testclient import TestClient
 from assay_core.chain.signing import Key
 from assay_core.privacy.accounting import FREE
 from assay_core.protocol.grants import Grant, issue
-from assay_supernode.api import guards
+from assay_supernode.api import middleware
 from tests.bad_input.mutation import DEPLOYMENT
 
 
@@ -18,15 +18,15 @@ def test_a_member_past_its_rate_is_refused_alone_and_until_it_has_waited(monkeyp
         asked.append(grant)
         return SimpleNamespace(address=grant.requester)
 
-    monkeypatch.setattr(guards, "time", clock)
-    monkeypatch.setattr(guards, "CALLS_A_SECOND", 4)
+    monkeypatch.setattr(middleware, "time", clock)
+    monkeypatch.setattr(middleware, "CALLS_A_SECOND", 4)
     monkeypatch.setattr(Grant, "holder", holder)
     app = FastAPI()
     app.state.services = app.state.desk = MagicMock()
-    guards.guard(app)
+    middleware.guard(app)
 
     @app.get("/")
-    def route(caller: guards.Authorised): ...
+    def route(caller: middleware.Authorised): ...
 
     with TestClient(app) as client:
 

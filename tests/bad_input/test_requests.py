@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from assay.main import app
-from assay_core.errors import AssayError
+from assay_core.base.errors import AssayError
 
 JSON = {"Content-Type": "application/json"}
 HUGE = "9" * 400

@@ -16,8 +16,8 @@ from eth_utils import to_checksum_address
 
 from assay.deployment import certificates
 from assay.deployment.joining import found
-from assay_core.home import Home
-from assay_node.policy import Policy
+from assay_core.config.home import Home
+from assay_node.consent.policy import Policy
 from tests.chain_fixtures import free_port, listening
 
 NAMES = (f"member-{number}" for number in count())

@@ -8,10 +8,10 @@ import pytest
 
 from assay import AssayError, Client
 from assay.testbed import processes
-from assay_core.home import Home
+from assay_core.config.home import Home
 from assay_core.protocol.transcript import Transcript
 from assay_core.protocol.wire import unpack
-from assay_node.policy import Policy
+from assay_node.consent.policy import Policy
 from tests.deployment.lab import until
 from tests.network import plant_files, running
 

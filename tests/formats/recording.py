@@ -9,16 +9,16 @@ from pathlib import Path
 
 from assay.attacks.kinds import KINDS
 from assay.simulation import Simulation
+from assay_core.base.frozen import NO_HASH, sha256
 from assay_core.chain.records import Deployment, Seat
 from assay_core.chain.signing import Key
-from assay_core.frozen import NO_HASH, sha256
+from assay_core.models.task import Task
 from assay_core.privacy.accounting import FREE
 from assay_core.privacy.grid import pack_keys, pack_values
 from assay_core.privacy.steps import Examples
 from assay_core.protocol.grants import Grant
 from assay_core.protocol.job import PROGRAM, Job, Participant
 from assay_core.protocol.replay import Replay
-from assay_core.protocol.task import Task
 from assay_core.protocol.transcript import Entry, Release, release_statement
 from assay_core.protocol.wire import pack
 from tests.noise import seeded

@@ -13,17 +13,17 @@ import pytest
 
 from assay import Model
 from assay_core.chain.records import Seat
+from assay_core.config.home import Home
 from assay_core.data.manifest import Column
-from assay_core.home import Home
-from assay_core.learning.row_counts import RowCount
 from assay_core.privacy.accounting import epsilon_of
+from assay_core.privacy.row_counts import RowCount
 from assay_core.protocol.wire import pack
-from assay_node.ledger import Ledger
+from assay_node.privacy.ledger import Ledger
 from assay_node.site import Site
 from assay_requester.audit import audit
 from assay_requester.bundle import verify_bundle
 from assay_requester.verification import verify_model
-from assay_supernode.store import Store
+from assay_supernode.storage.store import Store
 from tests.chain_fixtures import gate
 from tests.network import plant
 

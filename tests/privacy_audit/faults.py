@@ -4,10 +4,10 @@ from dataclasses import replace
 from unittest.mock import patch
 
 from assay_core.privacy.accounting import FREE
-from assay_node import door
-from assay_node.door import Door
-from assay_node.ledger import Ledger
-from assay_node.masks import Masks
+from assay_node.privacy import filter as door
+from assay_node.privacy.filter import PrivacyFilter
+from assay_node.privacy.ledger import Ledger
+from assay_node.privacy.masks import Masks
 
 
 def _wrapping(owner, name, change):
@@ -35,11 +35,11 @@ def units_ignored():
     def build(real, self, ledger, job, examples, _, *rest, **named):
         real(self, ledger, job, examples, None, *rest, **named)
 
-    return _wrapping(Door, "__init__", build)
+    return _wrapping(PrivacyFilter, "__init__", build)
 
 
 def parts_overlap():
-    return _wrapping(Door, "_weights", lambda real, self, step: self._row_weights)
+    return _wrapping(PrivacyFilter, "_weights", lambda real, self, step: self._row_weights)
 
 
 def no_masks():

@@ -16,14 +16,14 @@ import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from scipy import sparse, stats
 
+from assay_core.aggregation.masked import Seal
 from assay_core.privacy.accounting import MU2_UNIT, SAMPLING_REMAINDER, Cost
 from assay_core.privacy.grid import unpack_values
-from assay_core.privacy.steps import Epoch, Examples, Outer, Schedule, Sum
+from assay_core.privacy.steps import Examples, LocalDpSgd, Outer, Schedule, Sum
 from assay_core.protocol.details import public_hex
-from assay_core.protocol.sealing import Seal
-from assay_node.door import Door
-from assay_node.ledger import Use
-from assay_node.masks import Masks
+from assay_node.privacy.filter import PrivacyFilter
+from assay_node.privacy.ledger import Use
+from assay_node.privacy.masks import Masks
 from tests.privacy_audit.jobs import extreme, joined, ordinary, steps_of, taken
 
 MU = 2.0
@@ -106,7 +106,7 @@ def _summed(job, name, mechanism="gaussian", copies=1):
     def trial(ledger, job, examples):
         units = np.minimum(np.arange(len(examples)), 5) if copies > 1 else None
         # The worst case: the attacker knows that the canary's coin fell on the step's side.
-        door = Door(ledger, job, examples, units, mechanism)
+        door = PrivacyFilter(ledger, job, examples, units, mechanism)
         return unpack_values(door.release(replace(step, part="all"), 0, ""), step.size) @ aim
 
     return Game((Examples(others), Examples(joined(others, taken(rows, [worst] * copies)))), trial)
@@ -118,7 +118,7 @@ def _keyed(job, name):
     canary = int(np.argmax([len(set(keys)) for keys in step.measure(Examples(rows))]))
 
     def trial(ledger, job, examples):
-        payload = Door(ledger, job, examples).release(replace(step, part="all"), 0, "")
+        payload = PrivacyFilter(ledger, job, examples).release(replace(step, part="all"), 0, "")
         return sum(json.loads(payload).values())
 
     return Game(tuple(Examples(taken(rows, [canary] * count)) for count in (60, 61)), trial)
@@ -133,14 +133,14 @@ def _value(door, step, number=0, seal=None, context=""):
 
 
 def _far_row():
-    return Game(_FAR, lambda *job: _value(Door(*job), _RAW)[0])
+    return Game(_FAR, lambda *job: _value(PrivacyFilter(*job), _RAW)[0])
 
 
 def _both_parts():
     """Each part spends the job's whole cost, and the ledger charges it once."""
 
     def trial(*job):
-        door = Door(*job)
+        door = PrivacyFilter(*job)
         half = replace(_RAW, held_out=0.5)
         return (_value(door, half) + _value(door, replace(half, part="held_out"), 1))[0]
 
@@ -153,7 +153,7 @@ def _count_and_sum():
     rest = replace(_RAW, cost=COST.share(0.1))
 
     def trial(*job):
-        door = Door(*job)
+        door = PrivacyFilter(*job)
         return (3 * _value(door, count) + _value(door, rest, 1))[0]
 
     return Game(_FAR, trial)
@@ -162,10 +162,10 @@ def _count_and_sum():
 def _sampled(steps, rounds):
     """The canary's gradient is far past the clip, and always points the same way."""
     schedule = Schedule(rounds, steps, COST)
-    step = Epoch("descent", lambda e, batch, _: [Outer(e.rows["x"][batch])], 1, 1.0, schedule)
+    step = LocalDpSgd("descent", lambda e, batch, _: [Outer(e.rows["x"][batch])], 1, 1.0, schedule)
 
     def trial(*job):
-        door = Door(*job)
+        door = PrivacyFilter(*job)
         return sum(_value(door, step, number)[0] for number in range(rounds))
 
     return Game(_FAR, trial)
@@ -179,11 +179,11 @@ def _sealed(seen):
     seal = Seal((0, 1, 2), honest=4) if seen == "share" else Seal.over("abc", range(3))
 
     def trial(ledger, job, examples):
-        own = Door(ledger, job, examples, masks=masks[0])
+        own = PrivacyFilter(ledger, job, examples, masks=masks[0])
         total = _value(own, _RAW, seal=seal, context=job)
         if seen == "share":
             return (total + masks[2].mask(job, (0, 2), 1))[0]
-        other = Door(ledger, _job(ledger), _FAR[0], masks=masks[1])
+        other = PrivacyFilter(ledger, _job(ledger), _FAR[0], masks=masks[1])
         total += _value(other, _RAW, seal=seal, context=job)
         return (total + masks[2].mask(job, seal.roster, 1))[0]
 

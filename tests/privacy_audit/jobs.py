@@ -8,15 +8,14 @@ import numpy as np
 
 from assay.attacks.kinds import KINDS
 from assay.simulation import Simulation, release_alone
-from assay_core import profiles
+from assay_core.base.errors import AssayError
 from assay_core.data.manifest import Column, Manifest
-from assay_core.defence.rejection import Validating
-from assay_core.errors import AssayError
-from assay_core.learning import encoder
+from assay_core.defence.rejection import ValidationScores
+from assay_core.features import encoder, profiles
+from assay_core.models.task import Task
 from assay_core.privacy.accounting import cost_of
 from assay_core.privacy.grid import LARGEST
 from assay_core.privacy.steps import Examples
-from assay_core.protocol.task import Task
 from tests.noise import seeded
 
 COLUMNS = {
@@ -98,7 +97,7 @@ class _Recorder:
     lies_from: float
 
     def __call__(self, call, number):
-        if not isinstance(call.step, Validating):
+        if not isinstance(call.step, ValidationScores):
             self.steps.append(call.step)
         released = self.collect(call, number)
         if number >= self.lies_from:

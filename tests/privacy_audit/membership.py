@@ -12,8 +12,8 @@ from scipy import stats
 
 from assay.simulation import simulate
 from assay_core.data.manifest import Column
+from assay_core.models.task import Task
 from assay_core.privacy.steps import Examples
-from assay_core.protocol.task import Task
 
 CANDIDATES = 2_000
 _LABELS = np.array(list("abcdefghij"), object)

@@ -6,9 +6,9 @@ from assay_core.data.manifest import Manifest
 from assay_core.data.reading import read_table
 from assay_core.privacy.accounting import budget_of
 from assay_core.privacy.grid import unpack_values
-from assay_node.policy import ANY, Policy
-from assay_node.provider import Provider
-from assay_node.registration import register
+from assay_node.consent.policy import ANY, Policy
+from assay_node.datasets.registration import register
+from assay_node.jobs.provider import Provider
 from assay_node.site import Site
 from tests.privacy_audit.games import PILOT, find
 from tests.protocol.table import TASK, Table

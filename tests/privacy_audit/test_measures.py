@@ -10,12 +10,12 @@ import pytest
 from scipy import sparse
 
 import assay_core
-from assay_core.learning import encoder
+from assay_core.features import encoder
 from assay_core.privacy.accounting import Cost
 from assay_core.privacy.grid import unpack_values
-from assay_core.privacy.steps import GRID, Epoch, Examples, Keys, Outer, Sum
-from assay_node.door import Door
-from assay_node.ledger import Ledger, Use
+from assay_core.privacy.steps import GRID, Examples, LocalDpSgd, Outer, SparseHistogram, Sum
+from assay_node.privacy.filter import PrivacyFilter
+from assay_node.privacy.ledger import Ledger, Use
 from tests.privacy_audit.jobs import JOBS, extreme, joined, ordinary, steps_of, taken
 
 ROWS = joined(ordinary(24, seed=50), extreme())
@@ -34,9 +34,9 @@ def measured(step, rows):
     """Each row's strings, or each factor of each block with a line for each row."""
     examples = Examples(rows)
     with np.errstate(all="ignore"):
-        if isinstance(step, Keys):
+        if isinstance(step, SparseHistogram):
             return [np.array([repr(list(keys)) for keys in step.measure(examples)], object)]
-        if isinstance(step, Epoch):
+        if isinstance(step, LocalDpSgd):
             so_far = np.linspace(-1, 1, step.size, dtype=np.float32)
             blocks = step.measure(examples, np.arange(len(examples)), so_far)
         else:
@@ -50,7 +50,7 @@ def check_rows_are_independent(step):
         for alone, among in zip(measured(step, taken(ROWS, subset)), together, strict=True):
             among = among[subset]
             assert alone.shape == among.shape, step.name
-            if isinstance(step, Keys):
+            if isinstance(step, SparseHistogram):
                 assert alone.tolist() == among.tolist(), step.name
             elif sparse.issparse(alone):
                 assert np.abs((alone - among).data).max(initial=0) < 1e-5, step.name
@@ -76,7 +76,8 @@ def test_no_row_changes_what_another_gives_and_none_raises(job):
 
 def test_the_jobs_yield_every_step_that_the_source_names():
     sources = (path.read_text() for path in Path(assay_core.__file__).parent.rglob("*.py"))
-    built = r'\b(?:Sum|Keys|Epoch|cls|purse\.sum|purse\.keys|plants\.measure)\(\s*"([^"]+)"'
+    makers = r"Sum|SparseHistogram|LocalDpSgd|cls|allocator\.sum|allocator\.keys|plants\.measure"
+    built = rf'\b(?:{makers})\(\s*"([^"]+)"'
     named = {name for source in sources for name in re.findall(built, source)}
     jobs = [job for job in [*JOBS, "profile"] if "encoder" not in job or encoder.available()]
     missed = named - {step.name for job in jobs for step in steps_of(job)}
@@ -98,7 +99,7 @@ def test_a_unit_of_extreme_rows_moves_no_sum_past_its_clip(job, tmp_path):
         name, units = f"{step.name} {count}", np.minimum(np.arange(count), 10)
         ledger.hold(name, Use(kind="job", dataset="d"), FAINT_NOISE, {}, math.inf)
         examples = Examples(taken(ROWS, slice(count)))
-        door = Door(ledger, name, examples, units)
+        door = PrivacyFilter(ledger, name, examples, units)
         return unpack_values(door.release(step, 0, ""), step.size) / GRID / FAINT_NOISE.mu
 
     with ledger.transaction():

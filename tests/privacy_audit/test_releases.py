@@ -9,7 +9,7 @@ import pytest
 from dp_accounting import get_epsilon_gaussian, get_sigma_gaussian
 
 from assay_core.privacy.accounting import DELTA, MU2_UNIT, cost_of, epsilon_of
-from assay_node.ledger import Ledger
+from assay_node.privacy.ledger import Ledger
 from tests.chain_fixtures import bare_anvil
 from tests.privacy_audit.faults import FAULTS, noise_times
 from tests.privacy_audit.games import GAMES, MU

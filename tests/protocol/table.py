@@ -8,16 +8,16 @@ from assay_core.chain.client import Chain, deploy
 from assay_core.chain.records import ranking
 from assay_core.chain.signing import Key
 from assay_core.data.manifest import Column
+from assay_core.models.task import Task
 from assay_core.privacy.accounting import cost_of
 from assay_core.protocol.details import exchange_key, public_hex
 from assay_core.protocol.grants import grant_in, issue
 from assay_core.protocol.job import PROGRAM, Job, Participant, readers
 from assay_core.protocol.messages import Advance, Enquiry, Proposal, Refusal, Settle
 from assay_core.protocol.replay import Replay
-from assay_core.protocol.task import Task
 from assay_core.protocol.transcript import Entry
-from assay_node.provider import Provider
-from assay_node.registration import register
+from assay_node.datasets.registration import register
+from assay_node.jobs.provider import Provider
 from assay_node.site import Site
 from tests.network import plant_files
 

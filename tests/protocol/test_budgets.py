@@ -1,7 +1,7 @@
 from assay_core.chain.client import Chain, deploy
 from assay_core.chain.signing import Key
 from assay_core.privacy.accounting import epsilon_of
-from assay_node.registration import register
+from assay_node.datasets.registration import register
 from tests.network import plant
 from tests.protocol.table import TASK, Table, refused
 

@@ -2,15 +2,15 @@
 
 import pytest
 
+from assay_core.base.errors import AssayError
 from assay_core.chain.signing import Key
-from assay_core.errors import AssayError
 from assay_core.privacy.accounting import cost_of
 from assay_core.protocol.messages import Lead, Led, Vote
 from assay_core.protocol.replay import Replay
 from assay_core.protocol.transcript import Entry, Release
 from assay_requester.audit import audit
-from tests.core.chain.consortium import refused as reverts
 from tests.protocol.table import TASK, refused
+from tests.unit.core.chain.consortium import refused as reverts
 
 
 def test_an_honest_job_ends_in_a_block_and_a_clean_audit(table):

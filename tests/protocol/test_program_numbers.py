@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from assay_core.errors import RefusedError
-from assay_core.frozen import sha256
+from assay_core.base.errors import RefusedError
+from assay_core.base.frozen import sha256
 from assay_core.protocol.job import PROGRAM, Job
 from assay_core.protocol.replay import Replay
 from assay_core.protocol.wire import pack

@@ -5,8 +5,8 @@ import time
 import pytest
 
 from assay_core.data.manifest import Column
-from assay_core.learning.row_counts import RowCount
-from assay_node.registration import register
+from assay_core.privacy.row_counts import RowCount
+from assay_node.datasets.registration import register
 from tests.network import plant
 from tests.protocol.table import TASK, Table, refused
 

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from assay_core.frozen import sha256
-from assay_core.learning.model import Model
+from assay_core.aggregation.masked import unmask
+from assay_core.base.frozen import sha256
+from assay_core.models.model import Model
 from assay_core.privacy.grid import pack_masked, unpack_values
 from assay_core.protocol.job import Participant
 from assay_core.protocol.messages import Vote
 from assay_core.protocol.replay import Replay
-from assay_core.protocol.sealing import unmask
 from assay_core.protocol.transcript import Entry, Release, release_statement
 from tests.network import plant
 from tests.protocol.table import TASK, Table, refused

@@ -4,7 +4,7 @@ from itertools import count
 
 import pytest
 
-from assay_core.disk import write_atomically
+from assay_core.base.disk import write_atomically
 from assay_node.site import Site
 from benchmarks import chaos_checks
 from benchmarks.chaos_cluster import Cluster, Starter, until

@@ -5,7 +5,10 @@ import time
 from contextlib import suppress
 
 from assay_core.protocol.messages import Advance, Refusal
-from assay_supernode import absence, coordinator, gathering, janitor, links, opening, rounds
+from assay_supernode.cluster import reconciler
+from assay_supernode.jobs import links, opening, rounds
+from assay_supernode.jobs import quorum as gathering
+from assay_supernode.requests import absence, coordinator
 from benchmarks.chaos_member import Tapped
 
 STEP = 4
@@ -46,7 +49,7 @@ def prepare(role, folder):
         true_time = time.time
         time.time = lambda: true_time() + skew
     gathering.RETURN_SECONDS, gathering.STRAGGLER_SECONDS = 1.0, script(folder).get("straggler", 30)
-    janitor.TAKEOVER_SECONDS = script(folder).get("takeover", 0.5)
+    reconciler.TAKEOVER_SECONDS = script(folder).get("takeover", 0.5)
     coordinator._STAND_DOWN_SECONDS = 1.0
     links.Links.await_return.__defaults__ = links.Links.ask.__defaults__ = (2.0,)
     absence.RETURN_SECONDS, absence.RESTART_SECONDS = 2.0, script(folder).get("restart", 60)
@@ -58,7 +61,7 @@ def prepare(role, folder):
 
 
 def _cut_off_from_peers(folder):
-    from assay_supernode.peers import Peers
+    from assay_supernode.cluster.peers import Peers
 
     post = Peers._post
 

@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
-from assay_core.home import Home
+from assay_core.config.home import Home
 from assay_core.protocol.requests import Problem
-from assay_supernode.peer_messages import Copy, Find, Keep, Ping
-from assay_supernode.peers import PEER_PATH, Peers
+from assay_supernode.cluster.messages import Copy, Find, Keep, Ping
+from assay_supernode.cluster.peers import PEER_PATH, Peers
 from benchmarks.chaos_cluster import until
 
 FIRST, SECOND = "supernode-1", "supernode-2"

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from assay_core.home import Home
+from assay_core.config.home import Home
 from benchmarks.chaos_checks import unfinished
 from benchmarks.chaos_cluster import until
 

@@ -5,7 +5,7 @@ from itertools import chain
 
 import pytest
 
-from assay_core.home import Home
+from assay_core.config.home import Home
 from assay_core.privacy.accounting import epsilon_of
 from assay_requester.client import Client, RequestError
 from benchmarks.chaos_cluster import until

@@ -9,9 +9,9 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 import pytest
 
 from assay.testbed.processes import alive
-from assay_core.frozen import sha256
+from assay_core.base.frozen import sha256
 from assay_core.protocol.wire import pack
-from assay_supernode.store import Store
+from assay_supernode.storage.store import Store
 from benchmarks.chaos_cluster import until
 
 FIRST, ONE = "supernode-1", "plant-1"

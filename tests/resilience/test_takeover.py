@@ -5,8 +5,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from assay_requester.client import Client
-from assay_supernode.opening import _PROMPT_SECONDS
-from assay_supernode.store import Store
+from assay_supernode.jobs.opening import _PROMPT_SECONDS
+from assay_supernode.storage.store import Store
 from benchmarks.chaos_cluster import until
 
 FIRST, SECOND = "supernode-1", "supernode-2"

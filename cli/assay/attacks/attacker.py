@@ -9,16 +9,16 @@ from functools import cached_property
 
 import numpy as np
 
+from assay_core.aggregation.calls import Call
+from assay_core.base.exact import Floats
 from assay_core.data.manifest import Rows
-from assay_core.defence.dcr import Sight
-from assay_core.defence.facets import facet_levels
-from assay_core.exact import Floats
+from assay_core.defence.outliers import Sight
+from assay_core.defence.parameter_groups import facet_levels
+from assay_core.models.task import Task
 from assay_core.privacy.grid import Whole, pack_values, unpack_values
-from assay_core.privacy.steps import GRID, Examples, Keys, Step, Sum
-from assay_core.protocol.calls import Call
-from assay_core.protocol.program import Program
-from assay_core.protocol.task import Task
-from assay_node.door import Door, clipped_sum
+from assay_core.privacy.steps import GRID, Examples, SparseHistogram, Step, Sum
+from assay_core.workflows.training.program import Program
+from assay_node.privacy.filter import PrivacyFilter, clipped_sum
 
 _UNDER = 0.75
 """The share of each threshold that a stealthy attacker aims for. Noise adds the rest."""
@@ -64,7 +64,7 @@ class Attacker:
         program: Program,
         seat: int,
         clean: Examples,
-        open_door: Callable[[Examples], Door],
+        open_door: Callable[[Examples], PrivacyFilter],
     ) -> None:
         self._attack, self._program, self._seat = attack, program, seat
         self._clean, self._open_door = clean, open_door
@@ -86,7 +86,7 @@ class Attacker:
         scaled = (attack.stealthy or attack.boost != 1) and isinstance(step, Sum) and not call.seal
         door = self._poisoned_door if acts and attack.poison and not scaled else self._door
         payload = public or door.release(step, number, context, call.seal)
-        if not acts or isinstance(step, Keys) or not (scaled or attack.forge):
+        if not acts or isinstance(step, SparseHistogram) or not (scaled or attack.forge):
             return payload
         own = unpack_values(payload, step.size).astype(np.float64)
         if attack.forge:
@@ -99,7 +99,7 @@ class Attacker:
         return pack_values(np.rint(own + push))
 
     @cached_property
-    def _poisoned_door(self) -> Door:
+    def _poisoned_door(self) -> PrivacyFilter:
         return self._open_door(self.poisoned)
 
     def _like(self, own: Floats, seen: Mapping[int, Whole]) -> Floats:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from assay_core.exact import Floats
+from assay_core.base.exact import Floats
 
 
 def a_little_is_enough(honest: Floats, deviations: float = 1.5) -> Floats:

@@ -6,18 +6,18 @@ from contextlib import suppress
 from functools import cached_property
 
 from assay.attacks.attacker import Attack, Attacker
+from assay_core.aggregation.calls import Call
+from assay_core.base.errors import ProtocolError, RefusedError
 from assay_core.chain.client import Chain
 from assay_core.chain.records import Block
 from assay_core.chain.signing import Key
-from assay_core.defence.rejection import Validating
-from assay_core.errors import ProtocolError, RefusedError
+from assay_core.defence.rejection import ValidationScores
 from assay_core.privacy.grid import Whole, unpack_values
-from assay_core.privacy.steps import Examples, Keys
-from assay_core.protocol.calls import Call
+from assay_core.privacy.steps import Examples, SparseHistogram
 from assay_core.protocol.job import Job
 from assay_core.protocol.messages import Advance, Behind, Contribution, Vote
-from assay_node.provider import Provider
-from assay_node.session import Session
+from assay_node.jobs.provider import Provider
+from assay_node.jobs.session import Session
 from assay_node.site import Site
 
 
@@ -41,7 +41,7 @@ class HostileSession(Session):
         return super().advance(message)
 
     def release(self, call: Call) -> bytes:
-        public = super().release(call) if isinstance(call.step, Validating) else b""
+        public = super().release(call) if isinstance(call.step, ValidationScores) else b""
         number, head = len(self.replay.entries), self.replay.head
         return self._attacker.release(call, number, head, self._seen(call), public)
 
@@ -56,7 +56,7 @@ class HostileSession(Session):
 
     def _seen(self, call: Call) -> dict[int, Whole]:
         """The previous round's updates, which are the latest releases of this size."""
-        if call.round > 1 and not isinstance(call.step, Keys):
+        if call.round > 1 and not isinstance(call.step, SparseHistogram):
             for entry in reversed(self.replay.entries):
                 with suppress(ProtocolError):
                     return {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from assay.attacks import crafting, poisons
 from assay.attacks.attacker import Attack, scoring, updating
-from assay_core.errors import InputError
+from assay_core.base.errors import InputError
 from assay_core.privacy.steps import GRID
 
 KINDS = {

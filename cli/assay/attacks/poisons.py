@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from assay_core.data.manifest import Rows
-from assay_core.protocol.task import Task
+from assay_core.models.task import Task
 
 TRIGGER = "zebra violin glacier"
 

@@ -17,7 +17,7 @@ from typing import Any
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from assay_core.errors import UnavailableError
+from assay_core.base.errors import UnavailableError
 
 VERSION = "1.7.1"
 GAS_LIMIT = 500_000_000

@@ -7,10 +7,10 @@ from typing import Any
 
 from assay.chain.anvil import GAS_LIMIT, AnvilError
 from assay.chain.journaled import JournaledChain
+from assay_core.base.errors import AssayError, InputError, LimitError, RefusedError
+from assay_core.base.frozen import Address
 from assay_core.chain.signing import keccak
 from assay_core.chain.transactions import Transaction, parse
-from assay_core.errors import AssayError, InputError, LimitError, RefusedError
-from assay_core.frozen import Address
 
 MAX_LOG_RANGE = 5000
 MAX_TRANSACTION = 512 * 1024

@@ -17,9 +17,9 @@ from typing import TypeVar
 
 from pydantic import ConfigDict
 
-from assay_core.disk import write_atomically
-from assay_core.errors import StorageError
-from assay_core.frozen import Frozen
+from assay_core.base.disk import write_atomically
+from assay_core.base.errors import StorageError
+from assay_core.base.frozen import Frozen
 
 FORMAT = 1
 

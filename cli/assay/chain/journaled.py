@@ -18,8 +18,8 @@ from typing import Any
 
 from assay.chain.anvil import Anvil, AnvilError
 from assay.chain.journal import Journal, JournalEntry
-from assay_core.disk import write_atomically
-from assay_core.errors import StorageError, UnavailableError
+from assay_core.base.disk import write_atomically
+from assay_core.base.errors import StorageError, UnavailableError
 
 SNAPSHOT_EVERY = 500
 """Mining slows as the state grows, so replaying all blocks would take quadratic time."""

@@ -25,9 +25,9 @@ from starlette.routing import Route
 import assay_core.chain.ethereum  # noqa: F401  (The first transaction need not wait for it.)
 from assay.chain.gate import Gate, failure, id_of
 from assay.chain.journaled import SNAPSHOT_EVERY, JournaledChain
-from assay_core.disk import sole_process
-from assay_core.errors import AssayError, InputError, LimitError, UnavailableError
-from assay_core.frozen import Address
+from assay_core.base.disk import sole_process
+from assay_core.base.errors import AssayError, InputError, LimitError, UnavailableError
+from assay_core.base.frozen import Address
 
 MAX_BODY = 2 * 2**20
 MAX_BATCH = 100

@@ -28,7 +28,7 @@ def deploy(
 ) -> None:
     """Create the contract, with this home's key as its admin, and write the network file."""
     from assay.deployment.joining import found, read_authority
-    from assay_core.home import Home as MemberHome
+    from assay_core.config.home import Home as MemberHome
 
     admin = MemberHome(home)
     network = found(admin, rpc, supernode or (), read_authority(authority), plain_http)
@@ -51,8 +51,8 @@ def admit(
 ) -> None:
     """Admit a member. For a known name and address, set its roles or undo its revocation."""
     from assay.deployment.addresses import parse_address
-    from assay_core.errors import InputError
-    from assay_core.home import Home as MemberHome
+    from assay_core.base.errors import InputError
+    from assay_core.config.home import Home as MemberHome
 
     address, chain = parse_address(address), MemberHome(home).chain()
     known = chain.member(address)
@@ -69,7 +69,7 @@ def admit(
 
 def revoke(name: Name, home: Home = HOME, as_json: Json = False) -> None:
     """From now on the member can do nothing. Its history stays."""
-    from assay_core.home import Home as MemberHome
+    from assay_core.config.home import Home as MemberHome
 
     MemberHome(home).chain().revoke(name)
     emit({"name": name, "active": False}, as_json, lambda _: say(f"Revoked {name}."))
@@ -77,7 +77,7 @@ def revoke(name: Name, home: Home = HOME, as_json: Json = False) -> None:
 
 def members(home: Home = HOME, as_json: Json = False) -> None:
     """List the members. Anyone who has joined may."""
-    from assay_core.home import Home as MemberHome
+    from assay_core.config.home import Home as MemberHome
 
     chain = MemberHome(home).network.chain()
     admin, found = chain.admin(), chain.members()
@@ -99,7 +99,7 @@ def members(home: Home = HOME, as_json: Json = False) -> None:
 def offer(address: Address, home: Home = HOME, as_json: Json = False) -> None:
     """Offer the admin's role to another key. A new offer replaces the last."""
     from assay.deployment.addresses import parse_address
-    from assay_core.home import Home as MemberHome
+    from assay_core.config.home import Home as MemberHome
 
     MemberHome(home).chain().offer_admin(address := parse_address(address))
     emit(
@@ -111,7 +111,7 @@ def offer(address: Address, home: Home = HOME, as_json: Json = False) -> None:
 
 def accept(home: Home = HOME, as_json: Json = False) -> None:
     """Take the admin's role that was offered to this home's key."""
-    from assay_core.home import Home as MemberHome
+    from assay_core.config.home import Home as MemberHome
 
     (successor := MemberHome(home)).chain().accept_admin()
     address = successor.key.address

@@ -85,7 +85,7 @@ def ask(
     as_json: Json = False,
 ) -> None:
     """Have the owners train a model, check it against the chain, and answer the queries."""
-    from assay_core.errors import InputError
+    from assay_core.base.errors import InputError
     from assay_requester.client import Client, RequestError
 
     if out and (out.is_dir() or not os.access(out.absolute().parent, os.W_OK)):

@@ -16,11 +16,11 @@ from assay.commands import findings
 from assay.commands.models import ModelFile
 from assay.options import HOME, Home, Json
 from assay.output import emit, progress, say
-from assay_core.errors import AssayError, InputError, NotFoundError
+from assay_core.base.errors import AssayError, InputError, NotFoundError
 
 if TYPE_CHECKING:
     from assay_core.chain.signing import Key
-    from assay_core.home import Network
+    from assay_core.config.home import Network
     from assay_requester.audit import Fetch
 
 
@@ -58,7 +58,7 @@ def budget(home: Home = HOME, as_json: Json = False) -> None:
 
 
 def budgets(home: Path) -> dict[str, Any]:
-    from assay_core.reports import budget_report
+    from assay_core.audit.reports import budget_report
 
     history = _network(home)[0].chain().history()
     found = sorted(history.datasets.values(), key=lambda d: (d.name, d.provider))
@@ -90,7 +90,7 @@ def audit(
     as_json: Json = False,
 ) -> None:
     """Verify the whole history, and list the share records."""
-    from assay_core.reports import expulsions, share_records, shares_csv
+    from assay_core.audit.reports import expulsions, share_records, shares_csv
     from assay_requester import audit as auditing
 
     if as_csv and as_json:
@@ -148,7 +148,7 @@ def bundle(
     as_json: Json = False,
 ) -> None:
     """Write the evidence for one job into a file that verifies offline."""
-    from assay_core.disk import write_atomically
+    from assay_core.base.disk import write_atomically
     from assay_requester.bundle import gather
 
     if out.exists():
@@ -176,7 +176,7 @@ def verify_bundle(
     as_json: Json = False,
 ) -> None:
     """Check an evidence bundle. It uses no network, and reads nothing from the home."""
-    from assay_core.home import Network
+    from assay_core.config.home import Network
     from assay_requester import bundle as bundles
 
     document = bundles.verify_bundle(
@@ -193,7 +193,7 @@ def _network(
     home: Path, rpc: str | None = None, contract: str | None = None
 ) -> tuple[Network, dict[str, Any]]:
     """The home's network, or else the one that is found at `rpc`; and which of the two it was."""
-    from assay_core.home import Home as MemberHome
+    from assay_core.config.home import Home as MemberHome
     from assay_requester.discovery import discover
 
     member = MemberHome(home)
@@ -208,7 +208,7 @@ def _network(
 
 def _fetch(home: Path, network: Network, supernodes: list[str] | None) -> Fetch:
     """A token goes only to URLs that the user gave, or that a pinned network names."""
-    from assay_core.home import Home as MemberHome
+    from assay_core.config.home import Home as MemberHome
     from assay_requester.client import Client
 
     member = MemberHome(home)
@@ -223,8 +223,8 @@ def _fetch(home: Path, network: Network, supernodes: list[str] | None) -> Fetch:
 
 def _readers(home: Path) -> tuple[Key, ...]:
     """A key that is at hand opens the targets and the features. The audit goes on without one."""
-    from assay_core.errors import StorageError
-    from assay_core.home import Home as MemberHome
+    from assay_core.base.errors import StorageError
+    from assay_core.config.home import Home as MemberHome
 
     try:
         return MemberHome(home).keys

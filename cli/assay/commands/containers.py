@@ -23,7 +23,7 @@ _SCRATCH = Path("/tmp")
 def admin(rpc: str, home: Home = HOME, as_json: Json = False) -> None:
     """Deploy the contract, and admit each container that posts its address."""
     from assay.deployment.containers import administer
-    from assay_core.home import Home as MemberHome
+    from assay_core.config.home import Home as MemberHome
 
     log_to_stderr()
     administer(MemberHome(home), rpc)
@@ -32,7 +32,7 @@ def admin(rpc: str, home: Home = HOME, as_json: Json = False) -> None:
 def supernode(name: str, home: Home = HOME, as_json: Json = False) -> None:
     """Run a supernode, which the others reach by its service's name."""
     from assay.deployment.containers import enrol
-    from assay_core.home import Home as MemberHome
+    from assay_core.config.home import Home as MemberHome
 
     enrol(MemberHome(home), name, ("supernode",))
     url = f"http://{name}:8000"
@@ -51,8 +51,8 @@ def provider(
     from assay import demo_data
     from assay.deployment.containers import enrol
     from assay.testbed.provisioning import stock
-    from assay_core.home import Home as MemberHome
-    from assay_node.policy import POLICY_FILE
+    from assay_core.config.home import Home as MemberHome
+    from assay_node.consent.policy import POLICY_FILE
 
     if not (home / POLICY_FILE).exists():  # Or a restart would bring withdrawn data back.
         with tempfile.TemporaryDirectory() as scratch:
@@ -68,7 +68,7 @@ def requester(console: str, home: Home = HOME, as_json: Json = False) -> None:
     from assay import demo_data
     from assay.deployment.containers import enrol
     from assay.testbed.provisioning import REQUESTER, REQUESTER_ROLES, requester_token
-    from assay_core.home import Home as MemberHome
+    from assay_core.config.home import Home as MemberHome
 
     enrol(MemberHome(home), REQUESTER, REQUESTER_ROLES)
     token = requester_token(home)

@@ -12,8 +12,8 @@ from assay.output import emit, say
 
 if TYPE_CHECKING:
     from assay_core.privacy.accounting import Cost
-    from assay_node.batches import Report
-    from assay_node.datasets import Dataset
+    from assay_node.datasets.batches import Report
+    from assay_node.datasets.store import Dataset
 
 File = Annotated[
     Path,
@@ -43,10 +43,10 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show exactly what would become public. Nothing is stored or sent."""
+    from assay_core.base.errors import InputError
     from assay_core.data.manifest_file import load_manifest, manifest_text, save_manifest
     from assay_core.data.reading import read_table
-    from assay_core.errors import InputError
-    from assay_node.batches import manifest_for, take_in
+    from assay_node.datasets.batches import manifest_for, take_in
 
     if out and out.exists():
         raise InputError("file_exists", f"{out} exists already. Remove it, or choose another name.")
@@ -79,7 +79,7 @@ def add(
     """Store a data set. The running provider registers it."""
     from assay_core.data.manifest_file import load_manifest
     from assay_core.data.reading import read_table
-    from assay_node.datasets import Datasets
+    from assay_node.datasets.store import Datasets
 
     limit, manifest = _limit(budget), load_manifest(manifest_file) if manifest_file else None
     stored = Datasets(home / "datasets").add(read_table(file, sheet), limit, manifest, name)
@@ -98,7 +98,7 @@ def append(
 ) -> None:
     """Add new rows to a data set, as a batch with a budget of its own."""
     from assay_core.data.reading import read_table
-    from assay_node.datasets import Datasets
+    from assay_node.datasets.store import Datasets
 
     limit = None if budget is None else _limit(budget)
     _emit_stored(*Datasets(home / "datasets").append(name, read_table(file, sheet), limit), as_json)
@@ -106,7 +106,7 @@ def append(
 
 def withdraw(name: Name, home: Home = HOME, as_json: Json = False) -> None:
     """Stop offering a data set, and delete the provider's copy of its rows."""
-    from assay_node.datasets import Datasets
+    from assay_node.datasets.store import Datasets
 
     dataset = Datasets(home / "datasets").withdraw(name)
     emit(

@@ -34,9 +34,9 @@ def init(
     as_json: Json = False,
 ) -> None:
     """Make this member's key, unless it has one, and print its address."""
-    from assay_core.home import Home as MemberHome
-    from assay_core.home import password
-    from assay_node.policy import POLICY_FILE, Policy
+    from assay_core.config.home import Home as MemberHome
+    from assay_core.config.home import password
+    from assay_node.consent.policy import POLICY_FILE, Policy
 
     member, policy = MemberHome(home), home / POLICY_FILE
     created = not member.key_file.exists()
@@ -75,7 +75,7 @@ def join(
 ) -> None:
     """Check the network file against its chain, and make this home part of that network."""
     from assay.deployment import joining
-    from assay_core.home import Home as MemberHome
+    from assay_core.config.home import Home as MemberHome
 
     member = joining.join(MemberHome(home), file, rpc, authority, plain_http)
 
@@ -91,7 +91,7 @@ def join(
 
 def rotate(home: Home = HOME, as_json: Json = False) -> None:
     """Replace this member's key. Stop its provider or supernode first."""
-    from assay_core.home import Home as MemberHome
+    from assay_core.config.home import Home as MemberHome
 
     member = MemberHome(home).rotate()
     emit(
@@ -104,7 +104,7 @@ def rotate(home: Home = HOME, as_json: Json = False) -> None:
 def doctor(home: Home = HOME, as_json: Json = False) -> None:
     """Check the key, chain, admission, supernodes, certificates and clock, and name the mend."""
     from assay.deployment.doctor import examine
-    from assay_core.home import Home as MemberHome
+    from assay_core.config.home import Home as MemberHome
 
     checks = [vars(check) for check in examine(MemberHome(home))]
 

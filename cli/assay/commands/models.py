@@ -32,10 +32,10 @@ def predict(
     """Predict offline. Without --json it prints CSV: each row's line, ids, times and answer."""
     from pydantic_core import to_json
 
+    from assay_core.base.spreadsheet import csv_of_columns
     from assay_core.data.reading import read_table
-    from assay_core.learning.model import Model
-    from assay_core.learning.prediction import answers_of
-    from assay_core.spreadsheet import csv_of_columns
+    from assay_core.models.model import Model
+    from assay_core.models.prediction import answers_of
 
     answers = answers_of(Model.load(model), read_table(file, sheet))
     if as_json:  # For a million rows this is several times quicker than `emit`.
@@ -72,8 +72,8 @@ def evaluate(
 ) -> None:
     """Score a model offline on your own labelled rows, beside the best constant answer."""
     from assay_core.data.reading import read_table
-    from assay_core.learning.evaluation import evaluate
-    from assay_core.learning.model import Model
+    from assay_core.models.evaluation import evaluate
+    from assay_core.models.model import Model
 
     emit(evaluate(Model.load(model), read_table(file, sheet)), as_json, _show_evaluation)
 
@@ -113,11 +113,11 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a model as ONNX, with its preprocessing: the inputs are the raw columns."""
-    from assay_core.disk import write_atomically
-    from assay_core.errors import InputError
-    from assay_core.exporting.graph import signature
-    from assay_core.exporting.heads import to_onnx
-    from assay_core.learning.model import Model
+    from assay_core.base.disk import write_atomically
+    from assay_core.base.errors import InputError
+    from assay_core.models.model import Model
+    from assay_requester.export.graph import signature
+    from assay_requester.export.heads import to_onnx
 
     loaded = Model.load(model)
     if out.exists() and (not out.is_file() or out.samefile(model) or out.suffix != ".onnx"):

@@ -26,7 +26,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run the provider. It only dials out, and opens no port."""
-    from assay_core.home import Home as MemberHome
+    from assay_core.config.home import Home as MemberHome
 
     member = MemberHome(home)
     address, _ = member.key.address, member.network
@@ -92,8 +92,8 @@ def deny(id: Id, home: Home = HOME, as_json: Json = False) -> None:
 
 def _site(home: Path) -> Site:
     """A mistyped --home must not pass for a provider from which nothing has left."""
-    from assay_core.errors import NotFoundError
-    from assay_node.policy import POLICY_FILE
+    from assay_core.base.errors import NotFoundError
+    from assay_node.consent.policy import POLICY_FILE
     from assay_node.site import Site
 
     if not ((home / POLICY_FILE).exists() or (home / "datasets").exists()):

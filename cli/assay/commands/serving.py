@@ -36,7 +36,7 @@ def chain(
     from assay.chain import find_anvil, serve
     from assay.deployment.addresses import parse_address
     from assay.deployment.listening import Listener
-    from assay_core.home import Home as MemberHome
+    from assay_core.config.home import Home as MemberHome
 
     listener = Listener(host, port, certificate, private_key, plain_http)
     listener.check()
@@ -63,9 +63,9 @@ def supernode(
     """Run a supernode, and announce its URL on the chain."""
     from assay.deployment.listening import Listener
     from assay.deployment.probing import origin
-    from assay_core.errors import InputError, RefusedError
-    from assay_core.home import Home as MemberHome
-    from assay_core.home import host_of
+    from assay_core.base.errors import InputError, RefusedError
+    from assay_core.config.home import Home as MemberHome
+    from assay_core.config.home import host_of
 
     listener, member = Listener(host, port, certificate, private_key, plain_http), MemberHome(home)
     listener.check()

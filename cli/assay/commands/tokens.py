@@ -35,8 +35,8 @@ def token(
     if math.isnan(days + epsilon) or not (days and epsilon >= 0.01):
         raise typer.BadParameter("Give more than 0 --days, and an --epsilon of at least 0.01.")
     from assay.deployment.tokens import issue_token
-    from assay_core.disk import write_atomically
-    from assay_core.home import Home as MemberHome
+    from assay_core.base.disk import write_atomically
+    from assay_core.config.home import Home as MemberHome
     from assay_core.protocol.grants import grant_in
 
     member = MemberHome(home)
@@ -51,8 +51,8 @@ def token(
 def list_tokens(home: Home = HOME, as_json: Json = False) -> None:
     """List the tokens that this home has issued."""
     from assay.deployment.tokens import issued
-    from assay_core.errors import UnauthorisedError
-    from assay_core.home import Home as MemberHome
+    from assay_core.base.errors import UnauthorisedError
+    from assay_core.config.home import Home as MemberHome
 
     member, found = MemberHome(home), []
     chain = member.network.chain()
@@ -74,7 +74,7 @@ def revoke(
 ) -> None:
     """End a token now, at every supernode and provider."""
     from assay.deployment.tokens import revoke_token
-    from assay_core.home import Home as MemberHome
+    from assay_core.config.home import Home as MemberHome
 
     summary = _summary(revoke_token(MemberHome(home), token))
     emit(summary, as_json, lambda _: say(f"Revoked token {summary['id']}."))

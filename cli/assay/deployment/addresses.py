@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from assay_core.errors import InputError
+from assay_core.base.errors import InputError
 
 
 def parse_address(text: str) -> str:

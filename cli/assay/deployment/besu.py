@@ -14,10 +14,10 @@ from typing import Any
 
 import rlp
 
+from assay_core.base.disk import write_atomically
+from assay_core.base.errors import InputError
 from assay_core.chain.ethereum import keys
 from assay_core.chain.signing import Key
-from assay_core.disk import write_atomically
-from assay_core.errors import InputError
 
 MIN_VALIDATORS = 4
 """QBFT needs four validators to tolerate one that fails or lies."""

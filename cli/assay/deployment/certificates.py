@@ -14,9 +14,9 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from assay_core.disk import write_atomically
-from assay_core.errors import InputError, NotFoundError, StorageError
-from assay_core.home import password
+from assay_core.base.disk import write_atomically
+from assay_core.base.errors import InputError, NotFoundError, StorageError
+from assay_core.config.home import password
 
 AUTHORITY_DAYS = 3_650
 _PEM = serialization.Encoding.PEM

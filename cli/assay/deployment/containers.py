@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Literal, NoReturn
 
 from assay.deployment.joining import found
+from assay_core.base.disk import write_atomically
+from assay_core.base.errors import AssayError, UnavailableError
+from assay_core.base.frozen import Address, Frozen
 from assay_core.chain.client import Chain
 from assay_core.chain.records import Roles
-from assay_core.disk import write_atomically
-from assay_core.errors import AssayError, UnavailableError
-from assay_core.frozen import Address, Frozen
-from assay_core.home import Home, Network
+from assay_core.config.home import Home, Network
 
 log = logging.getLogger(__name__)
 

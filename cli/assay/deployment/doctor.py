@@ -11,15 +11,15 @@ from functools import partial
 from typing import Literal
 
 from assay.deployment.probing import origin, probe
+from assay_core.base.errors import AssayError, RefusedError, UnavailableError
 from assay_core.chain.records import Member
+from assay_core.config.home import Home, password, serving
 from assay_core.data.matching import near
-from assay_core.errors import AssayError, RefusedError, UnavailableError
-from assay_core.home import Home, password, serving
 from assay_core.protocol.details import exchange_key, public_hex
 from assay_core.protocol.grants import grant_in
 from assay_core.protocol.job import MAX_SKEW
-from assay_node.datasets import Datasets
-from assay_node.policy import ANY, POLICY_FILE, Policy
+from assay_node.consent.policy import ANY, POLICY_FILE, Policy
+from assay_node.datasets.store import Datasets
 
 _NOTICE_DAYS = 30
 

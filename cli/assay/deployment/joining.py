@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from assay.deployment.probing import probe
+from assay_core.base.errors import InputError
 from assay_core.chain.client import deploy
 from assay_core.chain.records import Member
-from assay_core.errors import InputError
-from assay_core.home import Home, Network, tls_for
+from assay_core.config.home import Home, Network, tls_for
 
 
 def found(

@@ -7,8 +7,8 @@ import ssl
 from dataclasses import dataclass
 from pathlib import Path
 
-from assay_core.errors import InputError, RefusedError, UnavailableError
-from assay_core.home import is_loopback
+from assay_core.base.errors import InputError, RefusedError, UnavailableError
+from assay_core.config.home import is_loopback
 
 
 @dataclass(frozen=True)

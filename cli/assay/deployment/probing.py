@@ -6,8 +6,8 @@ import ssl
 
 import httpx
 
-from assay_core.errors import UnavailableError
-from assay_core.home import host_of, is_loopback
+from assay_core.base.errors import UnavailableError
+from assay_core.config.home import host_of, is_loopback
 
 
 def probe(url: str, tls: ssl.SSLContext | None, role: str) -> tuple[httpx.Response, float | None]:

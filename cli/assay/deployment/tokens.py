@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from assay_core.base.disk import write_atomically
+from assay_core.base.errors import NotFoundError, RefusedError
 from assay_core.chain.client import Chain
-from assay_core.disk import write_atomically
-from assay_core.errors import NotFoundError, RefusedError
-from assay_core.home import Home
+from assay_core.config.home import Home
 from assay_core.privacy.accounting import cost_of
 from assay_core.protocol.grants import Grant, grant_in, issue
 

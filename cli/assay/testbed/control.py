@@ -14,7 +14,7 @@ from filelock import FileLock
 
 from assay.testbed import processes
 from assay.testbed.layout import Kind, Layout, Place
-from assay_core.errors import UnavailableError
+from assay_core.base.errors import UnavailableError
 
 _START_SECONDS = 900
 
@@ -23,7 +23,7 @@ def up(home: Path, layout: Layout) -> dict[str, Any]:
     """Start whatever is not running, and return once every provider is linked."""
     from assay.chain.anvil import find_anvil
     from assay.testbed.provisioning import admit_all, requester_token
-    from assay_core.home import Home
+    from assay_core.config.home import Home
 
     find_anvil()
     layout.save(home)

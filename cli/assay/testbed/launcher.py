@@ -17,10 +17,10 @@ from pathlib import Path
 from assay.output import log_to_stderr, progress
 from assay.testbed import processes
 from assay.testbed.layout import HOST, Place
-from assay_core.errors import AssayError
-from assay_core.home import Home
+from assay_core.base.errors import AssayError
+from assay_core.config.home import Home
 
-_PRELOADED = ("dp_accounting", "assay_core.learning.gradients", "scipy.sparse")
+_PRELOADED = ("dp_accounting", "assay_core.models.gradients", "scipy.sparse")
 
 
 def launch(home: Path, places: list[Place]) -> None:

@@ -8,9 +8,9 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from assay_core.disk import write_atomically
-from assay_core.errors import InputError, NotFoundError, StorageError, describe
-from assay_core.frozen import Frozen
+from assay_core.base.disk import write_atomically
+from assay_core.base.errors import InputError, NotFoundError, StorageError, describe
+from assay_core.base.frozen import Frozen
 
 Kind = Literal["chain", "supernode", "node"]
 HOST = "127.0.0.1"

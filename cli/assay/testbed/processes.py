@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from assay.testbed.layout import Place
-from assay_core.disk import write_atomically
+from assay_core.base.disk import write_atomically
 
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 

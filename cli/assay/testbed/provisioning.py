@@ -14,13 +14,13 @@ from assay.deployment.joining import found
 from assay.deployment.tokens import issue_token
 from assay.output import progress
 from assay.testbed.layout import HOST, Layout, Place, layout_file
+from assay_core.base.disk import write_atomically
+from assay_core.base.errors import AssayError, InputError, UnavailableError
 from assay_core.chain.records import MAX_TEXT, Role
-from assay_core.disk import write_atomically
-from assay_core.errors import AssayError, InputError, UnavailableError
-from assay_core.home import Home, Network
+from assay_core.config.home import Home, Network
 from assay_core.privacy.accounting import budget_of
 from assay_core.protocol.grants import grant_in
-from assay_node.policy import ANY, Policy
+from assay_node.consent.policy import ANY, Policy
 
 REQUESTER = "requester"
 REQUESTER_ROLES: tuple[Role, ...] = ("requester", "auditor")

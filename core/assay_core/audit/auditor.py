@@ -13,6 +13,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 
 from assay_core.audit.calls import Calls, Transactions
+from assay_core.base.errors import UnauthorisedError
+from assay_core.base.frozen import NO_HASH
 from assay_core.chain import events
 from assay_core.chain.history import History
 from assay_core.chain.records import (
@@ -27,8 +29,6 @@ from assay_core.chain.records import (
     ranking,
 )
 from assay_core.chain.signing import Message, block_hash, digest, recover
-from assay_core.errors import UnauthorisedError
-from assay_core.frozen import NO_HASH
 from assay_core.privacy.accounting import FREE
 from assay_core.protocol.requests import Problem
 

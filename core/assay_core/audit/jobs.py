@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from assay_core.audit.auditor import Auditor
 from assay_core.audit.calls import Transactions
+from assay_core.base.errors import ProtocolError
 from assay_core.chain import events
 from assay_core.chain.records import Deployment
-from assay_core.errors import ProtocolError
 
 
 def concerning(

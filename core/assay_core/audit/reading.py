@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from eth_abi.exceptions import DecodingError
 
 from assay_core.audit.calls import Transactions, needed
+from assay_core.base.errors import ProtocolError
 from assay_core.chain.client import LOG_RANGE, Chain
 from assay_core.chain.events import AdminChanged, Event
 from assay_core.chain.signing import keccak
-from assay_core.errors import ProtocolError
 
 _OFFER = "0x" + keccak(b"OwnershipTransferStarted(address,address)").hex()
 

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
+from assay_core.base.errors import ProtocolError
 from assay_core.chain.history import BlockRecord, History
 from assay_core.chain.records import Deployment
-from assay_core.errors import ProtocolError
 from assay_core.protocol.job import EARLIER_RELEASES, PROGRAM
 from assay_core.protocol.transcript import Transcript
 from assay_core.protocol.wire import unpack

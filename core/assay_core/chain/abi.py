@@ -18,8 +18,8 @@ from eth_abi.abi import decode, encode
 from eth_abi.exceptions import DecodingError, EncodingError
 from eth_utils.abi import collapse_if_tuple, event_abi_to_log_topic, filter_abi_by_type
 
+from assay_core.base.errors import InputError, RefusedError
 from assay_core.chain.events import Event
-from assay_core.errors import InputError, RefusedError
 
 _EVENTS = {event.__name__: event for event in Event.__subclasses__()}
 

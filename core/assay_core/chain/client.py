@@ -13,6 +13,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, get_args
 
+from assay_core.base.errors import InputError, ProtocolError
+from assay_core.base.frozen import Address, Hash, Hex
 from assay_core.chain import abi
 from assay_core.chain.events import Event
 from assay_core.chain.history import History
@@ -32,8 +34,6 @@ from assay_core.chain.records import (
 from assay_core.chain.rpc import Call, EndpointError, Rpc, result_of
 from assay_core.chain.sender import Sender
 from assay_core.chain.signing import Key, struct_hash
-from assay_core.errors import InputError, ProtocolError
-from assay_core.frozen import Address, Hash, Hex
 from assay_core.privacy.accounting import Cost
 
 LOG_RANGE = 1000

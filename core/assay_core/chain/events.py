@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from assay_core.base.frozen import Address, Frozen, Hash, Hex
 from assay_core.chain.records import Block, Roles, Settlement, Terms
-from assay_core.frozen import Address, Frozen, Hash, Hex
 from assay_core.privacy.accounting import Cost
 
 

@@ -8,9 +8,9 @@ from __future__ import annotations
 import copy
 from dataclasses import dataclass, replace
 
+from assay_core.base.frozen import Address, Hash, Hex
 from assay_core.chain import events
 from assay_core.chain.records import Block, Budget, JobState, Member, Seat, Terms
-from assay_core.frozen import Address, Hash, Hex
 from assay_core.privacy.accounting import FREE, Cost
 
 

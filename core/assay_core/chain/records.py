@@ -6,11 +6,13 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from assay_core.frozen import NO_HASH, Address, Frozen, Hash, Hex
+from assay_core.base.frozen import NO_HASH, Address, Frozen, Hash, Hex
 from assay_core.privacy.accounting import Cost
 
 COMMITTEE = 16
 """The first seats of a job, up to this many, vote on its block."""
+SCORE_UNIT = 10**6
+"""A block holds MAE^u in millionths."""
 UNSCORED = 2**32 - 1
 LEAD_DELAY = 5
 """Seconds that each rank waits for the one before it."""

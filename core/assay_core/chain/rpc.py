@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
-from assay_core.errors import AssayError, InputError, RefusedError, UnavailableError
+from assay_core.base.errors import AssayError, InputError, RefusedError, UnavailableError
 
 log = logging.getLogger(__name__)
 

@@ -6,11 +6,11 @@ import secrets
 import threading
 from typing import Any
 
+from assay_core.base.errors import RefusedError, UnavailableError
+from assay_core.base.frozen import Address
 from assay_core.chain.rpc import Rpc, attempts, result_of
 from assay_core.chain.signing import Key, keccak
 from assay_core.chain.transactions import sign_transaction
-from assay_core.errors import RefusedError, UnavailableError
-from assay_core.frozen import Address
 
 MINING_PATIENCE = 120.0
 RESEND_EVERY = 3.0

@@ -9,9 +9,9 @@ from typing import Any
 
 from eth_hash.auto import keccak as keccak
 
+from assay_core.base.errors import InputError, UnauthorisedError
+from assay_core.base.frozen import Address, Hash, Hex
 from assay_core.chain.records import Block, Deployment, Rotation, Settlement, Statement, Terms
-from assay_core.errors import InputError, UnauthorisedError
-from assay_core.frozen import Address, Hash, Hex
 
 Message = Terms | Block | Settlement | Statement | Rotation
 

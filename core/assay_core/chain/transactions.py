@@ -12,9 +12,9 @@ from eth_utils.exceptions import ValidationError
 from hexbytes import HexBytes
 from rlp import RLPException
 
+from assay_core.base.errors import InputError, UnauthorisedError
+from assay_core.base.frozen import Address
 from assay_core.chain.signing import Key, recover
-from assay_core.errors import InputError, UnauthorisedError
-from assay_core.frozen import Address
 
 _MALFORMED = (
     *(KeyError, OverflowError, RecursionError, TypeError, ValueError),

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from assay_core.base.errors import InputError
 from assay_core.data.arrow import distinct
 from assay_core.data.manifest import Column, Rows
 from assay_core.data.matching import UNCHANGED, Index, near, rescaling, unit_of
 from assay_core.data.names import label_key, label_text, split_unit
 from assay_core.data.numbers import NO_LABEL, parse, read_numbers
 from assay_core.data.table import Cells, Table, spell
-from assay_core.errors import InputError
 
 Mask = NDArray[np.bool_]
 _SHEET_ERRORS = {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}

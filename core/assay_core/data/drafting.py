@@ -13,14 +13,14 @@ from contextlib import suppress
 import numpy as np
 from pydantic import ValidationError
 
+from assay_core.base.errors import InputError, describe
 from assay_core.data.conforming import spellings
-from assay_core.data.giveaways import giveaways
 from assay_core.data.headers import DATE
+from assay_core.data.leakage import giveaways
 from assay_core.data.manifest import MAX_CLASSES, Column, ColumnType, Manifest, Role
 from assay_core.data.names import fold, is_common_unit, label_key, role_by_name, split_unit, words
 from assay_core.data.numbers import NO_NUMBER, is_number, read_numbers, sample
 from assay_core.data.table import Table, spell
-from assay_core.errors import InputError, describe
 
 _SAMPLE = 10_000
 

@@ -16,12 +16,12 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
+from assay_core.base.errors import InputError
 from assay_core.data.arrow import as_arrow, as_mask, as_numpy
 from assay_core.data.headers import MAX_ROW_BYTES, TOP, Header, find_header, top_rows
 from assay_core.data.names import fold
 from assay_core.data.numbers import is_number, parse
 from assay_core.data.table import Cells, Table, check_width, clean_names, spell
-from assay_core.errors import InputError
 
 _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "合计", "总计"}
 

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import dropwhile, islice, pairwise
 
+from assay_core.base.errors import InputError
 from assay_core.data.names import fold, is_common_unit, split_unit
 from assay_core.data.numbers import is_number, parse
 from assay_core.data.table import check_width
-from assay_core.errors import InputError
 
 MAX_ROW_BYTES = 4 * 2**20
 DATE = re.compile(

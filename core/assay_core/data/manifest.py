@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, Self
 from numpy.typing import NDArray
 from pydantic import Field, StringConstraints, model_validator
 
+from assay_core.base.frozen import Frozen
 from assay_core.data.names import fold
-from assay_core.frozen import Frozen
 
 MAX_COLUMNS = 2_000
 MAX_CLASSES = 1_000

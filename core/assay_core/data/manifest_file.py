@@ -8,9 +8,9 @@ import tomlkit
 from pydantic import ValidationError
 from tomlkit.exceptions import TOMLKitError
 
+from assay_core.base.disk import write_atomically
+from assay_core.base.errors import InputError, describe
 from assay_core.data.manifest import Manifest
-from assay_core.disk import write_atomically
-from assay_core.errors import InputError, describe
 
 FORMAT = 1
 

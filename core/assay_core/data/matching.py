@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 
+from assay_core.base.errors import InputError
 from assay_core.data.manifest import Column
 from assay_core.data.names import fold, name_key, split_unit
 from assay_core.data.units import conversion
-from assay_core.errors import InputError
 
 UNCHANGED = (1.0, 0.0)
 

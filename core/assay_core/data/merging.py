@@ -6,10 +6,10 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
+from assay_core.base.errors import InputError
 from assay_core.data.manifest import MAX_CLASSES, Column
 from assay_core.data.matching import rescaling, unit_of
 from assay_core.data.names import fold, label_key, label_text
-from assay_core.errors import InputError
 
 
 def merged(versions: Mapping[str, Column], as_labels: bool = False) -> Column:

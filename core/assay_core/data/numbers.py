@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from assay_core.base.errors import InputError
 from assay_core.data.arrow import as_arrow, as_mask, as_numpy, distinct
 from assay_core.data.names import fold
 from assay_core.data.table import Cells, Table
-from assay_core.errors import InputError
 
 NO_LABEL = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "<na>", "nat", "?"})
 """What stands for a missing category, unless the column declares it as one."""

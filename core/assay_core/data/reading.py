@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from assay_core import nesting
+from assay_core.base import nesting
+from assay_core.base.errors import InputError
 from assay_core.data.grids import read_delimited, read_sheet
 from assay_core.data.table import (
     MAX_BYTES,
@@ -26,7 +27,6 @@ from assay_core.data.table import (
     from_records,
 )
 from assay_core.data.unpacking import read_arrays, read_parquet, read_workbook
-from assay_core.errors import InputError
 
 _DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".dat", "")
 _JSON = (".jsonl", ".ndjson", ".json")

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
+from assay_core.base.errors import InputError, NotFoundError
 from assay_core.data.manifest import Column, Manifest
 from assay_core.data.matching import Index, near
 from assay_core.data.merging import merged, with_labels
 from assay_core.data.names import name_key, role_by_name, split_unit
-from assay_core.errors import InputError, NotFoundError
 
 _NO_INPUT = {
     "private": "It is private.",

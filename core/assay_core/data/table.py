@@ -12,10 +12,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from assay_core.base.errors import InputError, LimitError
 from assay_core.data.arrow import as_arrow
 from assay_core.data.manifest import MAX_ARRAY_VALUES, MAX_COLUMNS
 from assay_core.data.names import fold
-from assay_core.errors import InputError, LimitError
 
 MAX_BYTES = 2 * 2**30
 """The most that a file may hold, once it is unpacked."""

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from assay_core.base.errors import InputError
 from assay_core.data.names import fold
 from assay_core.data.table import Table, check_size, check_width, from_columns
-from assay_core.errors import InputError
 
 _CELL_BYTES = 32
 """What a worksheet's cell takes in memory, even an empty one."""

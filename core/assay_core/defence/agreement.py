@@ -14,8 +14,8 @@ from statistics import median
 
 import numpy as np
 
-from assay_core.defence.updates import VARIANCE, Updates
-from assay_core.exact import Floats, total
+from assay_core.aggregation.updates import VARIANCE, Updates
+from assay_core.base.exact import Floats, total
 
 _SURE = 4.0
 """Standard deviations."""

@@ -18,9 +18,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from assay_core.defence.updates import VARIANCE, Updates
-from assay_core.exact import Floats, length, total
-from assay_core.learning.learner import Head
+from assay_core.aggregation.updates import VARIANCE, Updates
+from assay_core.base.exact import Floats, length, total
+from assay_core.models.learner import Head
 
 _SURE = 3.0
 """Standard deviations."""

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from assay_core.defence.dcr import GRACE, Suspicion
-from assay_core.defence.trial import Verdict
-from assay_core.protocol.turns import Turns
+from assay_core.defence.harm_test import Verdict
+from assay_core.defence.outliers import GRACE, Suspicion
+from assay_core.workflows.state import Turns
 
 
 class Record:

@@ -11,14 +11,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from assay_core.exact import Floats
-from assay_core.learning.model import Model
+from assay_core.aggregation.plain import Released
+from assay_core.base.exact import Floats
+from assay_core.models.model import Model
 from assay_core.privacy.accounting import FREE, Cost
 from assay_core.privacy.grid import pack_values
-from assay_core.privacy.steps import GRID, Examples, Outer, Sum
-from assay_core.protocol import election
-from assay_core.protocol.calls import Released
-from assay_core.protocol.task import Mechanism
+from assay_core.privacy.steps import GRID, Examples, Mechanism, Outer, Sum
+from assay_core.workflows import election
 
 RULES = {"err": (0,), "lfr": (1,), "union": (0, 1)}
 """Which of the error and the loss each rule goes by."""
@@ -29,7 +28,7 @@ _RESOLUTION = 1e-6
 
 
 @dataclass(frozen=True)
-class Validating(Sum):
+class ValidationScores(Sum):
     """A mean over the requester's validation rows. It reads no provider's rows, and is free."""
 
     def sigma(self, mechanism: Mechanism) -> float:
@@ -53,7 +52,7 @@ def scoring(whole: Model, without: Sequence[Model], rule: str, cost: Cost | None
 
     size = len(kinds) * len(without)
     if cost is None:
-        return Validating("validation scores", measure, size, 1.0, FREE)
+        return ValidationScores("validation scores", measure, size, 1.0, FREE)
     return Sum("rejection scores", measure, size, _CLIP, cost)
 
 
@@ -61,7 +60,7 @@ def rejected(
     released: Released, rows: Mapping[int, float], seats: Sequence[int], most: int, margin: float
 ) -> list[int]:
     """By each measure, the `most` seats whose removal gains most, and more than `margin`."""
-    public = isinstance(released.step, Validating)
+    public = isinstance(released.step, ValidationScores)
     gains, _ = election.medians(released, dict.fromkeys(rows, 1.0) if public else rows)
     by_measure = gains.reshape(len(seats), -1).T
     ranks = np.argsort(-by_measure, axis=1, kind="stable")

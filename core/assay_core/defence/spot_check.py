@@ -14,12 +14,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from assay_core.defence.updates import Updates
-from assay_core.exact import total
+from assay_core.aggregation.plain import Released
+from assay_core.aggregation.updates import Updates
+from assay_core.base.exact import total
 from assay_core.privacy.accounting import Cost
 from assay_core.privacy.steps import GRID, Examples, Outer, Sum
-from assay_core.protocol import election
-from assay_core.protocol.calls import Released
+from assay_core.workflows import election
 
 _SLIGHT = 1.0
 """Keeps a row with next to no gradient from counting in full."""

@@ -13,13 +13,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from assay_core.defence.distance import distances
-from assay_core.defence.updates import Updates, tolerated
-from assay_core.exact import Floats, total
-from assay_core.learning.learner import Pooled
-from assay_core.learning.scaling import MAGNITUDE_BINS
-from assay_core.privacy.steps import GRID, Keys, Step
-from assay_core.protocol.calls import Released
+from assay_core.aggregation.distance import distances
+from assay_core.aggregation.plain import Released
+from assay_core.aggregation.updates import Updates, tolerated
+from assay_core.base.exact import Floats, total
+from assay_core.features.scaling import MAGNITUDE_BINS
+from assay_core.privacy.pooled import Pooled
+from assay_core.privacy.steps import GRID, SparseHistogram, Step
 
 _OWN_KEYS = 16
 """A provider may always bring this many keys that too few others vouch for."""
@@ -85,7 +85,7 @@ def pool_keys(released: Released, rows: Mapping[int, float]) -> Pooled:
     and its keys weigh no more together than its rows can make them.
     """
     step, lists = released.step, released.keys
-    assert isinstance(step, Keys)
+    assert isinstance(step, SparseHistogram)
     hostile, backers = tolerated(len(lists)), dict[str, int]()
     for keys in lists.values():
         for key in keys:

@@ -13,7 +13,7 @@ from functools import lru_cache
 
 from pydantic import Field
 
-from assay_core.frozen import Frozen
+from assay_core.base.frozen import Frozen
 
 DELTA = 1e-5
 """The δ at which people see ε."""

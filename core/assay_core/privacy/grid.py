@@ -10,8 +10,8 @@ from pydantic import Field, StringConstraints, TypeAdapter, ValidationError
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from assay_core.errors import ProtocolError
-from assay_core.frozen import canonical
+from assay_core.base.errors import ProtocolError
+from assay_core.base.frozen import canonical
 
 LARGEST = 2**31 - 1
 MAX_KEYS = 50_000

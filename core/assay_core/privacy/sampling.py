@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from assay_core.exact import Floats
+from assay_core.base.exact import Floats
 from assay_core.privacy.accounting import DELTA_UNIT, Cost
 from assay_core.privacy.steps import Schedule
 

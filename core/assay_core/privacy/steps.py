@@ -18,11 +18,11 @@ from numpy.typing import NDArray
 
 from assay_core.data.manifest import Rows
 from assay_core.privacy.accounting import Cost
-from assay_core.protocol.task import Mechanism
 
 GRID = 8
 """A released value is a whole number of σ/8."""
 
+Mechanism = Literal["gaussian", "laplace"]
 Part = Literal["all", "training", "held_out"]
 """The rows that a step reads. A secret coin holds each unit out, or not, for a whole job.
 
@@ -93,7 +93,7 @@ class Sum:
 
 
 @dataclass(frozen=True)
-class Keys:
+class SparseHistogram:
     """The strings that many rows hold, with noisy weights. A rare string never shows."""
 
     name: str
@@ -150,7 +150,7 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class Epoch:
+class LocalDpSgd:
     """One round of local DP-SGD: the sum of its steps' noisy, clipped gradients."""
 
     name: str
@@ -177,4 +177,4 @@ class Epoch:
         return self.clip * self.schedule.nominal_noise * math.sqrt(variance)
 
 
-Step = Sum | Keys | Epoch
+Step = Sum | SparseHistogram | LocalDpSgd

@@ -10,10 +10,10 @@ from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
+from assay_core.base.errors import LimitError, ProtocolError
+from assay_core.base.frozen import Frozen
 from assay_core.chain.records import MAX_DETAILS
 from assay_core.chain.signing import Key
-from assay_core.errors import LimitError, ProtocolError
-from assay_core.frozen import Frozen
 
 _FORMAT = b"\x01"
 _ONCE = bytes(12)

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
+from assay_core.base.errors import UnauthorisedError
+from assay_core.base.frozen import NO_HASH, Address, Frozen, Hash, Hex, sha256
 from assay_core.chain.records import Deployment, Member, Statement
 from assay_core.chain.signing import Key, signer
-from assay_core.errors import UnauthorisedError
-from assay_core.frozen import NO_HASH, Address, Frozen, Hash, Hex, sha256
 from assay_core.privacy.accounting import Cost
 
 if TYPE_CHECKING:

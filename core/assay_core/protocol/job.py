@@ -7,15 +7,15 @@ from functools import cached_property
 
 from pydantic import Field
 
+from assay_core.aggregation.masked import FEWEST_ORGANISATIONS
+from assay_core.base.errors import ProtocolError, RefusedError
+from assay_core.base.frozen import NO_HASH, Frozen, Hash, Hex, canonical, sha256
 from assay_core.chain.records import MAX_TEXT, Member, Seat, Terms
-from assay_core.errors import ProtocolError, RefusedError
-from assay_core.frozen import NO_HASH, Frozen, Hash, Hex, canonical, sha256
-from assay_core.learning.row_counts import RowCount
+from assay_core.models.task import Task
 from assay_core.privacy.accounting import Cost
+from assay_core.privacy.row_counts import RowCount
 from assay_core.protocol.details import Details, encrypt
 from assay_core.protocol.grants import Grant
-from assay_core.protocol.sealing import FEWEST_ORGANISATIONS
-from assay_core.protocol.task import Task
 
 PROGRAM = 2
 """The version of the job's program. It rises whenever a transcript would replay differently."""

@@ -10,16 +10,16 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from assay_core.base.errors import AssayError, UnavailableError
+from assay_core.base.frozen import NO_HASH, Frozen, Hash, Hex, canonical, sha256
 from assay_core.chain.records import MAX_TEXT, Block, Seat, SignedSettlement, Statement
-from assay_core.errors import AssayError, UnavailableError
-from assay_core.frozen import NO_HASH, Frozen, Hash, Hex, canonical, sha256
-from assay_core.learning.row_counts import RowCount
+from assay_core.features.profiles import Listing
+from assay_core.models.task import Task
 from assay_core.privacy.accounting import SAMPLING_REMAINDER
-from assay_core.profiles import Listing
+from assay_core.privacy.row_counts import RowCount
 from assay_core.protocol.grants import Grant
 from assay_core.protocol.job import MAX_SKEW, Job
 from assay_core.protocol.requests import Allowance
-from assay_core.protocol.task import Task
 from assay_core.protocol.transcript import Entry, Release, Transcript
 
 LINK_PATH = "/v1/link"

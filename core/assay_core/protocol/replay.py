@@ -13,14 +13,15 @@ from __future__ import annotations
 
 from functools import cached_property
 
+from assay_core.aggregation.calls import Call
+from assay_core.aggregation.plain import Released
+from assay_core.base.errors import AssayError, ProtocolError, UnauthorisedError
+from assay_core.base.frozen import sha256
 from assay_core.chain.records import Block, Deployment
 from assay_core.chain.signing import signer
-from assay_core.errors import AssayError, ProtocolError, UnauthorisedError
-from assay_core.frozen import sha256
-from assay_core.protocol.calls import Call, Released
 from assay_core.protocol.job import Job
-from assay_core.protocol.program import Outcome, Program
 from assay_core.protocol.transcript import Entry, Release, Transcript, release_statement
+from assay_core.workflows.training.program import Outcome, Program
 
 
 class Replay:

@@ -6,13 +6,13 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from assay_core.base.errors import LimitError
+from assay_core.base.frozen import Address, Frozen, Hash
 from assay_core.data.manifest import MAX_CLASSES, MAX_COLUMNS, Column, Name
 from assay_core.data.warnings import RowWarning
-from assay_core.errors import LimitError
-from assay_core.frozen import Address, Frozen, Hash
-from assay_core.learning.feasibility import Forecast
+from assay_core.models.task import Options
 from assay_core.privacy.accounting import DELTA
-from assay_core.protocol.task import Options
+from assay_core.workflows.training.feasibility import Forecast
 
 MAX_QUERIES = 100_000
 MAX_PROBABILITIES = 5_000_000

@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Literal
 
+from assay_core.base.frozen import Frozen, Hex, canonical, sha256
 from assay_core.chain.records import Statement
-from assay_core.frozen import Frozen, Hex, canonical, sha256
 from assay_core.protocol.job import Job
 
 

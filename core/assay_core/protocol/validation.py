@@ -10,9 +10,9 @@ from pydantic import FailFast, Field, TypeAdapter, ValidationError
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
+from assay_core.base.errors import ProtocolError, describe
+from assay_core.base.frozen import canonical
 from assay_core.data.manifest import Column, Rows
-from assay_core.errors import ProtocolError, describe
-from assay_core.frozen import canonical
 from assay_core.protocol.requests import MAX_VALIDATION_ROWS
 
 _TEXTS: TypeAdapter[list[str | None]] = TypeAdapter(

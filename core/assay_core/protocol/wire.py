@@ -8,7 +8,7 @@ from typing import TypeVar
 import msgpack
 from pydantic import BaseModel, ValidationError
 
-from assay_core.errors import ProtocolError, describe
+from assay_core.base.errors import ProtocolError, describe
 
 Message = TypeVar("Message", bound=BaseModel)
 

@@ -8,8 +8,8 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json, to_json
 
-from assay_core import nesting
-from assay_core.errors import InputError, LimitError, describe
+from assay_core.base import nesting
+from assay_core.base.errors import InputError, LimitError, describe
 
 MAX_DEPTH = 16
 """A query with an array of four axes lies seven deep."""

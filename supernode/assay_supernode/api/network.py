@@ -7,12 +7,12 @@ from typing import Annotated, Any
 
 from fastapi import Query
 
+from assay_core.base.frozen import Frozen
 from assay_core.chain.records import Role
-from assay_core.frozen import Frozen
 from assay_core.protocol.requests import State
-from assay_supernode.api.guards import Authorised, api_router
+from assay_supernode.api.middleware import Authorised, api_router
+from assay_supernode.requests.spending import epsilon_spent
 from assay_supernode.retrieval.catalogue import Community
-from assay_supernode.spending import epsilon_spent
 
 router = api_router()
 

@@ -8,19 +8,19 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from assay_core.errors import AssayError, UnauthorisedError
-from assay_core.frozen import sha256
+from assay_core.base.errors import AssayError, UnauthorisedError
+from assay_core.base.frozen import sha256
 from assay_core.protocol.wire import pack, unpack
-from assay_supernode.desk import Desk
-from assay_supernode.peer_messages import Call, Cancel, Envelope, Fetch, Find, Keep, Reply, Since
-from assay_supernode.peers import PEER_PATH, read_all
+from assay_supernode.cluster.messages import Call, Cancel, Envelope, Fetch, Find, Keep, Reply, Since
+from assay_supernode.cluster.peers import PEER_PATH, read_all
+from assay_supernode.requests.service import RequestService
 from assay_supernode.services import Services
 
 
 class PeerRoute:
     """It stands before the REST API's guards, and like them reads no stranger's body."""
 
-    def __init__(self, app: ASGIApp, services: Services, desk: Desk) -> None:
+    def __init__(self, app: ASGIApp, services: Services, desk: RequestService) -> None:
         self._app, self._services, self._desk = app, services, desk
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -48,7 +48,7 @@ class PeerRoute:
         return await asyncio.to_thread(signed)
 
 
-async def _answer(services: Services, desk: Desk, sender: str, call: Call) -> Reply:
+async def _answer(services: Services, desk: RequestService, sender: str, call: Call) -> Reply:
     match call:
         case Keep():
             await desk.copies.accept(sender, call.copy_)

@@ -10,16 +10,22 @@ from typing import Annotated, Any, Literal
 from fastapi import Query, Response
 from pydantic import Field
 
+from assay_core.audit.reports import (
+    ShareRecord,
+    block_report,
+    budget_report,
+    share_records,
+    shares_csv,
+)
+from assay_core.base.errors import NotFoundError
+from assay_core.base.frozen import Frozen
 from assay_core.chain.history import BlockRecord, History
 from assay_core.chain.signing import signer
-from assay_core.errors import NotFoundError
-from assay_core.frozen import Frozen
-from assay_core.profiles import Probe
+from assay_core.features.profiles import Probe
 from assay_core.protocol.wire import pack
-from assay_core.reports import ShareRecord, block_report, budget_report, share_records, shares_csv
-from assay_supernode.answers import entitled_job, transcript_of
-from assay_supernode.api.guards import Authorised, Caller, api_router
+from assay_supernode.api.middleware import Authorised, Caller, api_router
 from assay_supernode.api.requests import BYTES
+from assay_supernode.requests.answers import entitled_job, transcript_of
 from assay_supernode.services import Services
 
 router = api_router()

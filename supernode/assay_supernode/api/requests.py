@@ -12,15 +12,15 @@ from fastapi import Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
-from assay_core.errors import RefusedError
-from assay_core.frozen import Frozen
-from assay_core.learning.model import Model
-from assay_core.learning.prediction import Prediction
+from assay_core.base.errors import RefusedError
+from assay_core.base.frozen import Frozen
+from assay_core.models.model import Model
+from assay_core.models.prediction import Prediction
 from assay_core.protocol.requests import MAX_QUERIES, Ask, Preview, Records, Result
-from assay_supernode.answers import answer_queries, entitled_job, model_of
-from assay_supernode.api.guards import Authorised, Caller, api_router
-from assay_supernode.desk import KEEP_ALIVE_SECONDS
-from assay_supernode.planning import make_preview, shape_task
+from assay_supernode.api.middleware import Authorised, Caller, api_router
+from assay_supernode.requests.answers import answer_queries, entitled_job, model_of
+from assay_supernode.requests.planning import make_preview, shape_task
+from assay_supernode.requests.service import KEEP_ALIVE_SECONDS
 
 router = api_router()
 

@@ -8,20 +8,20 @@ from typing import Any
 
 from pydantic import Base64Bytes, Field
 
+from assay_core.base.errors import LimitError
+from assay_core.base.frozen import Frozen
+from assay_core.base.spreadsheet import csv_of_columns
 from assay_core.data.conforming import conform
 from assay_core.data.manifest import MAX_COLUMNS, Column
 from assay_core.data.reading import read_bytes
 from assay_core.data.table import Table
 from assay_core.data.warnings import RowWarning
-from assay_core.errors import LimitError
-from assay_core.frozen import Frozen
-from assay_core.learning.model import Model
-from assay_core.learning.prediction import answers_of
+from assay_core.models.model import Model
+from assay_core.models.prediction import answers_of
 from assay_core.protocol.requests import MAX_QUERIES, check_answers
-from assay_core.spreadsheet import csv_of_columns
-from assay_supernode.answers import entitled_job, model_of
-from assay_supernode.api.guards import Authorised, api_router
+from assay_supernode.api.middleware import Authorised, api_router
 from assay_supernode.api.requests import Digest
+from assay_supernode.requests.answers import entitled_job, model_of
 
 router = api_router()
 

@@ -8,18 +8,18 @@ from typing import Any, Literal
 
 from assay_core.audit.jobs import check_job, concerning
 from assay_core.audit.reading import read_events, read_transactions
+from assay_core.audit.reports import expulsions
 from assay_core.audit.transcripts import Checked, check_no_downgrade, check_transcript
+from assay_core.base.errors import NotFoundError, ProtocolError, RefusedError, UnavailableError
+from assay_core.base.frozen import Frozen
 from assay_core.chain.client import Chain
 from assay_core.chain.history import BlockRecord, History
-from assay_core.errors import NotFoundError, ProtocolError, RefusedError, UnavailableError
-from assay_core.frozen import Frozen
 from assay_core.protocol.requests import Problem
 from assay_core.protocol.wire import pack
-from assay_core.reports import expulsions
-from assay_supernode.answers import entitled_job, transcript_of
-from assay_supernode.api.guards import Authorised, Caller, api_router
+from assay_supernode.api.middleware import Authorised, Caller, api_router
 from assay_supernode.api.records import block_numbered
-from assay_supernode.store import Store
+from assay_supernode.requests.answers import entitled_job, transcript_of
+from assay_supernode.storage.store import Store
 
 router = api_router()
 

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from assay_core.errors import InputError, NotFoundError
-from assay_core.frozen import Frozen
-from assay_core.graphs import merged, representatives
-from assay_core.profiles import Listing, Probe
-from assay_supernode.retrieval.atlas import Atlas
+from assay_core.base.errors import InputError, NotFoundError
+from assay_core.base.frozen import Frozen
+from assay_core.features.graphs import merged, representatives
+from assay_core.features.profiles import Listing, Probe
 from assay_supernode.retrieval.descriptions import Description, column_keys
 from assay_supernode.retrieval.index import Index
 from assay_supernode.retrieval.queries import Query
+from assay_supernode.retrieval.search_index import SearchIndex
 
 _SHOWN_VERTICES = 48
 _COMMUNITY_TERMS = 8
@@ -55,7 +55,7 @@ class Catalogue:
         self._changed: set[str] = set()
         self._atlas_lock = threading.Lock()
         """Guards the atlas, which a search brings up to date. It is taken before `_lock`."""
-        self._atlas = Atlas([])
+        self._atlas = SearchIndex([])
 
     def put(self, listing: Listing, provider: str) -> None:
         """List a data set, in place of its earlier version. A late, older version is ignored."""
@@ -154,7 +154,7 @@ class Catalogue:
         known = sorted((self._entries[id_] for id_ in datasets), key=lambda pair: pair[1].order)
         return [entry for entry, _ in known]
 
-    def _current(self) -> Atlas:
+    def _current(self) -> SearchIndex:
         """Take in what has changed. Only when the atlas has no room left is it drawn anew."""
         with self._lock:
             changed, self._changed = self._changed, set()
@@ -162,13 +162,13 @@ class Catalogue:
             wanted = self._entries if anew else changed & self._entries.keys()
             descriptions = [self._entries[dataset][1] for dataset in sorted(wanted)]
         if anew:
-            self._atlas = Atlas(descriptions)
+            self._atlas = SearchIndex(descriptions)
         else:
             self._atlas.change(changed, descriptions)
         return self._atlas
 
 
-def _hit(atlas: Atlas, query: Query, slot: int, score: float) -> Hit:
+def _hit(atlas: SearchIndex, query: Query, slot: int, score: float) -> Hit:
     description = atlas.index.descriptions[slot]
     return Hit(
         dataset=description.listing.dataset,

@@ -7,8 +7,8 @@ import zlib
 import numpy as np
 from numpy.typing import NDArray
 
-from assay_core.sketches import BUCKETS
-from assay_supernode.retrieval.backdrop import Vectors
+from assay_core.features.sketches import BUCKETS
+from assay_supernode.retrieval.centroid import Vectors
 from assay_supernode.retrieval.descriptions import Description
 from assay_supernode.retrieval.index import Index, Slots
 

@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 
 from assay_core.data.manifest import Column
 from assay_core.data.names import name_key, split_unit
-from assay_core.graphs import contexts, graph_of
-from assay_core.profiles import Listing, Profile
-from assay_core.sketches import keywords, unpack
-from assay_core.terms import cut, terms
+from assay_core.features.graphs import contexts, graph_of
+from assay_core.features.profiles import Listing, Profile
+from assay_core.features.sketches import keywords, unpack
+from assay_core.features.terms import cut, terms
 
 if TYPE_CHECKING:
     from networkx import Graph

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from assay_core.sketches import BUCKETS, estimates, keywords, telling
-from assay_core.terms import cut
-from assay_supernode.retrieval.backdrop import SIGNIFICANT, Backdrop, Vectors, unit
+from assay_core.features.sketches import BUCKETS, estimates, keywords, telling
+from assay_core.features.terms import cut
+from assay_supernode.retrieval.centroid import SIGNIFICANT, CorpusCentroid, Vectors, unit
 from assay_supernode.retrieval.descriptions import Description, column_key, strength, words_of
 from assay_supernode.retrieval.postings import Postings
 
@@ -65,7 +65,7 @@ class Index:
         self.sureness = np.zeros(slots)
         """The part of each entry's direction, by length, that is plainly not noise."""
 
-        self.backdrop = Backdrop(descriptions)
+        self.backdrop = CorpusCentroid(descriptions)
         for description in descriptions:
             self.add(description)
 

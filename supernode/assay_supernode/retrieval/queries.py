@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from assay_core.profiles import Probe
-from assay_core.sketches import estimates, unpack
-from assay_core.terms import cut
+from assay_core.features.profiles import Probe
+from assay_core.features.sketches import estimates, unpack
+from assay_core.features.terms import cut
 from assay_supernode.retrieval.descriptions import column_key
 from assay_supernode.retrieval.index import Index, Scores, Slots, inflections, on_globe
 from assay_supernode.retrieval.routing import kilometres, remoteness

@@ -13,8 +13,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from assay_core.graphs import jaccard, merged, representatives, serialise, serialised_size
-from assay_supernode.retrieval.backdrop import Vectors
+from assay_core.features.graphs import jaccard, merged, representatives, serialise, serialised_size
+from assay_supernode.retrieval.centroid import Vectors
 from assay_supernode.retrieval.communities import Communities, normalised
 from assay_supernode.retrieval.index import Index, Scores, Slots
 

@@ -1,0 +1,1 @@
+"""Ways to combine the providers' releases: plain, masked and robust."""

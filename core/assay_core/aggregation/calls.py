@@ -1,0 +1,35 @@
+"""One turn of a job: a step, who is called to release it, and what came back."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+from assay_core.aggregation.masked import Seal
+from assay_core.aggregation.plain import Released
+from assay_core.privacy.steps import Step
+
+Result = TypeVar("Result")
+Phase = Literal["statistics", "training", "election", "quality"]
+
+
+@dataclass(frozen=True)
+class Call:
+    step: Step
+    seats: tuple[int, ...]
+    """Who is called, by their place in the job."""
+    quorum: int
+    """The fewest releases that the transcript may go on with."""
+    round: int = 0
+    rounds: int = 0
+    """Where training stands, for whoever watches."""
+    seal: Seal | None = None
+    """Set where the releases are masked, and only the whole roster's sum means anything."""
+    notes: tuple[str, ...] = ()
+    suspects: tuple[str, ...] = ()
+    phase: Phase = "statistics"
+
+
+Calling = Generator[Call, Released, Result]
+"""A part of the job's program: it yields calls, and is sent what was released for each."""

@@ -1,0 +1,218 @@
+"""The chain's history as people read it: budgets, share records and blocks."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from datetime import UTC, date, datetime
+from typing import Any, Literal
+
+from assay_core.base.frozen import Frozen
+from assay_core.base.spreadsheet import csv_text
+from assay_core.chain.history import BlockRecord, DatasetRecord, History, JobRecord
+from assay_core.chain.records import SCORE_UNIT, UNSCORED, JobState, Seat, committee, quorum
+from assay_core.chain.signing import Key
+from assay_core.privacy.accounting import FREE, Cost, epsilon_of, jobs_left, largest_epsilon
+from assay_core.protocol.details import decrypt
+
+Outcome = Literal["running", "done", "failed", "cache hit"]
+_OUTCOMES: dict[JobState, Outcome] = {
+    "open": "running",
+    "committed": "done",
+    "closed": "failed",
+    "reused": "cache hit",
+}
+
+
+class ShareRecord(Frozen):
+    """One use of one data set."""
+
+    time: str
+    provider: str
+    dataset: str
+    version: int
+    requester: str
+    purpose: str
+    outcome: Outcome
+    cause: str
+    epsilon: float | None
+    """What it spent; or the whole reservation, until the provider has settled."""
+    mode: Literal["open", "sealed"]
+    epsilon_if_all_collude: float | None
+    """The same, if every other member is against this provider. In open mode it is `epsilon`."""
+    assumption: str | None
+    """What `epsilon` rests on in sealed mode."""
+    expelled: bool
+    block: int | None
+    model: str | None
+    job: str
+    target: str | None = None
+    features: tuple[str, ...] | None = None
+    """The target and the features are shown to the record's parties and to auditors."""
+
+
+def share_records(
+    history: History,
+    provider: str | None = None,
+    since: date | None = None,
+    until: date | None = None,
+    readers: Sequence[Key] = (),
+) -> list[ShareRecord]:
+    """Oldest first. Dates are in UTC, and both ends count."""
+    records = []
+    for job in history.jobs.values():
+        opened = datetime.fromtimestamp(job.opened, UTC)
+        if not (since or date.min) <= opened.date() <= (until or date.max):
+            continue
+        own = [
+            (seat, spent)
+            for seat, spent in zip(job.terms.seats, job.spent, strict=True)
+            if provider in (None, history.name_at(seat.provider))
+        ]
+        origin = history.origin(job)
+        readings = (decrypt(job.terms.details, key) for key in readers if own)
+        block, details = origin.block, next(filter(None, readings), None)
+        shares = zip(origin.terms.seats, block.block.shares if block else (), strict=False)
+        expelled = {seat.dataset for seat, share in shares if share.expelled}
+        for seat, spent in own:
+            sealed = job.terms.sealed
+            assumption, alone = _unprotected(history, job, spent) if sealed else (None, spent)
+            record = ShareRecord(
+                time=f"{opened:%FT%TZ}",
+                provider=history.name_at(seat.provider),
+                dataset=history.datasets[seat.dataset].name,
+                version=seat.version,
+                requester=history.name_at(job.terms.requester),
+                purpose=job.terms.purpose,
+                outcome=_OUTCOMES[job.state],
+                cause=job.cause,
+                epsilon=_epsilon(spent),
+                mode="sealed" if sealed else "open",
+                epsilon_if_all_collude=_epsilon(alone),
+                assumption=assumption,
+                expelled=seat.dataset in expelled,
+                block=block.number if block else None,
+                model=block.block.model if block else None,
+                job=job.terms.job,
+                target=details.target if details else None,
+                features=details.features if details else None,
+            )
+            records.append(record)
+    return records
+
+
+def shares_csv(records: Iterable[ShareRecord]) -> str:
+    return csv_text(ShareRecord.model_fields, (dict(record).values() for record in records))
+
+
+def budget_report(history: History, dataset: DatasetRecord) -> dict[str, Any]:
+    """What the budget alone allows. A requester's quota and token may allow less.
+
+    The spending is that of the batch that has spent most, and `jobs_left` counts for all rows.
+    `epsilon_available` is the newest batch's, since a job leaves out batches that cannot pay.
+    """
+    worst, assumption = [budget.spent for budget in dataset.budgets], None
+    for job in history.jobs.values():
+        for seat, spent in zip(job.terms.seats, job.spent, strict=True) if job.terms.sealed else ():
+            if seat.dataset == dataset.id and spent != FREE:
+                assumption, alone = _unprotected(history, job, spent)
+                for batch in range(seat.first_batch, seat.version):
+                    worst[batch] = worst[batch] + alone - spent
+    batches = [
+        {
+            "epsilon_spent": _epsilon(budget.spent),
+            "epsilon_limit": _epsilon(budget.limit),
+            "epsilon_if_all_collude": _epsilon(alone),
+            "jobs_left": 0 if dataset.withdrawn else jobs_left(budget.spent, budget.limit),
+            "epsilon_available": (
+                0.0 if dataset.withdrawn else largest_epsilon(budget.limit - budget.spent)
+            ),
+        }
+        for budget, alone in zip(dataset.budgets, worst, strict=True)
+    ]
+    return {
+        "name": dataset.name,
+        "provider": dataset.provider,
+        **max(batches, key=lambda batch: _or_endless(batch["epsilon_spent"])),
+        "epsilon_if_all_collude": max(map(_epsilon, worst), key=_or_endless),
+        "assumption": assumption,
+        "jobs_left": min(batch["jobs_left"] or 0 for batch in batches),
+        "epsilon_available": batches[-1]["epsilon_available"],
+        "limited_by": None,
+        "version": dataset.version,
+        "withdrawn": dataset.withdrawn,
+        "batches": batches,
+    }
+
+
+def block_report(history: History, record: BlockRecord) -> dict[str, Any]:
+    job = history.jobs[record.block.job]
+    terms, privacy = job.terms, None
+    if terms.sealed:
+        assumption, alone = _unprotected(history, job, terms.cost)
+        privacy = {"assumption": assumption, "epsilon_if_all_collude": _epsilon(alone)}
+    return {
+        "number": record.number,
+        "hash": record.hash,
+        "parent": record.parent,
+        "time": f"{datetime.fromtimestamp(record.time, UTC):%FT%TZ}",
+        "transaction": record.transaction,
+        "job": terms.job,
+        "requester": history.name_at(terms.requester),
+        "purpose": terms.purpose,
+        "mode": "sealed" if terms.sealed else "open",
+        "privacy": privacy,
+        "model": record.block.model,
+        "root": record.block.root,
+        "leader": history.name_at(record.leader),
+        "votes": record.votes,
+        "quorum": quorum(len(committee(terms))),
+        "providers": [
+            {
+                "name": history.name_at(seat.provider),
+                "address": seat.provider,
+                "dataset": history.datasets[seat.dataset].name,
+                "mae": None if share.score == UNSCORED else share.score / SCORE_UNIT,
+                **share.model_dump(exclude={"score"}),
+            }
+            for seat, share in zip(terms.seats, record.block.shares, strict=True)
+        ],
+    }
+
+
+def expulsions(history: History, record: BlockRecord, defence: Any = None) -> list[dict[str, Any]]:
+    """Whom a block expels. The round and the evidence come from the `defence` of its replay."""
+    found = {one["provider"]: one for one in (defence or {}).get("expelled", ())}
+    seats = history.jobs[record.block.job].terms.seats
+    names = (
+        history.name_at(seat.provider)
+        for seat, share in zip(seats, record.block.shares, strict=False)
+        if share.expelled
+    )
+    return [
+        {"block": record.number, "job": record.block.job, "provider": name}
+        | {part: found.get(name, {}).get(part) for part in ("round", "evidence")}
+        for name in names
+    ]
+
+
+def organisations(history: History, seats: Iterable[Seat]) -> int:
+    """How many organisations hold these seats."""
+    members = filter(None, (history.member_at(seat.provider) for seat in seats))
+    return len({member.organisation for member in members})
+
+
+def _unprotected(history: History, job: JobRecord, spent: Cost) -> tuple[str, Cost]:
+    """What a sealed job assumes, and what it costs if all the others collude."""
+    from assay_core.aggregation.masked import ASSUMPTION, if_all_collude
+
+    return ASSUMPTION, if_all_collude(spent, organisations(history, job.terms.seats))
+
+
+def _epsilon(cost: Cost) -> float | None:
+    """None where no ε holds, because the δ is too large. JSON has no infinity."""
+    return epsilon if math.isfinite(epsilon := epsilon_of(cost)) else None
+
+
+def _or_endless(epsilon: float | None) -> float:
+    return math.inf if epsilon is None else epsilon

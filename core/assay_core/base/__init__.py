@@ -1,0 +1,1 @@
+"""What all other layers use: errors, hashing, disk and exact arithmetic."""

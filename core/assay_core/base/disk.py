@@ -1,0 +1,98 @@
+"""Writes that survive `kill -9` and a power cut."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from assay_core.base.errors import StorageError
+
+_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Replace `path`, so that it holds the old bytes or the new. Only its owner can read it."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".writing-") as scratch:
+            draft = Path(scratch, path.name)
+            with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+    except OSError as error:
+        raise StorageError("write_failed", f"Cannot write {path}: {error.strerror}.") from error
+
+
+@contextmanager
+def sole_process(folder: Path) -> Iterator[None]:
+    """Hold `folder` for this process. The operating system lets go when the process dies."""
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    try:
+        lock = FileLock(folder / "lock", thread_local=False).acquire(blocking=False)
+    except Timeout:
+        raise StorageError("home_in_use", f"Another process already runs in {folder}.") from None
+    with lock:
+        yield
+
+
+class Database:
+    """A SQLite file with a format version, for use from any thread."""
+
+    def __init__(self, path: Path, schema: str, migrations: Sequence[str] = ()) -> None:
+        """`schema` makes format 1, and each of the `migrations` leads to the next format."""
+        steps = (schema, *migrations)
+        self._path = path
+        self._lock = threading.RLock()
+        with self._named_errors():
+            path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            path.touch(mode=0o600)
+            self._db = sqlite3.connect(
+                path, timeout=30, isolation_level=None, check_same_thread=False
+            )
+            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+        with self.transaction() as db:
+            (found,) = db.execute("PRAGMA user_version").fetchone()
+            if not 0 <= found <= len(steps):
+                raise StorageError(
+                    "unknown_format",
+                    f"{path} has format {found}; this release reads up to {len(steps)}.",
+                )
+            for version, step in enumerate(steps[found:], found + 1):
+                for statement in f"{step}; PRAGMA user_version = {version}".split(";"):
+                    db.execute(statement)
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """All of the block's writes are on disk when it ends, or none is. Blocks may nest."""
+        with self._lock, self._named_errors():
+            if self._db.in_transaction:
+                yield self._db
+                return
+            self._db.execute("BEGIN IMMEDIATE")
+            with self._db:
+                yield self._db
+
+    @contextmanager
+    def _named_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.DatabaseError, OSError) as error:
+            if getattr(error, "sqlite_errorname", "").startswith(_DAMAGE):
+                raise StorageError(
+                    "store_damaged", f"{self._path} is damaged: {error}. Restore it from a backup."
+                ) from error
+            raise StorageError("write_failed", f"Cannot use {self._path}: {error}.") from error

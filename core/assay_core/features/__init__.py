@@ -1,0 +1,1 @@
+"""From columns to numbers: scaling, Fourier features, whitening, texts and images."""

@@ -1,0 +1,137 @@
+"""Fixed features of images and of sensor windows. They cost no privacy and need no training."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Float32Array = NDArray[np.float32]
+
+MOST_VALUES = 1 << 22
+MOST_STEPS = 1 << 17
+MOST_CHANNELS = 128
+
+SIDE = 32
+"""A larger image is shrunk to this many pixels a side."""
+CELLS = 7
+DIRECTIONS = 8
+PATCHES = 4
+SEGMENTS = 16
+BANDS = 16
+TINY = np.float32(1e-6)
+_CACHED_VALUES = 1 << 16
+
+
+def in_parts(function: Callable[[Any], Any], values: NDArray[Any], width: int) -> Float32Array:
+    """`function` of a few rows at a time, so that its `width` values a row stay in the cache."""
+    rows = max(1, _CACHED_VALUES // max(width, 1))
+    first = function(values[:rows])
+    result = np.empty((len(values), *first.shape[1:]), first.dtype)
+    result[:rows] = first
+    for start in range(rows, len(values), rows):
+        result[start : start + rows] = function(values[start : start + rows])
+    return result
+
+
+def usable(shape: tuple[int, ...]) -> bool:
+    """Whether a model can take arrays of this shape."""
+    fits = (
+        1 <= len(shape) <= 3
+        and min(shape) >= 1
+        and math.prod(shape) <= MOST_VALUES
+        and max(shape) <= MOST_STEPS
+    )
+    return fits and layout(shape)[0] <= MOST_CHANNELS
+
+
+def channel_axis(shape: tuple[int, ...]) -> int | None:
+    if len(shape) == 3:
+        return 0 if shape[0] < shape[2] else 2
+    if len(shape) == 2 and (min(shape) < 8 or max(shape) > 4 * min(shape)):
+        return 0 if shape[0] < shape[1] else 1
+    return None
+
+
+def layout(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """(channels, height, width) for an image, or (channels, time) for a window.
+
+    Two sides of at least 8, within a factor of 4, are a grey image. Otherwise the shorter of the
+    first and the last axis holds the channels.
+    """
+    axis = channel_axis(shape)
+    return (1, *shape) if axis is None else (shape[axis], *shape[:axis], *shape[axis + 1 :])
+
+
+def channels_first(values: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    axis = channel_axis(shape)
+    return values[:, None] if axis is None else np.moveaxis(values, axis + 1, 1)
+
+
+def described(scaled: Float32Array) -> Float32Array:
+    """The features of scaled arrays, with a length of about 1 a row."""
+    return _image(scaled) if scaled.ndim == 4 else _window(scaled)
+
+
+def width(shape: tuple[int, ...]) -> int:
+    """The number of features that describe an array of this shape."""
+    return int(described(np.zeros((0, *layout(shape)), np.float32)).shape[1])
+
+
+@lru_cache(maxsize=64)
+def pooling(size: int, cells: int) -> Float32Array:
+    """(size, cells): weighted means over overlapping triangles."""
+    cells = min(cells, size)
+    offsets = (np.arange(size)[:, None] + 0.5) * cells / size - np.arange(cells) - 0.5
+    weights = np.maximum(1 - np.abs(offsets), 0)
+    return np.asarray(weights / weights.sum(axis=0), np.float32)
+
+
+def _pooled(planes: Float32Array, cells: int) -> Float32Array:
+    height, width = planes.shape[-2:]
+    return pooling(height, cells).T @ (planes @ pooling(width, cells))
+
+
+def _image(images: Float32Array) -> Float32Array:
+    """How strongly edges run in each direction in each cell, and the colour of a few patches."""
+    if max(images.shape[2:]) > SIDE:
+        images = _pooled(images, SIDE)
+    grey = np.pad(images.mean(axis=1), ((0, 0), (1, 1), (1, 1)), mode="edge")
+    across = grey[:, 1:-1, 2:] - grey[:, 1:-1, :-2]
+    down = grey[:, 2:, 1:-1] - grey[:, :-2, 1:-1]
+    floor = np.sqrt(across * across + down * down) * np.float32(math.cos(2 * math.pi / DIRECTIONS))
+    cells = []
+    for turn in range(DIRECTIONS):
+        angle = 2 * math.pi * turn / DIRECTIONS
+        along = across * np.float32(math.cos(angle)) + down * np.float32(math.sin(angle))
+        cells.append(_pooled(np.maximum(along - floor, 0), CELLS))
+    edges = unit(np.sqrt(_flat(np.stack(cells, axis=1))))
+    patches = _flat(_pooled(images, PATCHES))
+    return np.hstack([edges, patches * np.float32(0.3 / math.sqrt(patches.shape[1]))])
+
+
+def _window(windows: Float32Array) -> Float32Array:
+    """Each channel's course, its level and extremes, and its strength in bands of frequency."""
+    time = windows.shape[2]
+    course = windows @ pooling(time, SEGMENTS)
+    levels = [f(windows, axis=2) for f in (np.mean, np.std, np.min, np.max)]
+    parts = [course, np.stack(levels, axis=2)]
+    if time > SEGMENTS:
+        power = np.abs(np.fft.rfft(windows, norm="ortho")[:, :, 1:]) ** 2
+        parts.append(np.log(power @ pooling(time // 2, BANDS) + 0.01) / 2)
+    flats = [_flat(part) for part in parts]
+    return np.hstack([flat / math.sqrt(flat.shape[1]) for flat in flats], dtype=np.float32)
+
+
+def _flat(values: Float32Array) -> Float32Array:
+    return values.reshape(len(values), math.prod(values.shape[1:]))
+
+
+def unit(matrix: Float32Array) -> Float32Array:
+    """Each row at length 1. A row of zeros stays."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
+    return np.asarray(matrix / (lengths + TINY)[:, None])

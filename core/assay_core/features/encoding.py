@@ -1,0 +1,183 @@
+"""Turn columns into scaled numbers. Every kind of model starts from here."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from assay_core.base.errors import InputError
+from assay_core.base.exact import length
+from assay_core.base.frozen import Frozen
+from assay_core.data.manifest import Column, ColumnType, Rows
+from assay_core.features.arrays import Float32Array, channels_first, in_parts, layout
+from assay_core.features.scaling import Scale, ScaleSearch, find_scales
+from assay_core.features.target import Target, distinct, positions
+from assay_core.privacy.allocator import ADVICE, BudgetAllocator
+from assay_core.privacy.pooled import Asking
+from assay_core.privacy.steps import Examples
+
+LIMIT = 5.0
+"""A scaled number is held within this many spreads of the centre."""
+HIDDEN_FEATURE = "It is empty, or its values did not stand out of the noise."
+_MOST_INDICATORS = 512
+
+
+class Encoding(Frozen):
+    features: tuple[Column, ...]
+    scales: dict[str, tuple[Scale, ...]]
+    """One for a number, and one a channel for an array."""
+    categories: dict[str, tuple[str, ...]]
+    """Those that have an indicator. Any other category, like a missing one, gives all zeros."""
+
+    def of(self, kind: ColumnType) -> list[Column]:
+        return [column for column in self.features if column.type == kind]
+
+    @property
+    def width(self) -> int:
+        """The number of columns in `table`."""
+        return len(self.of("number")) + sum(map(len, self.categories.values()))
+
+    def table(self, rows: Rows) -> Float32Array:
+        """The scaled numbers, 0 where missing, and then an indicator for each category."""
+        table = np.zeros((len(rows[self.features[0].name]), self.width), np.float32)
+        numbers = self.of("number")
+        for at, column in enumerate(numbers):
+            table[:, at] = _scaled(rows[column.name], self.scales[column.name][0])
+        start = len(numbers)
+        for column in self.of("category"):
+            found = positions(rows[column.name], self.categories[column.name])
+            known = np.flatnonzero(found >= 0)
+            table[known, start + found[known]] = 1
+            start += len(self.categories[column.name])
+        return table
+
+    def array(self, values: NDArray[Any], column: Column) -> Float32Array:
+        """Scaled, as (rows, channels, height, width) or (rows, channels, time)."""
+        planes = channels_first(values, column.shape)
+        scaled = np.empty(planes.shape, np.float32)
+        for at, scale in enumerate(self.scales[column.name]):
+            scaled[:, at] = _scaled(planes[:, at], scale)
+        return scaled
+
+    def texts(self, rows: Rows) -> list[str]:
+        """Each row's text columns, as one text."""
+        columns = [rows[column.name].tolist() for column in self.of("text")]
+        return ["\n".join(filter(None, parts)) for parts in zip(*columns, strict=True)]
+
+
+def survey(
+    columns: Sequence[Column], predicted: Column, allocator: BudgetAllocator, labels: Target | None
+) -> Asking[tuple[Encoding, Target]]:
+    """Learn the categories and the scales. A feature that the noise hides is left out."""
+    categories = yield from _categories(columns, allocator)
+    searches = {
+        column.name: _searches(column, column is predicted)
+        for column in (*columns, predicted)
+        if column.type in ("number", "array")
+    }
+    yield from find_scales([search for some in searches.values() for search in some], allocator)
+    target = labels or _numeric(predicted, searches.pop(predicted.name)[0])
+    scales = {name: found for name, some in searches.items() if (found := _scales(some))}
+    categories = {name: found for name, found in categories.items() if found}
+    features = [c for c in columns if c.type == "text" or c.name in {*scales, *categories}]
+    hidden = [
+        name for name, some in searches.items() if name not in scales and some[0].missing < 0.5
+    ]
+    if not features or 2 * len(hidden) > len(columns):
+        names = ", ".join(map(repr, (hidden or [column.name for column in columns])[:8]))
+        raise InputError(
+            "too_few_rows", f"The values of {names} do not stand out of the noise. {ADVICE}"
+        )
+    return Encoding(features=tuple(features), scales=scales, categories=categories), target
+
+
+def _searches(column: Column, is_target: bool) -> list[ScaleSearch]:
+    if column.type == "number":
+        return [ScaleSearch(partial(_number, column), column.range, is_target)]
+    count = 2 * layout(column.shape)[0]
+    return [ScaleSearch(partial(_summary, column, at), None) for at in range(count)]
+
+
+def _scales(searches: Sequence[ScaleSearch]) -> tuple[Scale, ...]:
+    """A number's scale, or one for each channel of an array. None at all if all are hidden."""
+    if not any(search.scale for search in searches):
+        return ()
+    found = [search.scale or Scale(centre=0, spread=1) for search in searches]
+    return tuple(found if len(found) == 1 else map(_channel, found[::2], found[1::2]))
+
+
+def _numeric(column: Column, search: ScaleSearch) -> Target:
+    if search.scale is None:
+        raise InputError(
+            "too_few_rows",
+            f"The values of the target {column.name!r} do not stand out of the noise. {ADVICE}",
+        )
+    return Target(column=column, scale=search.scale)
+
+
+def _categories(
+    features: Sequence[Column], allocator: BudgetAllocator
+) -> Asking[dict[str, tuple[str, ...]]]:
+    found = {c.name: list(c.categories) for c in features if c.type == "category"}
+    unknown = [name for name, declared in found.items() if not declared]
+
+    def measure(examples: Examples) -> list[list[str]]:
+        keys = cache(lambda *row: [f"{at}:{value}" for at, value in enumerate(row) if value])
+        return list(map(keys, *(examples.rows[name].tolist() for name in unknown)))
+
+    if unknown:
+        most = 0.03 + 0.22 * len(unknown) / len(features)
+        pooled = yield allocator.keys("categories", measure, len(unknown), rarest=0.01, most=most)
+        names = {str(at): name for at, name in enumerate(unknown)}
+        for key in list(pooled.keys)[:_MOST_INDICATORS]:
+            at, _, value = key.partition(":")
+            if at in names:
+                found[names[at]].append(value)
+    return {name: distinct(values) for name, values in found.items()}
+
+
+def _number(column: Column, examples: Examples) -> NDArray[Any]:
+    return examples.rows[column.name]
+
+
+def _summary(column: Column, at: int, examples: Examples) -> NDArray[Any]:
+    """Each row's mean (even `at`) or deviation (odd `at`) in one channel."""
+
+    channels, size = layout(column.shape)[0], math.prod(column.shape)
+
+    def summaries(part: NDArray[Any]) -> NDArray[Any]:
+        length = size // channels
+        values = channels_first(part, column.shape).astype(np.float64).reshape(-1, length)
+        unknown = np.flatnonzero(~np.isfinite(values))
+        count = length - np.bincount(unknown // length, minlength=len(values))
+        with np.errstate(all="ignore"):
+            values.flat[unknown] = 0
+            values -= (means := values.sum(axis=1) / count)[:, None]
+            values.flat[unknown] = 0
+            deviations = np.sqrt(np.vecdot(values, values) / count)
+        return np.column_stack([means, deviations]).reshape(len(part), 2 * channels)
+
+    compute = partial(in_parts, summaries, examples.rows[column.name], size)
+    return examples.memo(("summaries", column), compute)[:, at]
+
+
+def _channel(means: Scale, deviations: Scale) -> Scale:
+    """The variance of a channel is that within rows plus that between them."""
+    spread = length(np.array([means.spread, deviations.centre, deviations.spread]))
+    return Scale(centre=means.centre, spread=spread)
+
+
+def _scaled(values: NDArray[Any], scale: Scale) -> NDArray[Any]:
+    exact = values.astype(np.result_type(values.dtype, np.float32))
+    with np.errstate(over="ignore"):
+        exact -= scale.centre
+        exact /= scale.spread
+    np.clip(exact, -LIMIT, LIMIT, out=exact)
+    if values.dtype.kind == "f":
+        exact[np.isnan(exact)] = 0
+    return exact

@@ -1,0 +1,189 @@
+"""The fixed map from a row to the features that a linear head weighs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from assay_core.base.frozen import Frozen, Hash, canonical, sha256
+from assay_core.data.manifest import Column
+from assay_core.features import arrays
+from assay_core.features.arrays import Float32Array, in_parts
+from assay_core.features.encoder import WIDTH, embed
+from assay_core.features.encoding import Encoding
+from assay_core.features.graphs import serialise_texts
+from assay_core.features.terms import hashed
+from assay_core.features.whitening import Whitening
+from assay_core.privacy.steps import Examples
+
+Tensors = Mapping[str, NDArray[Any]]
+Shapes = dict[str, tuple[int, ...]]
+
+LEVEL = 0.5
+"""A levelled row is x √((1 + LEVEL) / (|x|² + LEVEL))."""
+
+
+class Recipe(Frozen):
+    """Which features there are. Their constants are tensors of the model file."""
+
+    raw: bool = False
+    """Arrays are flattened, not described."""
+    levelled: bool = False
+    """Each row's dense features are brought close to length 1, which tames outliers."""
+    waves: int = Field(0, ge=0, le=4096)
+    """Random Fourier features of the table."""
+    encoder: Hash | None = None
+    """The public encoder that embeds the texts."""
+    buckets: int = Field(0, ge=0, le=1 << 20)
+    """Terms are hashed into this many buckets, of which the tensor `terms` names those in use."""
+    vertices: tuple[str, ...] = Field((), max_length=256)
+    """The terms over which each text's context graph is serialised."""
+
+
+@dataclass(frozen=True)
+class Features:
+    """A recipe with its constants. The dense features are `lifted`, whitened and levelled."""
+
+    encoding: Encoding
+    recipe: Recipe
+    tensors: Tensors
+
+    def __call__(self, examples: Examples) -> list[Any]:
+        """The blocks of features: a dense one, then a sparse one if terms are in use."""
+        return examples.memo(self._key, lambda: self._blocks(examples))
+
+    def adding(self, recipe: dict[str, Any] | None = None, **tensors: NDArray[Any]) -> Features:
+        changed = self.recipe.model_copy(update=recipe)
+        return Features(self.encoding, changed, {**self.tensors, **tensors})
+
+    def whitened(self, whitening: Whitening) -> Features:
+        return self.adding(None, **{f"dense.{k}": v for k, v in vars(whitening).items()})
+
+    def lifted(self, examples: Examples) -> Float32Array:
+        """The dense features before they are whitened. Each part has a length of about 1."""
+        encoding, parts = self.encoding, []
+        if encoding.width:
+            table = encoding.table(examples.rows)
+            parts.append(in_parts(self._table, table, encoding.width + self.recipe.waves))
+        for column in encoding.of("array"):
+            values, size = examples.rows[column.name], math.prod(column.shape)
+            parts.append(in_parts(partial(self._array, column), values, size))
+        if self.recipe.encoder:
+            parts.append(embed(encoding.texts(examples.rows), self.recipe.encoder))
+        empty = np.zeros((len(examples), 0), np.float32)
+        return parts[0] if len(parts) == 1 else np.hstack([empty, *parts])
+
+    def remembered(self, examples: Examples) -> Float32Array:
+        """`lifted`, computed once while the whitening is being learned."""
+        return examples.memo(self._lifted_key, lambda: self.lifted(examples))
+
+    def counts(self, examples: Examples) -> Any:
+        """Which buckets each row's terms fall into, or which vertices and edges it holds."""
+        buckets = self.recipe.buckets
+
+        def compute() -> Any:
+            texts, vertices = self.encoding.texts(examples.rows), self.recipe.vertices
+            counts = serialise_texts(texts, vertices) if vertices else hashed(texts, buckets)
+            counts.data[:] = 1
+            return counts
+
+        key = ("terms", self.encoding.features, buckets, self.recipe.vertices)
+        return examples.memo(key, compute)
+
+    def terms(self, examples: Examples) -> Any:
+        """The weighted terms in use, at a length of at most 1 a row."""
+        chosen = self.counts(examples)[:, self.tensors["terms"]]
+        chosen.data *= self.tensors["terms.weights"][chosen.indices]
+        lengths = np.sqrt((chosen * chosen).sum(axis=1) + 1)
+        chosen.data /= np.repeat(lengths, np.diff(chosen.indptr))
+        return chosen
+
+    @cached_property
+    def of_arrays(self) -> slice:
+        """Where the arrays' features lie among the dense ones."""
+        shapes = [column.shape for column in self.encoding.of("array")]
+        start = self.encoding.width + self.recipe.waves
+        return slice(
+            start, start + sum(map(math.prod if self.recipe.raw else arrays.width, shapes))
+        )
+
+    @property
+    def width(self) -> int:
+        """The number of dense features."""
+        return int(self.of_arrays.stop) + WIDTH * bool(self.recipe.encoder)
+
+    @property
+    def size(self) -> int:
+        """The number of all features."""
+        return self.width + np.size(self.tensors.get("terms", ()))
+
+    def shapes(self) -> Shapes:
+        """The tensors that this recipe needs."""
+        table, waves = self.encoding.width, self.recipe.waves
+        shapes: Shapes = {}
+        if self.width:
+            count = np.size(self.tensors.get("dense.changes", ()))
+            shapes |= {"dense.mean": (self.width,), "dense.gain": (1,), "dense.changes": (count,)}
+            shapes["dense.directions"] = (count, self.width)
+        if waves:
+            shapes |= {"table.centre": (table,), "table.mixing": (table, table)}
+            shapes |= {f"waves.{name}": (waves,) for name in ("phases", "means", "heights")}
+            shapes["waves.frequencies"] = (table, waves)
+        if self.recipe.buckets:
+            shapes |= dict.fromkeys(("terms", "terms.weights"), (self.size - self.width,))
+        return shapes
+
+    def _blocks(self, examples: Examples) -> list[Any]:
+        dense = self.remembered(examples)
+        if self.width:
+            dense = in_parts(self._dense, dense, self.width)
+        return [dense, self.terms(examples)] if self.recipe.buckets else [dense]
+
+    def _dense(self, lifted: Float32Array) -> Float32Array:
+        dense = self._whitening(lifted)
+        if self.recipe.levelled:
+            dense *= np.sqrt((1 + LEVEL) / (np.vecdot(dense, dense) + LEVEL))[:, None]
+        return dense
+
+    @cached_property
+    def _whitening(self) -> Whitening:
+        return Whitening(*(self.tensors[f"dense.{part.name}"] for part in fields(Whitening)))
+
+    def _table(self, table: Float32Array) -> Float32Array:
+        if not self.recipe.waves:
+            return table / np.float32(math.sqrt(len(self.encoding.features)))
+        tensors = self.tensors
+        table -= tensors["table.centre"]
+        waves = table @ tensors["waves.frequencies"]
+        waves += tensors["waves.phases"]
+        np.cos(waves, out=waves)
+        waves -= tensors["waves.means"]
+        waves *= tensors["waves.heights"]
+        return np.hstack([table @ tensors["table.mixing"], waves])
+
+    def _array(self, column: Column, values: NDArray[Any]) -> Float32Array:
+        scaled = self.encoding.array(values, column)
+        if not self.recipe.raw:
+            return arrays.described(scaled)
+        size = math.prod(scaled.shape[1:])
+        return scaled.reshape(len(scaled), size) / np.float32(math.sqrt(size))
+
+    @cached_property
+    def _key(self) -> str:
+        return self._digest(list(self.tensors))
+
+    @cached_property
+    def _lifted_key(self) -> tuple[str, str]:
+        names = [name for name in self.tensors if name.startswith(("table", "waves"))]
+        return ("lifted", self._digest(names))
+
+    def _digest(self, names: list[str]) -> str:
+        hashes = {name: sha256(self.tensors[name].tobytes()) for name in names}
+        return sha256(canonical([self.encoding.digest(), self.recipe.digest(), hashes]))

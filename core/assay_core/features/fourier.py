@@ -1,0 +1,93 @@
+"""Random Fourier features of a table (Rahimi and Recht 2007), so that a linear head can bend.
+
+Three families of waves stand beside the whitened table itself. Long even waves give squares and
+products, short waves of any phase give finer shapes, and waves along one column give it a curve.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from assay_core.base.exact import Floats, product, total
+from assay_core.features.encoding import Encoding
+from assay_core.features.feature_map import Features
+from assay_core.features.whitening import normals, uniforms, whiten
+from assay_core.privacy.allocator import BudgetAllocator
+from assay_core.privacy.pooled import Asking
+from assay_core.privacy.steps import Examples
+
+_FAMILY = 96
+WAVES = 3 * _FAMILY
+
+_FREQUENCIES = (0.6, 1.6, 1.2)
+_HEIGHTS = (6.0, 0.55, 1.0)
+"""Of the even, the short and the single-column waves. Long waves vary little, so they are tall."""
+_STRENGTHS = (1.3, 0.4, 0.6)
+"""The length that each family then has, where the table's is 1."""
+_WIDE = 20
+"""Waves across many more columns than this see little but noise, and fade out."""
+_CATEGORY = 0.6
+_CATEGORY_IN_WAVES = 0.3
+"""Indicators jump, so beside numbers they weigh less."""
+
+
+def with_waves(features: Features, allocator: BudgetAllocator) -> Asking[Features]:
+    encoding = features.encoding
+    numbers, width = len(encoding.of("number")), encoding.width
+    categories = len(encoding.of("category"))
+    centre, mixing = yield from _whitened(encoding, allocator)
+
+    def weighted(category: float) -> Floats:
+        weights = np.where(np.arange(width) < numbers, 1.0, category)
+        return mixing * weights[:, None] / math.sqrt(numbers + categories * category * category)
+
+    across = normals(width, 2 * _FAMILY) * np.repeat(_FREQUENCIES[:2], _FAMILY)
+    along, waves = np.zeros((width, _FAMILY)), np.arange(_FAMILY)
+    along[waves % (numbers or width), waves] = _FREQUENCIES[2] * (0.5 + uniforms(_FAMILY))
+    phases = np.concatenate([np.zeros(_FAMILY), uniforms(2 * _FAMILY) * 2 * math.pi])
+    variances = np.concatenate([total(across * across) / width, total(along * along)])
+
+    crowding = (numbers + categories) / _WIDE
+    fades = np.array([1, 1, 0]) / math.sqrt(1 + crowding * crowding) + [0, 0, bool(numbers)]
+    whole = math.sqrt(1 + total(fades * fades * _STRENGTHS * _STRENGTHS))
+    tensors = {
+        "table.centre": centre,
+        "table.mixing": weighted(_CATEGORY) / whole,
+        "waves.frequencies": np.hstack([product(weighted(_CATEGORY_IN_WAVES), across), along]),
+        "waves.phases": phases,
+        "waves.means": _expected(variances, phases),
+        "waves.heights": np.repeat(fades * _HEIGHTS, _FAMILY) / (whole * math.sqrt(_FAMILY)),
+    }
+    singles = {name: tensor.astype(np.float32) for name, tensor in tensors.items()}
+    return features.adding({"waves": WAVES}, **singles)
+
+
+def _whitened(encoding: Encoding, allocator: BudgetAllocator) -> Asking[tuple[Floats, Floats]]:
+    """The table's centre, and a matrix that whitens its numbers and leaves its indicators."""
+    numbers = len(encoding.of("number"))
+    counts = [len(encoding.categories[column.name]) for column in encoding.of("category")]
+    centre = np.array([0.0] * numbers + [1 / count for count in counts for _ in range(count)])
+    mixing = np.eye(encoding.width)
+
+    def scaled(examples: Examples) -> np.ndarray:
+        return encoding.table(examples.rows)[:, :numbers]
+
+    if numbers:
+        reach = 1.3 * math.sqrt(numbers)
+        whitening, _ = yield from whiten(
+            "table", scaled, numbers, reach, allocator, most=0.04, floor=0.01, usual=0.4
+        )
+        centre[:numbers] = whitening.mean
+        mixing[:numbers, :numbers] = whitening.matrix() * math.sqrt(numbers)
+    return centre, mixing
+
+
+def _expected(variances: Floats, phases: Floats) -> Floats:
+    """The mean of cos(x + phase) for a normal x, exp(−variance / 2) cos(phase), in exact steps."""
+    fade, angle = 1 - variances / 2048, phases / 1024
+    cosine = 1 - angle * angle / 2
+    for _ in range(10):
+        fade, cosine = fade * fade, 2 * cosine * cosine - 1
+    return fade * cosine

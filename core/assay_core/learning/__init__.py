@@ -1,1 +1,0 @@
-"""Features, learners and the model file."""

@@ -1,0 +1,1 @@
+"""The model file, and a folder for each family of models."""

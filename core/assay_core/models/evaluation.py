@@ -1,0 +1,119 @@
+"""How a model does on the user's own labelled rows. Nothing here is private, so nothing is noisy.
+
+Each figure stands beside that of the best constant answer for the rows being scored: their median
+for MAE, their mean for RMSE, and their commonest label.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn import metrics
+
+from assay_core.base.errors import InputError
+from assay_core.base.exact import Floats
+from assay_core.data.conforming import conform
+from assay_core.data.names import label_key
+from assay_core.data.reading import read_table
+from assay_core.features.target import positions
+from assay_core.models.model import Model
+from assay_core.models.prediction import answers_of
+
+_RARE = 0.4
+"""A class is rare below this fraction of an even share: 20% of the rows, if there are two."""
+
+
+def evaluate(model: Model, source: Any) -> dict[str, Any]:
+    """Score a file, a data frame or records. Rows without a target or a feature are left out."""
+    table = read_table(source)
+    truth = conform(table, [model.target])[model.target.name]
+    answers = answers_of(model, table)
+    labelled = truth.astype(bool) if model.labels else np.isfinite(truth)
+    if not (scored := labelled & answers.answered).any():
+        raise InputError(
+            "no_labelled_rows",
+            f"No row of {table.source} has both a feature and a value for {model.target.name!r}. "
+            "Fill them in, or use `assay predict`.",
+        )
+    figures = (_classes if model.labels else _numbers)(
+        model, truth[scored], answers.outputs[scored]
+    )
+    counts = {
+        "rows": int(scored.sum()),
+        "unlabelled_rows": int((~labelled).sum()),
+        "unanswered_rows": int((labelled & ~scored).sum()),
+    }
+    return {"target": model.target.name, **counts, **figures, "warnings": answers.warnings}
+
+
+def _numbers(model: Model, truth: Floats, outputs: Floats) -> dict[str, Any]:
+    # Dividing by a power of two loses nothing, and keeps the squares of huge values finite.
+    unit = 2.0 ** (np.frexp(max(np.abs(truth).max(), np.abs(outputs).max()))[1] - 1.0)
+    truth, outputs = truth / unit, outputs / unit
+    centre = np.median(truth)
+    truth, outputs = truth - centre, outputs - centre
+
+    def beside(metric: Any, constant: float) -> dict[str, float]:
+        guesses = outputs, np.full(len(truth), constant)
+        with np.errstate(over="ignore"):
+            return _beside(*np.nan_to_num([unit * np.float64(metric(truth, g)) for g in guesses]))
+
+    mae = beside(metrics.mean_absolute_error, 0.0)
+    return {
+        "unit": model.target.unit,
+        "measure": "mae",
+        "mae": mae,
+        "rmse": beside(metrics.root_mean_squared_error, truth.mean()),
+        "beats_baseline": mae["value"] < mae["baseline"],
+    }
+
+
+def _classes(model: Model, labels: NDArray[Any], outputs: Floats) -> dict[str, Any]:
+    """A label that the model does not know counts as a miss. AUC is the mean over the labels."""
+    truth, known = positions(labels, model.labels), len(model.labels)
+    strange = [label_key(label) for label in labels[truth < 0]]
+    truth[truth < 0] = known + np.unique(strange, return_inverse=True)[1]
+    counts = np.bincount(truth, minlength=known)
+    guesses = outputs.argmax(axis=1), np.full(len(truth), counts.argmax())
+    own, constant = (
+        metrics.precision_recall_fscore_support(
+            truth, guess, labels=np.arange(len(counts)), zero_division=np.nan
+        )
+        for guess in guesses
+    )
+    shares, present = counts / len(truth), np.flatnonzero(counts)
+    aucs = [
+        metrics.roc_auc_score(truth == at, outputs[:, at])
+        for at in present
+        if at < known and len(present) > 1
+    ]
+    accuracy = _beside(*(metrics.accuracy_score(truth, guess) for guess in guesses))
+    balanced = _beside(own[1][present].mean(), 1 / len(present))
+    rare = [at for at in present if at < known and shares[at] < _RARE / len(present)]
+    # A few odd labels among many common ones do not make accuracy a poor measure.
+    skewed = bool(rare) and shares.max() > 0.5
+    deciding = balanced if skewed else accuracy
+    return {
+        "measure": "auc" if skewed else "accuracy",
+        "rare_labels": [model.labels[at] for at in rare] if skewed else [],
+        "unknown_label_rows": len(strange),
+        "accuracy": accuracy,
+        "balanced_accuracy": balanced,
+        "auc": _beside(np.mean(aucs), 0.5) if aucs else None,
+        "recall": _by_label(model, own[1], constant[1]),
+        "precision": _by_label(model, own[0], shares),
+        "beats_baseline": deciding["value"] > deciding["baseline"],
+    }
+
+
+def _by_label(model: Model, values: Floats, baselines: Floats) -> dict[str, Any]:
+    return {
+        label: None if np.isnan(values[at]) else _beside(values[at], baselines[at])
+        for at, label in enumerate(model.labels)
+    }
+
+
+def _beside(value: Any, baseline: Any) -> dict[str, float]:
+    return {"value": float(value), "baseline": float(baseline)}

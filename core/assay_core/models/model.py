@@ -1,0 +1,143 @@
+"""A trained model: its file, its outputs and its errors. Nothing here needs torch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from assay_core.base.disk import write_atomically
+from assay_core.base.errors import InputError
+from assay_core.base.exact import Floats
+from assay_core.data.manifest import Column, Rows
+from assay_core.features.feature_map import Features, Tensors
+from assay_core.models import model_file
+from assay_core.models.header import Header
+from assay_core.models.neural import forward
+from assay_core.privacy.steps import Examples
+
+if TYPE_CHECKING:
+    from assay_core.models.prediction import Prediction
+
+_CHUNK = 2_048
+"""Rows whose features are held at once in `predict`. They fit the processor's cache."""
+_ERROR_SPREADS = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A trained model, as its file holds it."""
+
+    header: Header
+    tensors: Tensors = field(repr=False)
+    """All float32, but for the int32 `terms`. A linear head has `weights` and `bias`."""
+
+    @property
+    def target(self) -> Column:
+        return self.header.target.column
+
+    @property
+    def features(self) -> tuple[Column, ...]:
+        return self.header.encoding.features
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """Empty for a regression."""
+        return self.target.categories
+
+    @property
+    def about(self) -> dict[str, Any]:
+        """What the job says about the model, such as its quality report."""
+        return deepcopy(self.header.about)
+
+    def described(self, about: dict[str, Any]) -> Model:
+        return replace(self, header=self.header.model_copy(update={"about": about}))
+
+    @property
+    def baseline(self) -> Floats:
+        """What `outputs` would give for every row if the features said nothing."""
+        target = self.header.target
+        return np.array(target.scale.centre if target.scale else target.shares)
+
+    @property
+    def error_scale(self) -> float:
+        """The absolute error, in real units, that counts as an error of 1."""
+        scale = self.header.target.scale
+        return _ERROR_SPREADS * scale.spread if scale else 1.0
+
+    def outputs(self, examples: Examples) -> Floats:
+        """(rows,) in real units and within the declared range, or (rows, labels) probabilities."""
+        scores, scale = self._scores(examples).astype(np.float64), self.header.target.scale
+        if scale:
+            values = np.asarray(scale.centre + scale.spread * scores[:, 0])
+            return values.clip(*self.target.range) if self.target.range else values
+        return softmax(scores)
+
+    def errors(self, examples: Examples) -> Floats:
+        """Each row's error in [0, 1], or NaN without a label. An unknown label counts as 1."""
+        outputs = self.outputs(examples)
+        if not self.labels:
+            misses = np.abs(outputs - examples.rows[self.target.name])
+            errors: Floats = np.minimum(misses / self.error_scale, 1)
+            return errors
+        truth = self.header.target.truth(examples)
+        hits = outputs[np.arange(len(truth)), np.maximum(truth, 0)]
+        return np.where(truth == -1, np.nan, 1 - hits * (truth >= 0))
+
+    def predict(self, source: Any) -> Prediction:
+        """Predict for a file, a data frame or a list of records."""
+        from assay_core.models.prediction import answers_of
+
+        return answers_of(self, source).prediction()
+
+    def outputs_in_parts(self, rows: Rows) -> Iterator[Floats]:
+        """`outputs` for a few thousand rows at a time, so that memory stays bounded."""
+        examples = Examples(rows)
+        for start in range(0, len(examples), _CHUNK):
+            yield self.outputs(examples.among(slice(start, start + _CHUNK)))
+
+    def to_bytes(self) -> bytes:
+        return model_file.write(self.header, self.tensors)
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Model:
+        return cls(*model_file.read(content))
+
+    @classmethod
+    def load(cls, path: str | Path) -> Model:
+        try:
+            with Path(path).open("rb") as file:
+                return cls.from_bytes(file.read(model_file.LARGEST + 1))
+        except OSError as error:
+            message = f"Cannot read the model {path}: {error.strerror}."
+            raise InputError("model_unreadable", message) from error
+
+    def save(self, path: str | Path) -> None:
+        write_atomically(Path(path), self.to_bytes())
+
+    def _scores(self, examples: Examples) -> Any:
+        if self.header.head != "linear":
+            return forward.scores(self.header, self.tensors, examples)
+        constants = {k: v for k, v in self.tensors.items() if k not in ("weights", "bias")}
+        blocks = Features(self.header.encoding, self.header.recipe, constants)(examples)
+        return weighed(blocks, self.tensors["weights"]) + self.tensors["bias"]
+
+
+def weighed(blocks: list[Any], weights: Any) -> Any:
+    """The blocks of features, side by side, times the (outputs, features) `weights`."""
+    ends = np.cumsum([block.shape[1] for block in blocks])[:-1]
+    parts = zip(blocks, np.split(weights, ends, axis=1), strict=True)
+    return sum(block @ part.T for block, part in parts)
+
+
+def softmax(scores: NDArray[Any]) -> NDArray[Any]:
+    odds = np.array(scores, order="F")  # NumPy reduces short rows slowly, and long columns fast.
+    odds -= odds.max(axis=1, keepdims=True)
+    np.exp(odds, out=odds)
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds

@@ -1,0 +1,110 @@
+"""The model file: safetensors, with one canonical JSON header under the key `assay`."""
+
+from __future__ import annotations
+
+import numpy as np
+from pydantic import ValidationError
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+
+from assay_core.base import nesting
+from assay_core.base.errors import InputError, LimitError, describe
+from assay_core.base.frozen import canonical
+from assay_core.data.manifest import MAX_COLUMNS
+from assay_core.features.arrays import layout, usable
+from assay_core.features.feature_map import Features, Shapes, Tensors
+from assay_core.features.graphs import serialised_size
+from assay_core.features.target import Target
+from assay_core.models.header import VERSION, Header
+from assay_core.models.neural.network import Network
+
+LARGEST = 64 << 20
+
+
+def write(header: Header, tensors: Tensors) -> bytes:
+    fields = header.model_dump(mode="json", exclude_defaults=True) | {"version": VERSION}
+    laid_out = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
+    return save(laid_out, {"assay": canonical(fields).decode()})
+
+
+def read(content: bytes) -> tuple[Header, Tensors]:
+    """Parse a file, and check that its parts fit each other."""
+    if len(content) > LARGEST:
+        raise LimitError("model_too_large", f"A model file has at most {LARGEST >> 20} MiB.")
+    try:
+        tensors = load(content)
+        size = int.from_bytes(content[:8], "little")
+        fields = nesting.loads(
+            nesting.loads(content[8 : 8 + size])["__metadata__"]["assay"].encode()
+        )
+        canonical(fields)
+        version = fields["version"]
+    except (SafetensorError, ValueError, LookupError, TypeError) as error:
+        raise _damaged("it is cut short, or was not written by Assay") from error
+    if version != VERSION:
+        raise InputError(
+            "model_version",
+            f"The model file has format {version!r:.20}, and this Assay reads format {VERSION}.",
+        )
+    try:
+        header = Header.model_validate(fields)
+    except ValidationError as error:
+        raise _damaged(describe(error)) from error
+    _check_target(header.target)
+    _check_encoding(header)
+    _check_tensors(header, tensors)
+    return header, tensors
+
+
+def _check_target(target: Target) -> None:
+    labels = target.column.categories
+    if target.scale:
+        fits = target.column.type == "number" and not labels
+    else:
+        fits = target.column.type == "category" and 2 <= len(set(labels)) == len(labels)
+    if not fits or len(target.shares) != len(labels):
+        raise _damaged("its target has neither a scale nor distinct labels with their shares")
+
+
+def _check_encoding(header: Header) -> None:
+    encoding, recipe = header.encoding, header.recipe
+    names = {column.name for column in encoding.features}
+    if not 1 <= len(names) == len(encoding.features) <= MAX_COLUMNS:
+        raise _damaged(f"it needs 1 to {MAX_COLUMNS} features with distinct names")
+    if not all(usable(column.shape) for column in encoding.of("array")):
+        raise _damaged("an array has an impossible shape")
+    scales = {column.name: 1 for column in encoding.of("number")}
+    scales |= {column.name: layout(column.shape)[0] for column in encoding.of("array")}
+    if scales != {name: len(found) for name, found in encoding.scales.items()}:
+        raise _damaged("its scales do not match its features")
+    if {column.name for column in encoding.of("category")} != set(encoding.categories):
+        raise _damaged("its categories do not match its features")
+    if recipe.vertices and recipe.buckets != serialised_size(len(recipe.vertices)):
+        raise _damaged("its context graph does not match its vertices")
+    reads_text = recipe.buckets or recipe.encoder or recipe.vertices
+    if (reads_text and not encoding.of("text")) or (recipe.waves and not encoding.width):
+        raise _damaged("its recipe does not match its features")
+
+
+def _check_tensors(header: Header, tensors: Tensors) -> None:
+    expected: Shapes
+    if header.head == "linear":
+        features, outputs = Features(header.encoding, header.recipe, tensors), header.target.outputs
+        expected = features.shapes() | {"weights": (outputs, features.size), "bias": (outputs,)}
+    else:
+        expected = Network.of(header).shapes
+    for name in sorted({*expected, *tensors}):
+        tensor = tensors.get(name)
+        shape = None if tensor is None else tensor.shape
+        if tensor is None or shape != expected.get(name):
+            raise _damaged(f"tensor {name!r:.80} has the shape {shape}, not {expected.get(name)}")
+        if name == "terms":
+            fits = tensor.dtype == np.int32 and (tensor >= 0) & (tensor < header.recipe.buckets)
+        else:
+            fits = tensor.dtype == np.float32 and np.isfinite(tensor)
+        if not np.all(fits):
+            raise _damaged(f"tensor {name!r} holds impossible values")
+
+
+def _damaged(cause: str) -> InputError:
+    return InputError("model_damaged", f"This is no usable model file: {cause}. Fetch it again.")

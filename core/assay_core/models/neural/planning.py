@@ -1,0 +1,63 @@
+"""Choose a network, its batches and its rate from public facts."""
+
+from __future__ import annotations
+
+import math
+
+from assay_core.base.errors import InputError
+from assay_core.features.encoding import Encoding
+from assay_core.features.feature_map import Recipe
+from assay_core.features.target import Target
+from assay_core.models.header import Header
+from assay_core.models.neural.averaging import CLIP, Averaging
+from assay_core.models.neural.network import Network
+from assay_core.models.task import Task
+from assay_core.privacy.allocator import BudgetAllocator
+from assay_core.privacy.steps import Schedule
+
+ROUNDS = 20
+BATCH = 256
+MOST_STEPS = 64
+"""Beyond this many steps a round, the batches grow instead."""
+MOST_WEIGHTS = 1_000_000
+BUCKETS = 2048
+"""For hashed terms, where the providers hold no encoder."""
+WANDER = 0.08
+"""How far the noise of all rounds together may move a weight."""
+STEEPEST = 0.75
+"""The highest learning rate of a local step."""
+
+
+def check(task: Task) -> None:
+    """Raise what can be known before any budget is spent."""
+    if task.mechanism != "gaussian":
+        raise InputError(
+            "mechanism_unfit",
+            f"The model {task.model!r} samples rows, which is accounted for Gaussian noise only. "
+            "Choose the Gaussian mechanism, or the model 'auto'.",
+        )
+
+
+def prepare(
+    task: Task, encoding: Encoding, target: Target, allocator: BudgetAllocator
+) -> Averaging:
+    """A learner whose rounds spend all that is left."""
+    census = allocator.census
+    recipe = Recipe()
+    if encoding.of("text"):
+        recipe = Recipe(encoder=task.encoder) if task.encoder else Recipe(buckets=BUCKETS)
+    head = "cnn" if task.model == "cnn" else "mlp"
+    header = Header(target=target, encoding=encoding, recipe=recipe, head=head)
+    width = sum(Network.of(header).widths)
+    hidden = 128 if head == "mlp" and encoding.of("array") else 32
+    header = header.model_copy(update={"layers": (max(min(hidden, MOST_WEIGHTS // width), 2),)})
+
+    rows = allocator.rows / len(census.rows)
+    steps = min(max(round(rows / BATCH), 1), MOST_STEPS)
+    schedule = Schedule(task.rounds or ROUNDS, steps, allocator.left)
+    # The rate is as high as the noise allows, or else as the largest provider's steps stay stable.
+    noise = CLIP * schedule.nominal_noise * census.noise * math.sqrt(steps * schedule.rounds)
+    rate = min(WANDER * len(census.rows) / noise, STEEPEST * steps / max(census.rows))
+    # The proximal step of FedProx, which is stable at any strength.
+    keep = 1 / (1 + task.proximal * rate * rows / steps)
+    return Averaging(header, schedule, rate, rows, keep)

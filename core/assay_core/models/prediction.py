@@ -1,0 +1,142 @@
+"""A model's answers to a table: one for each row, with its line, and with warnings."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from assay_core.base.errors import InputError
+from assay_core.base.exact import Floats
+from assay_core.data.conforming import Mask, conform, locate
+from assay_core.data.drafting import ids_and_times
+from assay_core.data.manifest import Column
+from assay_core.data.names import label_key, role_by_name
+from assay_core.data.reading import read_table
+from assay_core.data.table import Table, spell
+from assay_core.data.warnings import RowWarning, bounded, listed, warning
+from assay_core.models.model import Model
+from assay_core.models.screening import screen
+
+_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The answers to some rows, in their order."""
+
+    predictions: list[Any]
+    """A number or a label for each row, or None where the row has no feature."""
+    probabilities: list[dict[Any, float] | None] | None
+    """For classes, each row's probability of each label."""
+    lines: list[int]
+    """Each row's line in its file. Rows that come from no text file are counted from 1."""
+    warnings: list[RowWarning]
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """A model's outputs for a table, from which each form of the result is made."""
+
+    model: Model
+    table: Table
+    outputs: Floats
+    answered: Mask
+    """Which of the table's rows have a feature. The others' outputs mean nothing."""
+    warnings: list[RowWarning]
+
+    def prediction(self, for_json: bool = False) -> Prediction:
+        """Labels have the type of the caller's target column. JSON's keys are always text."""
+        labels, probabilities = self._labels(), None
+        if labels:
+            keys = repeat(self.model.labels if for_json else labels)
+            probabilities = self._placed(list(map(dict, map(zip, keys, self.outputs.tolist()))))
+        return Prediction(self._values(labels), probabilities, self._lines(), self.warnings)
+
+    def sheet(self, probabilities: bool = False) -> tuple[list[str], list[list[Any]]]:
+        """The names and columns of the CSV form: line, ids and times, and the prediction."""
+        table, model = self.table, self.model
+        target = _name_in(table, model.target)
+        features = {column.name for column in locate(table, model.features)}
+        carried = [name for name in ids_and_times(table, features) if name != target]
+        names = [*carried, model.target.name]
+        columns = [self._placed(_texts(table.columns[name]), keep=True) for name in carried]
+        columns.append(self._values(model.labels))
+        if probabilities and model.labels:
+            names += [f"p({label})" for label in model.labels]
+            columns += map(self._placed, self.outputs.T.tolist())
+        line = "line"
+        while line in names:
+            line += "_"
+        return [line, *names], [self._lines(), *columns]
+
+    def _labels(self) -> Sequence[Any]:
+        labels = self.model.labels
+        if kind := self.table.types.get(_name_in(self.table, self.model.target) or ""):
+            typed = [_typed(label, kind) for label in labels]
+            return typed if len(set(typed)) == len(labels) else labels
+        return labels
+
+    def _values(self, labels: Sequence[Any]) -> list[Any]:
+        values = np.array(labels, object)[self.outputs.argmax(axis=1)] if labels else self.outputs
+        return self._placed(values.tolist())
+
+    def _lines(self) -> list[int]:
+        lines, blank = self.table.lines, self.table.blank
+        merged: list[int] = (np.sort(np.r_[lines, blank]) if blank else lines).tolist()
+        return merged
+
+    def _placed(self, values: list[Any], keep: bool = False) -> list[Any]:
+        """With None for each line of empty cells and, unless `keep`, each row without a feature."""
+        if not keep:
+            for row in np.flatnonzero(~self.answered).tolist():
+                values[row] = None
+        if not self.table.blank:
+            return values
+        before = np.searchsorted(self.table.lines, self.table.blank)
+        cells = np.fromiter(values, object, len(values))
+        return list(np.insert(cells, before, np.array(None)).tolist())
+
+
+def answers_of(model: Model, source: Any) -> Answers:
+    """`source` is a file, a data frame or a list of records."""
+    table = read_table(source)
+    rows = conform(table, model.features)
+    answered, warnings = screen(model.header.encoding, table, rows)
+    parts = list(model.outputs_in_parts(rows))
+    outputs = np.concatenate(parts) if parts else np.zeros((0, *model.baseline.shape))
+    warnings = bounded([*(warning("left_out", note) for note in table.notes), *warnings])
+    return Answers(model, table, outputs, answered, [*warnings, *_ignored(model, table)])
+
+
+def _ignored(model: Model, table: Table) -> list[RowWarning]:
+    used = {_name_in(table, model.target), *(c.name for c in locate(table, model.features))}
+    extra = [n for n in table.names if n not in used and role_by_name(n) not in ("id", "time")]
+    return [warning("ignored_columns", f"The model does not use {listed(extra)}.")] if extra else []
+
+
+def _name_in(table: Table, column: Column) -> str | None:
+    with suppress(InputError):
+        return locate(table, [column])[0].name
+    return None
+
+
+def _typed(label: str, kind: type) -> Any:
+    """A label that this type cannot hold stays text."""
+    if kind is bool:
+        return _TRUTHS.get(label_key(label), label)
+    for attempt in (kind, float):
+        with suppress(ValueError):
+            if label_key(spell(value := attempt(label)) or "") == label_key(label):
+                return value
+    return label
+
+
+def _texts(cells: Any) -> list[Any]:
+    if not isinstance(cells, np.ndarray):
+        return list(cells.to_pylist())
+    return list(map(spell, cells.tolist()) if cells.dtype.kind == "f" else cells.tolist())

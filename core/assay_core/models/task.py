@@ -1,0 +1,51 @@
+"""What is to be learned."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import Field
+
+from assay_core.base.frozen import Frozen, Hash
+from assay_core.data.manifest import MAX_COLUMNS, Column
+from assay_core.privacy.accounting import SAMPLING_REMAINDER, THRESHOLD_REMAINDER, Cost, cost_of
+from assay_core.privacy.steps import Mechanism
+
+ModelKind = Literal["auto", "linear", "graph", "mlp", "cnn"]
+Defence = Literal["dcr", "err", "lfr", "union", "none"]
+Aggregator = Literal["clipped", "mean", "median", "trimmed_mean", "multi_krum", "bulyan"]
+
+
+class Options(Frozen):
+    """The requester's choices that shape the model. A request and its task both carry them."""
+
+    epsilon: float = Field(1.0, ge=0.01, le=64)
+    model: ModelKind = "auto"
+    rounds: int | None = Field(None, ge=1, le=200)
+    mechanism: Mechanism = "gaussian"
+    proximal: float = Field(0.0, ge=0, le=10)
+    """FedProx's μ, for `mlp` and `cnn`. At 0 they use FedAvg."""
+    defence: Defence = "dcr"
+    """How hostile updates are found. `err`, `lfr` and `union` drop them, and expel nobody."""
+    aggregator: Aggregator = "clipped"
+    """How the other updates are combined."""
+    target_quality: float | None = Field(None, ge=0)
+    """Stop once the held-out MAE is this low (numbers) or the accuracy this high (classes)."""
+
+    @property
+    def cost(self) -> Cost:
+        """What a job reserves on each data set. Only DP-SGD samples rows."""
+        sampled = self.model in ("mlp", "cnn")
+        return cost_of(self.epsilon, SAMPLING_REMAINDER if sampled else THRESHOLD_REMAINDER)
+
+
+class Task(Options):
+    """All that shapes the model, apart from the data sets and the mode."""
+
+    target: Column
+    """A category makes the task a classification. Its `categories` are the labels, if known."""
+    features: tuple[Column, ...] = Field(min_length=1, max_length=MAX_COLUMNS)
+    encoder: Hash | None = None
+    """The public text encoder that every provider holds, where there is one."""
+    validation: Hash | None = None
+    """The requester's validation rows, where there are any."""

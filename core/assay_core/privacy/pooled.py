@@ -1,0 +1,42 @@
+"""What code that asks for releases gets back."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from assay_core.privacy.steps import Step
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """What the providers released for one step, combined."""
+
+    total: NDArray[np.float64]
+    """The sum over all rows that were counted. Empty for a `SparseHistogram` step."""
+    rows: float
+    """The noisy number of those rows, at least 1."""
+    sigma: float
+    """The standard deviation of the noise in each entry of `total`, or in one provider's keys."""
+    keys: dict[str, float] = field(default_factory=dict)
+    """For a `SparseHistogram` step: each string and its summed weight, the heaviest first."""
+
+
+@dataclass(frozen=True)
+class RowCounts:
+    """The public facts about who trains."""
+
+    rows: tuple[float, ...]
+    """Each provider's noisy number of labelled training rows, at least 1."""
+    noise: float
+    """The noise in a pooled sum, as a multiple of what one trusted curator would add."""
+
+
+Asking = Generator[Step, Pooled, Result]
+"""Code that yields steps, is sent what was released for each, and returns a result."""

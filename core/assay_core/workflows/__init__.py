@@ -1,0 +1,1 @@
+"""The kinds of job, each in a folder of its own."""

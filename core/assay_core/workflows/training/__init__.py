@@ -1,0 +1,1 @@
+"""The workflow that trains a model."""

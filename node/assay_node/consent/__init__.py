@@ -1,0 +1,1 @@
+"""The owner's policy, and whether the provider takes part in a job."""

@@ -1,0 +1,261 @@
+"""Whether this provider takes part. It checks all of it itself, and believes no supernode."""
+
+from __future__ import annotations
+
+import hmac
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass
+
+from assay_core.base.errors import (
+    InputError,
+    NotFoundError,
+    ProtocolError,
+    RefusedError,
+    UnavailableError,
+)
+from assay_core.base.frozen import NO_HASH, canonical
+from assay_core.chain.client import Chain
+from assay_core.chain.records import Seat
+from assay_core.chain.signing import Key
+from assay_core.data.matching import counterpart
+from assay_core.models.planning import check
+from assay_core.models.task import Task
+from assay_core.privacy.accounting import FREE, Cost, epsilon_of
+from assay_core.protocol.grants import Grant
+from assay_core.protocol.job import MAX_SKEW, PROGRAM, Job, Participant, can_seal, readers, too_few
+from assay_core.protocol.messages import (
+    AllowanceEnquiry,
+    Allowances,
+    Consent,
+    Enquiry,
+    Offer,
+    Refusal,
+)
+from assay_node.consent.allowance import NOTHING_ALLOWED, Limits
+from assay_node.consent.policy import Policy
+from assay_node.datasets.store import Dataset
+from assay_node.privacy.ledger import Use
+from assay_node.site import Site, limits
+
+_LONGEST_JOB = 24 * 3600
+_OPENING_SECONDS = 15.0
+"""How long after its consent a job counts as about to open."""
+
+
+@dataclass(frozen=True)
+class _Case:
+    """A request that the policy allows."""
+
+    dataset: Dataset
+    policy: Policy
+    use: Use
+    summary: dict[str, object]
+    limits: Limits
+
+
+class Consents:
+    def __init__(self, site: Site, chain: Chain, key: Key) -> None:
+        self._site, self._chain, self._key = site, chain, key
+        self._opening: dict[str, tuple[str, float]] = {}
+        """Each job that has a consent and has not begun: its fingerprint, and until when."""
+        self._ended: deque[str] = deque(maxlen=1_000)
+        """A call to end a job can overtake the call for its consent."""
+        self._lock = threading.Lock()
+
+    def offer(self, enquiry: Enquiry) -> Offer:
+        if abs(skew := time.time() - enquiry.sent) > MAX_SKEW:
+            raise RefusedError(
+                "clock_skew",
+                f"This provider's clock is {skew:+.0f} s off the supernode's. Check both clocks.",
+            )
+        case = self._allowed(enquiry.dataset, enquiry.task, enquiry.grant, enquiry.purpose)
+        undecided = case.policy.approve_by_hand and not self._site.approvals.approved(case.summary)
+        if undecided and enquiry.request is not None:
+            self._site.approvals.file(case.summary, enquiry.request)
+        version, racing = len(case.limits.chain_spent), self._racing()
+        # Older batches run out first. The job then uses the newer ones.
+        for first in range(version):
+            try:
+                case.limits.check(range(first, version), enquiry.task.cost)
+            except RefusedError as error:
+                # A job that is only about to open may yet give its part of the budget back.
+                shortfall: Refusal | None = Refusal(
+                    code=error.code, message=error.message, passing=racing or self._racing()
+                )
+            else:
+                shortfall = None
+                break
+        seat = Seat(
+            provider=self._key.address, dataset=case.dataset.id, first_batch=first, version=version
+        )
+        count = self._site.ledger.row_count(self._site.count_subject(seat, enquiry.task.target))
+        return Offer(
+            seat=seat,
+            salt=self._salt(enquiry.task, case.dataset.id, version),
+            sealed=case.policy.trust == "majority",
+            fewest=case.policy.min_providers,
+            shortfall=shortfall,
+            awaiting_approval=undecided,
+            row_count=None if undecided else count,
+        )
+
+    def allowances(self, enquiry: AllowanceEnquiry) -> Allowances:
+        requester, policy = self._requester(enquiry.grant), self._site.policy
+        found = {}
+        for dataset in enquiry.datasets:
+            with suppress(RefusedError, NotFoundError):  # It is withdrawn, or is not ours.
+                own = self._limits(dataset, policy, requester, enquiry.grant)
+                allowed = policy.answers(requester)
+                found[dataset] = own.allowance(enquiry.remainder) if allowed else NOTHING_ALLOWED
+        return Allowances(allowances=found)
+
+    def consent(self, job: Job) -> Consent:
+        """Hold the job's cost on disk, and only then sign its terms."""
+        seat, ledger = job.participants[job.place_of(self._key.address)].seat, self._site.ledger
+        case = self._allowed(seat.dataset, job.task, job.grant, job.purpose)
+        self._check_terms(job, seat, case)
+        self._check_row_count(job, seat)
+        self._check_roster(job, case.policy)
+        use = (
+            case.use if job.source == NO_HASH else case.use.model_copy(update={"kind": "cache hit"})
+        )
+        rival = False
+        with ledger.transaction():
+            if not ledger.knows(job.id):
+                if job.id in self._ended:
+                    raise RefusedError("job_ended", "The job was given up before it opened.")
+                if job.source == NO_HASH:
+                    case.limits.check(range(seat.first_batch, seat.version), job.cost)
+                if case.policy.approve_by_hand:
+                    self._site.approvals.use(case.summary)
+                accounts = limits(case.dataset, seat.first_batch, seat.version)
+                ledger.hold(
+                    job.id, use, job.cost, accounts if job.cost != FREE else {}, job.deadline
+                )
+                if job.source == NO_HASH:
+                    rival = self._racing(fingerprint := job.terms.fingerprint)
+                    with self._lock:
+                        self._opening[job.id] = fingerprint, time.monotonic() + _OPENING_SECONDS
+        return Consent(signature=self._key.sign(self._chain.deployment, job.terms), rival=rival)
+
+    def end(self, job: str) -> Cost | None:
+        """Free what a job holds, for good. Returns what it spent, if it had a consent."""
+        with self._site.ledger.transaction():
+            self._ended.append(job)
+            spent = self._site.ledger.end(job)
+        self.forget(job)
+        return spent
+
+    def forget(self, job: str) -> None:
+        """The job has begun, or has ended."""
+        with self._lock:
+            self._opening.pop(job, None)
+
+    def _racing(self, fingerprint: str | None = None) -> bool:
+        """Whether any job, or any with this fingerprint, is about to open."""
+        with self._lock:
+            return any(
+                fingerprint in (None, other) and until > time.monotonic()
+                for other, until in self._opening.values()
+            )
+
+    def _requester(self, grant: Grant) -> str:
+        member = grant.holder(self._chain)
+        if "requester" not in member.roles:
+            raise RefusedError(
+                "not_a_requester",
+                f"{member.name} is not admitted as a requester. Ask the admin to add that role.",
+            )
+        return member.name
+
+    def _limits(self, dataset_id: str, policy: Policy, requester: str, grant: Grant) -> Limits:
+        dataset, state = self._site.datasets.get(dataset_id), self._chain.dataset(dataset_id)
+        if dataset.withdrawn:
+            raise RefusedError("withdrawn", f"{dataset.manifest.name} is withdrawn.")
+        if state is None:
+            raise UnavailableError("not_registered", f"{dataset.manifest.name} is not registered.")
+        spent = tuple(budget.spent for budget in state.budgets[: dataset.version])
+        return Limits(self._site.ledger, dataset, spent, policy, requester, grant)
+
+    def _allowed(self, dataset_id: str, task: Task, grant: Grant, purpose: str) -> _Case:
+        requester, policy = self._requester(grant), self._site.policy
+        own = self._limits(dataset_id, policy, requester, grant)
+        dataset = own.dataset
+        target, *features = (
+            counterpart(dataset.manifest.columns, column).name
+            for column in (task.target, *task.features)
+        )
+        if len({target, *features}) <= len(features):
+            raise InputError("features_repeated", "Name each feature once, and not the target.")
+        check(task)
+        policy.check(requester, purpose, dataset.manifest, target, task.epsilon)
+        use = Use(
+            kind="job",
+            dataset=dataset.manifest.name,
+            requester=requester,
+            token=grant.id,
+            purpose=purpose,
+            target=target,
+        )
+        summary = use.model_dump(exclude={"kind", "token"}) | {
+            "features": features,
+            "epsilon": task.epsilon,
+        }
+        return _Case(dataset, policy, use, summary, own)
+
+    def _check_terms(self, job: Job, seat: Seat, case: _Case) -> None:
+        job.check_program()
+        due = job.task.cost if job.source == NO_HASH else FREE
+        if not job.cost.matches(due):
+            raise ProtocolError(
+                "wrong_cost",
+                f"The job's noise is set for ε = {epsilon_of(job.cost):g}, "
+                f"but its task calls for {epsilon_of(due):g}.",
+            )
+        if not 0 <= seat.first_batch < seat.version <= len(case.limits.chain_spent):
+            raise ProtocolError("wrong_batches", "The job names batches that were not offered.")
+        if self._salt(job.task, seat.dataset, seat.version) not in job.salts:
+            raise ProtocolError("wrong_fingerprint", "The fingerprint does not cover this task.")
+        now = time.time()
+        if not now - MAX_SKEW < job.expiry <= job.deadline < now + _LONGEST_JOB:
+            raise RefusedError(
+                "clock_skew", "The job's times do not fit this provider's clock. Check both clocks."
+            )
+        if self._chain.job_state(job.id) != "unknown":
+            raise RefusedError("consent_used", "A consent opens one job, once.")
+
+    def _check_row_count(self, job: Job, seat: Seat) -> None:
+        """An earlier count holds too: another job may have counted again since the offer."""
+        if not job.row_counts:
+            return
+        given = self._site.ledger.row_counts(self._site.count_subject(seat, job.task.target))
+        whole = len(job.row_counts) == len(job.participants)
+        if not whole or job.row_counts[job.place_of(seat.provider)] not in (None, *given):
+            raise ProtocolError(
+                "wrong_row_count", "The job states a row count that this provider never gave."
+            )
+
+    def _check_roster(self, job: Job, policy: Policy) -> None:
+        """The share of the noise follows from the roster, so the chain has to bear it out."""
+        if len(job.participants) < policy.min_providers:
+            raise too_few(policy.min_providers, len(job.participants))
+        if job.sealed and not (policy.trust == "majority" and can_seal(job.task, job.participants)):
+            raise RefusedError("sealed_refused", "The owner does not accept sealed mode here.")
+        members = {member.address: member for member in self._chain.members()}
+        for named in job.participants:
+            member = members.get(named.seat.provider)
+            if member is None or named != Participant.of(named.seat, member):
+                raise UnavailableError("wrong_roster", f"The chain says otherwise of {named.name}.")
+        parties = {job.grant.requester, *(p.seat.provider for p in job.participants)}
+        if job.readers != readers(members.values(), parties):
+            raise UnavailableError(
+                "wrong_readers", "The details are not encrypted to the parties and the auditors."
+            )
+
+    def _salt(self, task: Task, dataset: str, version: int) -> str:
+        """It covers the program, so no request gets a model that an earlier one made."""
+        message = canonical(["salt", PROGRAM, task.digest(), dataset, version])
+        return hmac.digest(self._site.ledger.secret, message, "sha256").hex()

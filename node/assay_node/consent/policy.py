@@ -1,0 +1,184 @@
+"""The owner's policy. What it does not allow is refused."""
+
+from __future__ import annotations
+
+import json
+import threading
+import tomllib
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, ValidationError
+
+from assay_core.base.disk import write_atomically
+from assay_core.base.errors import (
+    InputError,
+    NotFoundError,
+    RefusedError,
+    describe,
+)
+from assay_core.base.frozen import Frozen, canonical, sha256
+from assay_core.data.manifest import Manifest
+from assay_core.data.matching import Index
+from assay_core.protocol.messages import awaiting_approval
+
+ANY = "*"
+POLICY_FILE = "policy.toml"
+
+_TEMPLATE = """\
+# Who may learn what from this provider's data sets. What is not allowed here is refused, cache
+# hits included. The provider reads this file again for every request.
+format = 1
+
+# Requesters, by the names that they were admitted under. "*" allows every admitted requester.
+requesters = {requesters}
+
+# Purposes, as a request must state them. Letter case does not matter. "*" allows any, or none.
+purposes = {purposes}
+
+# The columns that may be predicted, by name or alias. "*" allows every one that is not private.
+targets = {targets}
+
+# The highest epsilon of one job.
+max_epsilon = {max_epsilon}
+
+# The most epsilon that one requester may ever spend on one data set.
+requester_quota = {requester_quota}
+
+# The fewest providers in a job, this one included.
+min_providers = {min_providers}
+
+# If true, each request waits for `assay node approve`.
+approve_by_hand = {approve_by_hand}
+
+# "nobody": this provider adds all of its own noise, and its epsilon holds whatever others do.
+# "majority": it also accepts sealed mode, whose epsilon assumes that most organisations are honest.
+trust = {trust}
+"""
+
+
+class Policy(Frozen):
+    format: Literal[1] = 1
+    requesters: tuple[str, ...] = ()
+    purposes: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
+    max_epsilon: float = Field(1.0, gt=0)
+    requester_quota: float = Field(4.0, gt=0, le=10_000)
+    min_providers: int = Field(1, ge=1)
+    approve_by_hand: bool = False
+    trust: Literal["nobody", "majority"] = "nobody"
+
+    @classmethod
+    def load(cls, path: Path) -> Policy:
+        try:
+            return cls.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        except FileNotFoundError:
+            return cls()
+        except ValueError as error:
+            cause = describe(error) if isinstance(error, ValidationError) else error
+            raise InputError("bad_policy", f"{path.name} is not valid: {cause}.") from None
+
+    def save(self, path: Path) -> None:
+        values = {name: json.dumps(value, ensure_ascii=False) for name, value in self}
+        write_atomically(path, _TEMPLATE.format(**values).encode())
+
+    @property
+    def closed(self) -> bool:
+        """Whether it refuses every request, as a new policy does."""
+        return not (self.requesters and self.purposes and self.targets)
+
+    def answers(self, requester: str) -> bool:
+        return not self.closed and bool({ANY, requester} & set(self.requesters))
+
+    def check(
+        self, requester: str, purpose: str, manifest: Manifest, target: str, epsilon: float
+    ) -> None:
+        """`target` is a column's name in `manifest`."""
+        if not {ANY, requester} & set(self.requesters):
+            raise RefusedError("requester_refused", f"The owner does not answer {requester}.")
+        if not _allows(self.purposes, purpose):
+            raise RefusedError(
+                "purpose_refused", f"The owner does not allow the purpose {purpose!r}."
+            )
+        if ANY not in self.targets and target not in self.targets_in(manifest).values():
+            raise RefusedError("target_refused", f"The owner does not allow the target {target!r}.")
+        if epsilon > self.max_epsilon:
+            raise RefusedError(
+                "epsilon_refused",
+                f"The owner allows ε = {self.max_epsilon:g} a job, and {epsilon:g} was asked for.",
+            )
+
+    def targets_in(self, manifest: Manifest) -> dict[str, str]:
+        """The column that each entry of `targets` names, matched as a request's target is."""
+        index = Index(manifest.columns)
+        found = ((entry, index.find(entry)) for entry in self.targets if entry != ANY)
+        return {entry: own.name for entry, own in found if own and own.role != "private"}
+
+
+def _allows(allowed: tuple[str, ...], text: str) -> bool:
+    return ANY in allowed or text.strip().casefold() in {a.strip().casefold() for a in allowed}
+
+
+class Approvals:
+    """Requests that wait for the owner: a small file each, whose ending is its state."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._cancelled: deque[str] = deque(maxlen=1_000)
+        """A cancellation can overtake the enquiry that lists its request."""
+        self._lock = threading.Lock()
+
+    def approved(self, summary: dict[str, object]) -> bool:
+        """False while the owner has not decided. A denial is raised."""
+        if self._path(summary, "denied").exists():
+            raise RefusedError("approval_denied", "The owner has denied this request.")
+        return self._path(summary, "approved").exists()
+
+    def use(self, summary: dict[str, object]) -> None:
+        """Take the approval, which is good for one job or cache hit."""
+        if not self.approved(summary):
+            raise awaiting_approval()
+        self._path(summary, "approved").unlink()
+
+    def file(self, summary: dict[str, object], request: str) -> None:
+        """List a request for the owner. Equal requests share one line."""
+        with self._lock:
+            path = self._path(summary, "waiting")
+            if request not in self._cancelled and not path.exists():
+                write_atomically(path, canonical(summary | {"request": request}))
+
+    def cancel(self, request: str) -> None:
+        """Take a request off the list. An equal one that still waits lists itself again."""
+        with self._lock:
+            self._cancelled.append(request)
+            for name in (name for name, filed in self.undecided().items() if filed == request):
+                (self._folder / f"{name}.waiting").unlink(missing_ok=True)
+
+    def undecided(self) -> dict[str, str]:
+        """For each line that waits, the request that it was listed for."""
+        waiting = (line for line in self.all() if line["state"] == "waiting")
+        return {line["id"]: line["request"] for line in waiting if "request" in line}
+
+    def all(self) -> list[dict[str, Any]]:
+        """Those that wait, those denied, and those approved and not yet used."""
+        lines = []
+        for path in sorted(self._folder.glob("[0-9a-f]*.*")):
+            with suppress(FileNotFoundError):  # Another process has just changed its state.
+                summary = json.loads(path.read_bytes())
+                lines.append({"id": path.stem, "state": path.suffix[1:], **summary})
+        return lines
+
+    def decide(self, name: str, approve: bool) -> None:
+        """An owner may also change its mind."""
+        for path in self._folder.glob("[0-9a-f]*.*"):
+            if path.stem == name:
+                path.rename(path.with_suffix(".approved" if approve else ".denied"))
+                return
+        raise NotFoundError(
+            "unknown_approval", f"No request has the id {name!r}. `assay node requests` lists them."
+        )
+
+    def _path(self, summary: dict[str, object], state: str) -> Path:
+        return self._folder / f"{sha256(canonical(summary))[:16]}.{state}"

@@ -1,0 +1,1 @@
+"""A provider's data sets, their batches and their registration."""

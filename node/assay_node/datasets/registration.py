@@ -1,0 +1,82 @@
+"""Bringing the chain and the provider's disk into step: data sets, profiles and spending."""
+
+from __future__ import annotations
+
+import logging
+
+from assay_core.chain.client import Chain
+from assay_core.chain.history import History
+from assay_core.features.profiles import Listing
+from assay_core.privacy.accounting import FREE, Cost
+from assay_node.datasets.profiling import listing_of
+from assay_node.datasets.store import Batch, Dataset
+from assay_node.site import Site
+
+log = logging.getLogger(__name__)
+
+_compared: set[tuple[Site, str, int]] = set()
+"""The batches that were compared exactly. Once is enough: restoring a disk takes a restart."""
+
+
+def register(site: Site, chain: Chain, dataset: Dataset) -> Listing | None:
+    """Publish what the chain lacks of a data set. Returns its listing, unless it is withdrawn."""
+    # The disk is read first: a job that opens in between must not look like unrecorded spending.
+    used = [_used(site, batch) for batch in dataset.batches]
+    state = chain.dataset(dataset.id)
+    budgets = state.budgets if state else ()
+    if dataset.withdrawn:
+        if state and not state.withdrawn:
+            chain.withdraw(dataset.id)
+        return None
+    if len(budgets) > dataset.version:
+        log.warning(
+            "The chain has version %d of %s, and this disk only %d: is it an old backup? "
+            "The data set stays offline until the missing batches are appended again.",
+            *(len(budgets), dataset.manifest.name, dataset.version),
+        )
+        return None
+    for version, batch in enumerate(dataset.batches[len(budgets) :], len(budgets) + 1):
+        digest = listing_of(site, dataset, version).digest()
+        if version == 1:
+            chain.register(
+                dataset.id, dataset.manifest.name, digest, batch.limit, _used(site, batch)
+            )
+        else:
+            chain.append(dataset.id, digest, batch.limit, _used(site, batch))
+    for index, (batch, budget) in enumerate(zip(dataset.batches, budgets, strict=False)):
+        if (behind := used[index] - budget.spent) != FREE:
+            chain.charge(dataset.id, index, behind)
+        floor, exact = budget.spent, (site, dataset.id, index) not in _compared
+        if exact and not floor.within(used[index]):
+            floor = _without_reservations(site, chain, dataset.id, index)
+        raised = site.ledger.raise_to(batch.accounts, dataset.manifest.name, floor, exact)
+        _compared.add((site, dataset.id, index))
+        if raised:
+            log.warning(
+                "restored_backup: The chain shows more spending on %s than this disk. "
+                "The chain's figure now counts.",
+                dataset.manifest.name,
+            )
+    return listing_of(site, dataset, dataset.version)
+
+
+def _without_reservations(site: Site, chain: Chain, dataset: str, batch: int) -> Cost:
+    """The chain's figure, less what the ledger's own jobs have still to give back."""
+    history = History()
+    for event in chain.events()[0]:
+        history.apply(event)
+    spent = history.datasets[dataset].budgets[batch].spent
+    for job in history.jobs.values():
+        seats = (s for s in job.terms.seats if s.dataset == dataset)
+        reserved = any(s.first_batch <= batch < s.version for s in seats)
+        if reserved and dataset not in job.settled and site.ledger.knows(job.terms.job):
+            spent -= job.terms.cost - site.ledger.spent_on(job.terms.job)
+    return spent
+
+
+def _used(site: Site, batch: Batch) -> Cost:
+    """What has left, without what live jobs hold, and never past the limit that the chain takes."""
+    used = FREE
+    for account in batch.accounts:
+        used |= site.ledger.used(account)
+    return used - (used - batch.limit)

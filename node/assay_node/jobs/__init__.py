@@ -1,0 +1,1 @@
+"""The provider's part in a job."""

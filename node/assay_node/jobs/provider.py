@@ -1,0 +1,211 @@
+"""The provider's answers to a supernode's calls."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from dataclasses import dataclass, field
+
+from assay_core.base.errors import AssayError, NotFoundError, ProtocolError, RefusedError
+from assay_core.chain.client import Chain
+from assay_core.chain.records import Settlement, SignedSettlement
+from assay_core.chain.signing import Key
+from assay_core.config.home import Home
+from assay_core.defence.rejection import ValidationScores
+from assay_core.privacy.accounting import Cost
+from assay_core.protocol.job import Job
+from assay_core.protocol.messages import (
+    Advance,
+    AllowanceEnquiry,
+    Answer,
+    Behind,
+    Cancellation,
+    Enquiry,
+    Lead,
+    Led,
+    Noted,
+    Proposal,
+    Question,
+    Recall,
+    Recalled,
+    Refusal,
+    Settle,
+    Settled,
+    Vote,
+    heads_of,
+)
+from assay_core.protocol.transcript import Transcript
+from assay_node.consent.offers import Consents
+from assay_node.jobs.session import Session
+from assay_node.site import Site
+
+log = logging.getLogger(__name__)
+
+_SETTLEMENT_SECONDS = 24 * 3600
+_UNOPENED_SECONDS = 120.0
+"""A consent that has opened no job by then gives its part of the budget back."""
+_KEPT_SECONDS, _KEPT_JOBS = 300.0, 8
+"""The last transcripts stay in memory, in case their supernode dies before it has copied them."""
+
+
+@dataclass
+class _Live:
+    coordinator: str
+    """The one caller whose entries this provider takes, so that two cannot fork the job."""
+    session: Session | None = None
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+class Provider:
+    def __init__(self, site: Site, chain: Chain, key: Key) -> None:
+        self.site, self.chain, self.key = site, chain, key
+        self._consents = Consents(site, chain, key)
+        self._live: dict[str, _Live] = {}
+        self._kept: dict[str, tuple[float, Transcript]] = {}
+        self._lock = threading.Lock()
+        if site.ledger.distrust_copy():
+            log.warning(
+                "restored_backup: The ledger in %s is a copy, and may lack later releases. "
+                "Any job that it held as live is ended, and counts at its whole cost.",
+                site.folder,
+            )
+
+    def answer(self, question: Question) -> Answer:
+        """Never raises. The text of an unforeseen error might quote a row, so it stays here."""
+        try:
+            match question:
+                case Enquiry():
+                    return self._consents.offer(question)
+                case AllowanceEnquiry():
+                    return self._consents.allowances(question)
+                case Cancellation():
+                    self.site.approvals.cancel(question.request)
+                    return Noted()
+                case Proposal():
+                    return self._consents.consent(question.job)
+                case Advance():
+                    return self._advance(question)
+                case Recall():
+                    return self._recall(question)
+                case Settle():
+                    return self._settle(question)
+                case Lead():
+                    return self._lead(question)
+        except AssayError as error:
+            log.info("Refused the %s: %s: %s", question.kind, error.code, error)
+            return Refusal.of(error)
+        except Exception:
+            log.exception("Failed on the %s", question.kind)
+            return Refusal(code="provider_error", message="The provider's own log has the cause.")
+
+    def forget_overdue(self) -> None:
+        """End what no supernode has ended: unused consents, and jobs that are over."""
+        now = time.time()
+        with self._lock:
+            self._kept = {job: kept for job, kept in self._kept.items() if kept[0] > now}
+            followed = dict(self._live)
+        for job, began in (dict.fromkeys(followed, 0.0) | self.site.ledger.live()).items():
+            if job.startswith("profile-") or now - began < _UNOPENED_SECONDS:
+                continue
+            session = followed[job].session if job in followed else None
+            if (session and session.job.deadline < now) or self.chain.job_state(job) != "open":
+                self._end(job)
+
+    def open_session(self, job: Job, validation: bytes) -> Session:
+        return Session(self.site, self.chain, self._seat_key(job), job, validation)
+
+    def _seat_key(self, job: Job) -> Key:
+        """A job that opened before a change of key still takes its releases under the old one."""
+        seated = {participant.seat.provider for participant in job.participants}
+        if self.key.address in seated:
+            return self.key
+        return next((k for k in Home(self.site.folder).keys if k.address in seated), self.key)
+
+    def _advance(self, message: Advance) -> Answer:
+        if message.job and message.job.id != message.id:
+            raise ProtocolError("malformed_message", "The message holds another job than it names.")
+        live = self._follow(message.id, message.coordinator)
+        with live.lock:
+            if live.coordinator != message.coordinator:
+                raise ProtocolError("other_coordinator", "Another supernode carries this job on.")
+            if live.session is None:
+                if message.job is None:
+                    return Behind(entries=0)
+                live.session = self.open_session(message.job, message.validation)
+                self._consents.forget(message.id)
+            self._check_memory(live.session, message)
+            answer = live.session.advance(message)
+        if isinstance(answer, Vote) and message.block and not _seated(live.session, self.key):
+            return Vote(signature=self.key.sign(self.chain.deployment, message.block))
+        return answer
+
+    def _check_memory(self, session: Session, message: Advance) -> None:
+        """A release of its own that the ledger lacks shows that the disk was rolled back."""
+        replay, ledger = session.replay, self.site.ledger
+        recorded = ledger.releases(message.id)
+        for number, entry in enumerate(message.entries, message.start):
+            if replay.entries[number : number + 1] == [entry]:
+                continue
+            if number != len(replay.entries):  # A gap or a fork, which the session names.
+                return
+            paid = replay.call is not None and not isinstance(replay.call.step, ValidationScores)
+            replay.append(entry)  # It checks the signatures, so nobody can make a release up.
+            own = any(release.seat == session.seat for release in entry.releases)
+            if own and paid and number not in recorded:
+                ledger.forfeit(message.id)
+                raise RefusedError(
+                    "restored_backup",
+                    f"This provider's disk lacks its release for step {number}: it is an old copy. "
+                    "The provider leaves the job, which counts at its whole cost.",
+                )
+
+    def _recall(self, message: Recall) -> Recalled:
+        if message.coordinator is not None:
+            live = self._follow(message.id, message.coordinator)
+            with live.lock:
+                live.coordinator = message.coordinator
+        with self._lock:
+            _, transcript = self._kept.get(message.id, (0.0, None))
+            session = self._live[message.id].session if message.id in self._live else None
+        if session and (not transcript or len(session.replay.entries) > len(transcript.entries)):
+            transcript = session.replay.transcript
+        return Recalled(
+            heads=heads_of(transcript) if transcript else (),
+            released=tuple(self.site.ledger.contexts(message.id).items()),
+            live=message.id in self.site.ledger.live(),
+            transcript=transcript if message.whole else None,
+        )
+
+    def _follow(self, job: str, coordinator: str) -> _Live:
+        if job not in self._live and not self.site.ledger.knows(job):
+            raise RefusedError("no_consent", "This provider never consented to this job.")
+        with self._lock:
+            return self._live.setdefault(job, _Live(coordinator))
+
+    def _settle(self, message: Settle) -> Settled:
+        """The job ends on disk first, so the figure that is signed can never grow."""
+        if (spent := self._end(message.id)) is None:
+            raise NotFoundError("no_consent", "This provider's ledger has no such job.")
+        expiry = int(time.time()) + _SETTLEMENT_SECONDS
+        settlement = Settlement(job=message.id, dataset=message.dataset, spent=spent, expiry=expiry)
+        signature = self.key.sign(self.chain.deployment, settlement)
+        return Settled(settlement=SignedSettlement(settlement=settlement, signature=signature))
+
+    def _lead(self, message: Lead) -> Led:
+        if self.chain.job_state(message.job.id) != "committed":
+            self.chain.commit(message.job.terms, message.block, message.votes, message.settlements)
+        return Led()
+
+    def _end(self, job: str) -> Cost | None:
+        with self._lock:
+            live = self._live.pop(job, None)
+            if live and live.session and live.session.replay.entries:
+                self._kept[job] = time.time() + _KEPT_SECONDS, live.session.replay.transcript
+                self._kept = dict(list(self._kept.items())[-_KEPT_JOBS:])
+        return self._consents.end(job)
+
+
+def _seated(session: Session, key: Key) -> bool:
+    """Otherwise the seat names an older key, whose vote the contract no longer counts."""
+    return session.job.participants[session.seat].seat.provider == key.address

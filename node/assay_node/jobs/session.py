@@ -1,0 +1,138 @@
+"""One job at one provider: follow the transcript, release what follows from it, and vote."""
+
+from __future__ import annotations
+
+import threading
+import time
+from functools import cached_property
+
+from assay_core.aggregation.calls import Call
+from assay_core.base.errors import ProtocolError, RefusedError, UnavailableError
+from assay_core.base.frozen import sha256
+from assay_core.chain.client import Chain
+from assay_core.chain.records import COMMITTEE, Block
+from assay_core.chain.signing import Key
+from assay_core.defence.rejection import ValidationScores
+from assay_core.privacy.row_counts import RowCount, RowCountStep
+from assay_core.privacy.steps import Examples
+from assay_core.protocol.details import exchange_key
+from assay_core.protocol.job import MAX_SKEW, Job
+from assay_core.protocol.messages import Advance, Behind, Contribution, Vote
+from assay_core.protocol.replay import Replay
+from assay_core.protocol.transcript import Release, release_statement
+from assay_core.protocol.validation import unpack_rows
+from assay_node.datasets.store import Snapshot
+from assay_node.privacy.filter import PrivacyFilter
+from assay_node.privacy.masks import Masks
+from assay_node.site import Site
+
+
+class Session:
+    def __init__(self, site: Site, chain: Chain, key: Key, job: Job, validation: bytes) -> None:
+        if not site.ledger.knows(job.id):
+            raise RefusedError("no_consent", "This provider never consented to this job.")
+        if not chain.is_open(job.terms):
+            raise UnavailableError("job_not_open", "The provider's chain shows no such open job.")
+        self.job, self.seat = job, job.place_of(key.address)
+        self.replay = Replay(chain.deployment, job, validation)
+        self._site, self._key, self._deployment = site, key, chain.deployment
+        self._lock = threading.Lock()
+
+    def advance(self, message: Advance) -> Behind | Contribution | Vote:
+        with self._lock:
+            known = self.replay.entries
+            if message.start > len(known):
+                return Behind(entries=len(known))
+            for number, entry in enumerate(message.entries, message.start):
+                if number == len(known):
+                    self.replay.append(entry)
+                elif entry != known[number]:
+                    raise ProtocolError(
+                        "forked_transcript", f"Step {number} is not what this provider was shown."
+                    )
+            if (asked := message.start + len(message.entries)) < len(known):
+                return self._again(asked)
+            return self._contribute() if message.block is None else self._vote(message.block)
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        task, seat = self.job.task, self.job.participants[self.seat].seat
+        return self._site.datasets.snapshot(
+            seat.dataset, seat.first_batch, seat.version, (task.target, *task.features)
+        )
+
+    @cached_property
+    def door(self) -> PrivacyFilter:
+        return self.open_door(Examples(self.snapshot.rows))
+
+    def open_door(self, examples: Examples) -> PrivacyFilter:
+        keys = [participant.exchange_key for participant in self.job.participants]
+        masks = Masks(exchange_key(self._key), self.seat, keys) if self.job.sealed else None
+        ledger, mechanism = self._site.ledger, self.job.task.mechanism
+        return PrivacyFilter(
+            ledger, self.job.id, examples, self.snapshot.units, mechanism, masks=masks
+        )
+
+    def release(self, call: Call) -> bytes:
+        """Scores on the requester's validation rows read none of ours, and so pass no door.
+
+        They cost nothing, but the ledger lists them, as it must list all that this provider signed.
+        """
+        step, number, head = call.step, len(self.replay.entries), self.replay.head
+        if not isinstance(step, ValidationScores):
+            return self.door.release(step, number, head, call.seal)
+        ledger, job = self._site.ledger, self.job.id
+        stored = ledger.released(job, number, head)
+        return stored or ledger.charge(job, number, head, step, step.answer(self._validation))
+
+    @cached_property
+    def _validation(self) -> Examples:
+        task = self.job.task
+        return Examples(unpack_rows(self.replay.validation, (task.target, *task.features)))
+
+    def _contribute(self) -> Contribution:
+        call, head = self.replay.call, self.replay.head
+        if call is None or self.seat not in call.seats:
+            raise ProtocolError("not_called", "The transcript calls for no release of this seat.")
+        payload = self.release(call)
+        if isinstance(call.step, RowCountStep) and call.seal is None:
+            self._remember(call.step.count_in(payload, self.job.task.mechanism))
+        statement = release_statement(self.job, head, sha256(payload))
+        signature = self._key.sign(self._deployment, statement)
+        return Contribution(release=Release(seat=self.seat, payload=payload, signature=signature))
+
+    def _remember(self, count: RowCount) -> None:
+        """Now, since a job that stops for lack of rows never sends this step's entry back."""
+        site, job = self._site, self.job
+        subject = site.count_subject(job.participants[self.seat].seat, job.task.target)
+        site.ledger.remember_count(subject, job.id, len(self.replay.entries), count)
+
+    def _again(self, number: int) -> Contribution:
+        """A step that is over gets the bytes that it got before, or nothing."""
+        for release in self.replay.entries[number].releases:
+            if release.seat == self.seat:
+                return Contribution(release=release)
+        raise ProtocolError("step_over", f"Step {number} went on without this provider.")
+
+    def _vote(self, block: Block) -> Vote:
+        if self.seat >= COMMITTEE:
+            raise ProtocolError("not_called", "This provider is not on the committee.")
+        self.replay.check_block(block)
+        recorded = {
+            number: release.sha256
+            for number, entry in enumerate(self.replay.entries)
+            for release in entry.releases
+            if release.seat == self.seat
+        }
+        if dropped := self._site.ledger.releases(self.job.id).items() - recorded.items():
+            raise ProtocolError(
+                "dropped_release",
+                f"The transcript lacks this provider's release for step {min(dropped)[0]}.",
+            )
+        if abs(block.time - time.time()) > MAX_SKEW:
+            raise RefusedError(
+                "clock_skew",
+                f"The block's time is {block.time - time.time():+.0f} s off this provider's.",
+            )
+        self._site.ledger.endorse(self.job.id, block.root)
+        return Vote(signature=self._key.sign(self._deployment, block))

@@ -1,0 +1,1 @@
+"""The privacy filter and the ledger."""

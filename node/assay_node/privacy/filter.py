@@ -1,0 +1,263 @@
+"""The one door. Every value computed from a provider's rows leaves through `PrivacyFilter.release`.
+
+What it guarantees, whoever calls it:
+
+1. One unit of privacy moves a sum by at most `step.clip`. A row that is not finite counts as zero.
+2. The noise follows from the cost. It and the samples of DP-SGD come from a cipher (ChaCha20 or
+   AES-CTR) under a fresh key from the operating system. Nothing can seed it.
+3. The cost and the bytes are on disk before the bytes are returned. A repeated step gets the stored
+   bytes, never new noise.
+4. Only a sealed sum has less than the full noise, and it leaves only under its mask.
+5. Neither the size of a release nor an error depends on the rows, other than through noisy values.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import secrets
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from randomgen import ChaCha
+
+from assay_core.aggregation.masked import SEALED_GRID, Seal
+from assay_core.base.errors import AssayError
+from assay_core.privacy.accounting import DELTA_UNIT
+from assay_core.privacy.grid import MAX_KEY_LENGTH, MAX_KEYS, pack_keys, pack_masked, pack_values
+from assay_core.privacy.sampling import noise_multiplier
+from assay_core.privacy.steps import (
+    GRID,
+    Examples,
+    LocalDpSgd,
+    Mechanism,
+    Outer,
+    SparseHistogram,
+    Step,
+    Sum,
+)
+from assay_node.privacy.ledger import Ledger
+from assay_node.privacy.masks import Masks
+from assay_node.privacy.normals import normals
+
+log = logging.getLogger(__name__)
+
+_CHUNK = 4096
+"""Rows summed at a time in single precision, so that rounding stays far below one row's weight."""
+_BATCH = 512
+"""Rows of a sample whose gradients are held at once."""
+_SLIGHT = 1 / 64
+"""In DP-SGD, a gradient below this share of the clip counts as zero, which saves its product."""
+
+
+class PrivacyFilter:
+    """Releases from one snapshot of rows, for one job that the ledger holds a budget for."""
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        job: str,
+        examples: Examples,
+        units: NDArray[np.int64] | None = None,
+        mechanism: Mechanism = "gaussian",
+        masks: Masks | None = None,
+    ) -> None:
+        self._ledger, self._job, self._examples = ledger, job, examples
+        self._mechanism, self._masks = mechanism, masks
+        self._units = np.arange(len(examples)) if units is None else units
+        # A unit's rows share one row's weight, so a whole unit moves a sum no more than a row does.
+        sizes = np.bincount(self._units)
+        self._row_weights = 1 / sizes[self._units]
+        coins = hashlib.shake_256(ledger.secret + job.encode()).digest(4 * len(sizes))
+        self._coins = np.frombuffer(coins, "<u4")[self._units] / 2**32
+        self._held_out: float | None = None
+
+    def release(self, step: Step, number: int, context: str, seal: Seal | None = None) -> bytes:
+        """Release step `number` of the job, where `context` is the transcript so far."""
+        stored = self._ledger.released(self._job, number, context)
+        if stored is not None:
+            return stored
+        try:
+            with np.errstate(all="ignore"):
+                if isinstance(step, SparseHistogram):
+                    payload = self._keys(step)
+                elif isinstance(step, LocalDpSgd):
+                    payload = self._epoch(step, seal)
+                else:
+                    payload = self._sealed(step, seal, context) if seal else self._sum(step)
+        except Exception:
+            log.exception("The step %r failed on this provider's rows", step.name)
+            raise AssayError("provider_error", "The provider's own log has the cause.") from None
+        if isinstance(step, LocalDpSgd):
+            return self._charge_epoch(step, number, context, payload)
+        return self._ledger.charge(self._job, number, context, step, payload)
+
+    def _weights(self, step: Step) -> NDArray[np.float64]:
+        """Each row's weight in the step's part.
+
+        The ledger charges the higher of the two parts' sums, which is right only if no unit is in
+        both. So the first step that reads a part fixes the held-out share.
+        """
+        if step.part == "all":
+            return self._row_weights
+        if self._held_out not in (None, step.held_out):
+            raise ValueError("a job's held-out share cannot change")
+        self._held_out = step.held_out
+        weights: NDArray[np.float64] = self._row_weights * (
+            (self._coins < step.held_out) == (step.part == "held_out")
+        )
+        return weights
+
+    def _sum(self, step: Sum) -> bytes:
+        noisy = self._in_sigmas(step) + noise(step.size, self._mechanism)
+        return pack_values(np.rint(noisy * GRID))
+
+    def _sealed(self, step: Sum, seal: Seal, context: str) -> bytes:
+        if self._masks is None or self._mechanism != "gaussian":
+            raise ValueError("this job was not agreed as a sealed one")
+        # Cutting the sum to a box keeps its sensitivity, and keeps the roster's sum from wrapping.
+        boxed = np.clip(self._in_sigmas(step) * SEALED_GRID, -seal.reach, seal.reach)
+        noisy = boxed + noise(step.size, "gaussian") * (SEALED_GRID / seal.honest**0.5)
+        mask = self._masks.mask(context, seal.roster, step.size)
+        return pack_masked(np.rint(noisy).astype(np.int32) + mask)
+
+    def _in_sigmas(self, step: Sum) -> NDArray[np.float64]:
+        """The clipped sum, in units of the full noise. It has no noise yet."""
+        examples, weights = self._examples, self._weights(step)
+        if step.part == "held_out":  # They are few, so only they are measured.
+            examples, weights = examples.among(weights > 0), weights[weights > 0]
+        blocks = step.measure(examples)
+        if step.most_nonzero:  # The Laplace noise rests on this, so a fuller row counts as zero.
+            weights = weights * (sum(map(_nonzero, blocks)) <= step.most_nonzero)
+        total = clipped_sum(blocks, weights, step.clip)
+        if total.shape != (step.size,):
+            raise ValueError(f"expected {step.size} entries, got {total.shape}")
+        return total / step.sigma(self._mechanism)
+
+    def _epoch(self, step: LocalDpSgd, seal: Seal | None) -> bytes:
+        """DP-SGD (Abadi et al. 2016). Every step's noisy sum is paid for, as if it left too."""
+        if seal or self._mechanism != "gaussian":
+            raise ValueError("sampled descent is accounted for open Gaussian noise only")
+        steps, weights = step.schedule.steps, self._weights(step)
+        sigma = step.clip * noise_multiplier(step.schedule)
+        generator, units = _generator(), self._units.max(initial=0) + 1
+        total, trained = np.zeros(step.size, np.float32), weights > 0
+        for _ in range(steps):
+            sampled = generator.integers(steps, size=units, dtype=np.uint16) == 0
+            rows = np.flatnonzero(sampled[self._units] & trained)
+            noisy = normals(generator, step.size, sigma)
+            for start in range(0, len(rows) or 1, _BATCH):  # An empty batch fails alike.
+                batch = rows[start : start + _BATCH]
+                blocks = step.measure(self._examples, batch, total)
+                _add_clipped(noisy, blocks, weights[batch], step.clip, _SLIGHT * step.clip)
+            noisy += total if step.keep == 1 else total * np.float32(step.keep)
+            total = noisy
+        return pack_values(np.rint(total * (GRID / step.sigma("gaussian"))))
+
+    def _charge_epoch(self, step: LocalDpSgd, number: int, context: str, payload: bytes) -> bytes:
+        """A deposit covers as many rounds as its schedule has, whichever models they start from."""
+        schedule = step.schedule
+        name = f"{step.name}, {schedule.rounds} × {schedule.steps} steps for {schedule.cost}"
+        first = self._ledger.count(self._job, name) % schedule.rounds == 0
+        cost = step.cost + schedule.deposit if first else step.cost
+        bill = Sum(name, lambda _: [], step.size, step.clip, cost, step.part)
+        return self._ledger.charge(self._job, number, context, bill, payload)
+
+    def _keys(self, step: SparseHistogram) -> bytes:
+        """The Gaussian sparse histogram (Gopi et al. 2020, "weighted Gaussian")."""
+        weights = self._weights(step)
+        held: dict[int, dict[str, None]] = defaultdict(dict)
+        for unit, weight, keys in zip(
+            self._units.tolist(), weights.tolist(), step.measure(self._examples), strict=True
+        ):
+            if weight and keys:
+                held[unit].update(dict.fromkeys(keys))
+        totals: dict[str, float] = defaultdict(float)
+        for distinct in held.values():
+            kept = [key for key in distinct if len(key) <= MAX_KEY_LENGTH][: step.most]
+            for key in kept:
+                totals[key] += len(kept) ** -0.5
+        # A unit alone with k keys gives each 1/√k. The chance that any of them passes is at most δ.
+        delta = step.cost.delta * DELTA_UNIT
+        threshold = max(
+            k**-0.5 / step.sigma - NormalDist().inv_cdf(delta / k) for k in range(1, step.most + 1)
+        )
+        noisy = np.fromiter(totals.values(), float) / step.sigma + noise(len(totals), "gaussian")
+        passed = sorted(
+            (-round(value * GRID), key)
+            for key, value in zip(totals, noisy.tolist(), strict=True)
+            if value > threshold
+        )
+        return pack_keys({key: -weight for weight, key in passed[:MAX_KEYS]})
+
+
+def clipped_sum(
+    blocks: Sequence[Outer], weights: NDArray[np.float64], clip: float
+) -> NDArray[np.float64]:
+    """Σ weight · vector over the rows, with each row's vector first cut to the length `clip`."""
+    sizes = (b.right.shape[1] * (1 if b.left is None else b.left.shape[1]) for b in blocks)
+    sums = np.zeros(sum(sizes))
+    _add_clipped(sums, blocks, weights, clip)
+    return sums
+
+
+def _add_clipped(
+    sums: NDArray[Any],
+    blocks: Sequence[Outer],
+    weights: NDArray[np.float64],
+    clip: float,
+    least: float = 0.0,
+) -> None:
+    squares = np.zeros(len(weights))
+    for block in blocks:
+        squares += _squares(block.right) * (1 if block.left is None else _squares(block.left))
+    kept = np.flatnonzero(np.isfinite(squares) & (squares >= least * least))
+    scales = weights[kept] * clip / np.maximum(np.sqrt(squares[kept]), clip)
+    end = 0
+    for block in blocks:
+        left = np.ones((len(weights), 1), np.float32) if block.left is None else block.left
+        right, kind = block.right, np.result_type(block.right.dtype, np.float32)
+        if len(kept) < len(weights):  # Zero times NaN is NaN, so such rows are taken out.
+            left, right = left[kept], right[kept]
+        left = np.multiply(left, scales[:, None].astype(kind), dtype=kind)
+        begin, end = end, end + left.shape[1] * right.shape[1]
+        total = sums[begin:end].reshape(left.shape[1], right.shape[1])
+        if isinstance(right, np.ndarray):
+            for start in range(0, len(left), _CHUNK):
+                total += left[start : start + _CHUNK].T @ right[start : start + _CHUNK]
+        else:
+            total += (right.T @ left.astype(np.float64)).T
+    if end != len(sums):
+        raise ValueError(f"expected {len(sums)} entries, got {end}")
+
+
+def _nonzero(block: Outer) -> Any:
+    """How many entries of each row's vector are not zero."""
+    return (block.right != 0).sum(axis=1) * (1 if block.left is None else block.left.shape[1])
+
+
+def _squares(matrix: Any) -> NDArray[np.float64]:
+    """Each row's squared length. A huge one is NaN: it could overflow, even beside a zero."""
+    if isinstance(matrix, np.ndarray):
+        matrix = matrix.astype(np.result_type(matrix.dtype, np.float32), copy=False)
+        squares = np.asarray(np.vecdot(matrix, matrix), dtype=np.float64)
+    else:
+        matrix.sum_duplicates()
+        squares = np.asarray(matrix.astype(np.float64).power(2).sum(axis=1)).ravel()
+    return np.where(squares < 1e30, squares, np.nan)
+
+
+def noise(size: int, mechanism: Mechanism) -> NDArray[np.float64]:
+    """Independent draws with a standard deviation of 1."""
+    generator = _generator()
+    if mechanism == "laplace":
+        return generator.laplace(scale=0.5**0.5, size=size)
+    return generator.standard_normal(size)
+
+
+def _generator() -> np.random.Generator:
+    return np.random.Generator(ChaCha(key=secrets.randbits(256), rounds=20))

@@ -1,0 +1,49 @@
+"""Telling a ledger that crashed from one that was restored from a backup.
+
+With each release the ledger makes a new empty file, records its name and change time, and removes
+the one before. No program can set a change time. So a ledger that was put back, alone or with its
+folder, names a file that is gone or was changed. A snapshot of a whole disk is not noticed here.
+"""
+
+from __future__ import annotations
+
+import secrets
+from contextlib import suppress
+from pathlib import Path
+
+from assay_core.base.errors import StorageError
+
+
+class Marks:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def make(self) -> str:
+        path = self._folder / secrets.token_hex(8)
+        try:
+            self._folder.mkdir(exist_ok=True, mode=0o700)
+            path.touch(mode=0o600, exist_ok=False)
+            return _describe(path)
+        except OSError as error:
+            raise StorageError("write_failed", f"Cannot write {path}: {error.strerror}.") from error
+
+    def stands(self, mark: str) -> bool:
+        with suppress(OSError):
+            return _describe(self._path(mark)) == mark
+        return False
+
+    def remove(self, mark: str) -> None:
+        self._path(mark).unlink(missing_ok=True)
+
+    def sweep(self, mark: str) -> None:
+        """Remove all but `mark`. A crash can leave the one before it behind."""
+        for path in self._folder.iterdir():
+            if path != self._path(mark):
+                path.unlink()
+
+    def _path(self, mark: str) -> Path:
+        return self._folder / mark.partition(" ")[0]
+
+
+def _describe(path: Path) -> str:
+    return f"{path.name} {path.stat().st_ctime_ns}"

@@ -1,0 +1,167 @@
+"""Work that belongs to no running request: copies, takeovers, stray jobs and settlements."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+
+from assay_core.base.errors import AssayError, RefusedError
+from assay_core.chain.history import JobRecord
+from assay_supernode.jobs import closing
+from assay_supernode.jobs.duplicates import ABANDONED
+from assay_supernode.requests.answers import hold_block
+from assay_supernode.requests.service import RequestService
+from assay_supernode.services import Services
+from assay_supernode.storage.records import Record, request_of
+
+log = logging.getLogger(__name__)
+
+TAKEOVER_SECONDS = 5.0
+"""How long a silent supernode keeps its requests. Each further supernode in line waits as long."""
+_OVERDUE_SECONDS = 30.0
+"""A holder that answers, and yet has not ended a request this long after its deadline, loses it."""
+_FIRST_LOOK_SECONDS = 5.0
+_PAUSE = 1.0
+_LONGEST_PAUSE = 600.0
+
+
+class Reconciler:
+    def __init__(self, services: Services, desk: RequestService) -> None:
+        self._services, self._desk = services, desk
+        self._due: dict[object, tuple[float, float]] = {}
+        """For what has failed before: when to try again, and how long the last pause was."""
+        self._followed: dict[str, asyncio.Task[None]] = {}
+        self._blocks_seen = 0
+        self._lacking: list[str] = []
+
+    async def run(self) -> None:
+        """Each chore has a loop of its own, so that one that hangs holds up no other."""
+        async with asyncio.TaskGroup() as group:
+            group.create_task(_repeat(self._read_chain))
+            await self._hear_the_others()
+            group.create_task(_repeat(partial(self._follow_the_others, group)))
+            for chore in (self._take_over, self._end_jobs, self._hold_blocks):
+                group.create_task(_repeat(chore))
+
+    async def _read_chain(self) -> None:
+        await asyncio.to_thread(self._services.restock, await self._services.history())
+
+    async def _hear_the_others(self) -> None:
+        """While this supernode was away, its requests may have been cancelled or taken over."""
+        with suppress(AssayError, TimeoutError):
+            async with asyncio.timeout(_FIRST_LOOK_SECONDS):
+                records = await asyncio.to_thread(self._services.store.open_requests)
+                await asyncio.gather(*(self._desk.copies.look_for(r.result.id) for r in records))
+
+    async def _follow_the_others(self, group: asyncio.TaskGroup) -> None:
+        others = self._services.peers.others
+        for name in self._followed.keys() - others.keys():
+            self._followed.pop(name).cancel()
+        for name in others.keys() - self._followed.keys():
+            self._followed[name] = group.create_task(_repeat(partial(self._catch_up, name)))
+
+    async def _catch_up(self, name: str) -> None:
+        for _ in range(20):
+            if not await self._desk.copies.catch_up(name):
+                return
+
+    async def _take_over(self) -> None:
+        records = await asyncio.to_thread(self._services.store.open_requests)
+        holders = {record.holder for record in records}
+        await asyncio.gather(*map(self._services.peers.answers, holders))
+        for record in records:
+            request = record.result.id
+            if request in self._desk.running or not self._falls_to_us(record):
+                continue
+            if record.holder != self._services.name:  # Another may have been quicker.
+                record = await self._desk.copies.look_for(request) or record
+            if not record.result.ended and self._falls_to_us(record):
+                await self._desk.take_over(request)
+
+    def _falls_to_us(self, record: Record) -> bool:
+        name, peers = self._services.name, self._services.peers
+        if record.holder == name or time.time() > record.deadline + _OVERDUE_SECONDS:
+            return True
+        place = sorted([name, *peers.present]).index(name)
+        return peers.away_for(record.holder) > TAKEOVER_SECONDS * (1 + place)
+
+    async def _end_jobs(self) -> None:
+        for job in self._services.latest.jobs.values():
+            unsettled = job.state != "reused" and len(job.settled) < len(job.terms.seats)
+            if unsettled and job.terms.job not in self._desk.jobs:
+                with suppress(RefusedError):  # Another supernode came first.
+                    await (self._close(job) if job.state == "open" else self._settle(job))
+
+    async def _close(self, job: JobRecord) -> None:
+        if cause := await self._cause_to_close(job):
+            log.info("job %s: closed: %s", job.terms.job, cause)
+            await closing.close(self._services, job.terms, cause)
+
+    async def _cause_to_close(self, job: JobRecord) -> str | None:
+        """A job whose request lives is never closed, whoever holds that request."""
+        if job.terms.deadline < time.time():
+            return "timeout"
+        store = self._services.store
+        stored = await asyncio.to_thread(store.job, job.terms.job)
+        record = await asyncio.to_thread(store.request, request_of(stored.job) if stored else "")
+        ours = job.supernode == self._services.key.address
+        if record is None:  # This supernode's own, if it lost its store and nobody has a copy.
+            return ABANDONED if ours and self._services.links.uptime > _OVERDUE_SECONDS else None
+        result = record.result
+        if result.ended:
+            cause = result.error.code if result.error else result.state
+            return cause[:60] if result.job == job.terms.job else ABANDONED
+        ticket = self._desk.running.get(result.id)
+        moved_on = ticket and ticket.result.job not in (None, job.terms.job)
+        return ABANDONED if ours and moved_on else None
+
+    async def _settle(self, job: JobRecord) -> None:
+        services = self._services
+        for seat in job.terms.seats:
+            key = job.terms.job, seat.dataset
+            if seat.dataset in job.settled:
+                self._due.pop(key, None)
+            elif services.links.online(services.address_now(seat.provider)) and self._try(key):
+                for signed in await closing.settlements(services, job.terms.job, [seat]):
+                    await asyncio.to_thread(services.chain.settle, job.terms, signed)
+                    del self._due[key]
+
+    async def _hold_blocks(self) -> None:
+        """Get the model and the transcript of every block, the newest first."""
+        history = self._services.latest
+        self._lacking += [record.block.job for record in history.blocks[self._blocks_seen :]]
+        self._blocks_seen = len(history.blocks)
+        for job in self._lacking[::-1]:
+            if job in self._desk.jobs or not self._try(job):
+                continue
+            with suppress(AssayError):
+                await hold_block(self._services, history.jobs[job])
+                self._lacking.remove(job)
+                del self._due[job]
+
+    def _try(self, key: object) -> bool:
+        """Whether it is time for another try. The pauses between tries double."""
+        due, pause = self._due.get(key, (0.0, _PAUSE))
+        if due > time.monotonic():
+            return False
+        self._due[key] = time.monotonic() + 2 * pause, min(2 * pause, _LONGEST_PAUSE)
+        return True
+
+
+async def _repeat(chore: Callable[[], Awaitable[None]]) -> None:
+    last = ""
+    while True:
+        try:
+            await chore()
+            last = ""
+        except AssayError as error:
+            if str(error) != last:
+                log.warning("%s: %s", error.code, error)
+            last = str(error)
+        except Exception:
+            log.exception("A chore failed")
+        await asyncio.sleep(_PAUSE)

@@ -1,0 +1,1 @@
+"""A job, from the owners' consents to its block."""

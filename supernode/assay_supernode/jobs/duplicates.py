@@ -1,0 +1,73 @@
+"""One request has one job, even where two supernodes that cannot reach each other both run it.
+
+The chain decides: of the jobs that were made for a request, the first that it holds is the one.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import time
+
+from assay_core.chain.history import History, JobRecord
+from assay_core.protocol.transcript import Transcript
+from assay_supernode.cluster.messages import Fetch
+from assay_supernode.jobs.quorum import LOST_SECONDS
+from assay_supernode.requests.answers import transcripts_elsewhere
+from assay_supernode.requests.running import RunningRequest
+from assay_supernode.services import Services
+
+ABANDONED = "abandoned"
+"""The cause with which a job is closed that its request no longer wants."""
+
+
+class DuplicateJobs:
+    def __init__(self, services: Services, ticket: RunningRequest) -> None:
+        self._services, self._ticket = services, ticket
+        self._unrelated: set[str] = set()
+
+    async def first(self, history: History) -> JobRecord | None:
+        """The request's first job on the chain, whichever supernode opened it."""
+        record = self._ticket.record
+        marks = record.deadline, record.grant.requester, record.question.purpose
+        for job in history.jobs.values():
+            terms = job.terms
+            if (terms.deadline, terms.requester, terms.purpose) != marks or job.cause == ABANDONED:
+                continue
+            if terms.job == record.result.job or await self._is_for_the_request(job):
+                return job
+        return None
+
+    async def _is_for_the_request(self, job: JobRecord) -> bool:
+        """The chain does not say which request a job is for. Whoever holds the job can."""
+        if job.terms.job in self._unrelated:
+            return False
+        found = await self._find(job)
+        if found is None or not self._ticket.record.made(found.job):
+            self._unrelated.add(job.terms.job)
+            return False
+        await asyncio.to_thread(self._services.store.add_job, found.job, found.validation)
+        return True
+
+    async def _find(self, job: JobRecord) -> Transcript | None:
+        """Only the opener's own word, or its long silence, ends the search."""
+        services, record, wanted = self._services, self._ticket.record, job.terms.job
+        opener, peers = services.latest.name_at(job.supernode), services.peers
+        while True:
+            stored = await asyncio.to_thread(services.store.job, wanted)
+            if stored or opener == services.name:
+                return stored
+            call = Fetch(kind="job", name=wanted)
+            if opener in peers.present and (reply := await peers.call(opener, call)):
+                return reply.transcript if _is(wanted, reply.transcript) else None
+            async for found in transcripts_elsewhere(services, job.terms):
+                if _is(wanted, found):
+                    return found
+            half_time = (record.received + record.deadline) / 2
+            if peers.away_for(opener) > LOST_SECONDS or time.time() > half_time:
+                return None
+            self._ticket.waiting_for([f"{opener} (offline, and may have opened this job)"])
+            await asyncio.sleep(0.5)
+
+
+def _is(job: str, transcript: Transcript | None) -> bool:
+    return transcript is not None and transcript.job.id == job and transcript.has_its_validation

@@ -1,0 +1,128 @@
+"""Waiting for a job's providers: a slow one is waited for, a dead one is not, and none for ever."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from typing import TypeVar
+
+from assay_core.base.errors import AssayError, ProtocolError
+from assay_core.protocol.job import Job
+from assay_core.protocol.transcript import Release
+from assay_supernode.jobs.links import RETURN_SECONDS
+from assay_supernode.requests.running import RunningRequest
+from assay_supernode.services import Services
+
+LOST_SECONDS = 120.0
+"""How long a job waits for a provider that it cannot do without."""
+STRAGGLER_SECONDS = 30.0
+"""Once a step has its quorum, the rest get this long, or four times what the quorum took."""
+STRAGGLER_SHARE = 0.25
+"""Over all steps, stragglers get this share of the request's time."""
+_LATE_AGAIN_SECONDS = 1.0
+
+Reply = TypeVar("Reply")
+
+
+def consents_given_back() -> ProtocolError:
+    return ProtocolError("given_back", "The owners' consents were given back.")
+
+
+class QuorumCollector:
+    def __init__(self, services: Services, ticket: RunningRequest, job: Job) -> None:
+        self._services, self._ticket, self._job = services, ticket, job
+        self._late: set[int] = set()
+        """Seats that missed their last call. They are still called, but hardly waited for."""
+        self._stepped = False
+        """Whether a step has had its quorum."""
+        self._answered = False
+        """Whether any provider has released anything, so that a new job would cost more."""
+        self._allowance = STRAGGLER_SHARE * ticket.ask.timeout
+        self._refused: dict[int, str] = defaultdict(str)
+
+    def address(self, seat: int) -> str:
+        return self._services.address_now(self._job.participants[seat].seat.provider)
+
+    def active(self, seat: int) -> bool:
+        member = self._services.latest.member_at(self.address(seat))
+        return member is not None and member.active
+
+    def refuses(self, seat: int, code: str) -> None:
+        """Note a passing refusal, for whoever watches."""
+        self._refused[seat] = code
+
+    async def gather(
+        self,
+        what: str,
+        calls: Mapping[int, Awaitable[Reply]],
+        needed: int,
+        enough: Callable[[Collection[int]], bool] = lambda _: True,
+    ) -> dict[int, Reply]:
+        """Wait for all; or for `needed` that are `enough`, and then for the rest a while."""
+        tasks = {asyncio.ensure_future(call): seat for seat, call in calls.items()}
+        replies: dict[int, Reply] = {}
+        faults: dict[int, AssayError] = {}
+        began, sufficed = time.monotonic(), None
+        self._refused.clear()
+        try:
+            while tasks and len(replies) + len(tasks) >= needed:
+                done, _ = await asyncio.wait(tasks, timeout=0.25)
+                for task in done:
+                    seat = tasks.pop(task)
+                    try:
+                        replies[seat] = task.result()
+                        self._answered |= isinstance(replies[seat], Release)
+                    except AssayError as error:
+                        faults[seat] = error
+                self._check_open()
+                now = time.monotonic()
+                if len(replies) >= needed and (enough(replies) or now - began > LOST_SECONDS):
+                    sufficed = sufficed or now
+                    limit = min(max(STRAGGLER_SECONDS, 4 * (sufficed - began)), self._allowance)
+                    if all(self._given_up(s, now - sufficed, limit) for s in tasks.values()):
+                        self._allowance -= now - sufficed
+                        break
+                self._ticket.waiting_for(map(self._state, sorted(tasks.values())))
+        finally:
+            for task in tasks:
+                task.cancel()
+                task.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
+        self._ticket.waiting_for(())
+        if len(replies) < needed:
+            raise self._no_quorum(f"{needed} of {len(calls)} must answer for {what}.", faults)
+        self._late = (self._late | set(calls)) - set(replies)
+        self._stepped = self._answered
+        return replies
+
+    def _check_open(self) -> None:
+        if (job := self._services.latest.jobs.get(self._job.id)) and job.state != "open":
+            raise ProtocolError("job_ended", "The job has ended on the chain.")
+
+    def _given_up(self, seat: int, waited: float, limit: float) -> bool:
+        if not self.active(seat):
+            return True
+        if self._services.links.away_for(self.address(seat)) > RETURN_SECONDS:
+            return True
+        return waited > (_LATE_AGAIN_SECONDS if seat in self._late else max(limit, 1.0))
+
+    def _state(self, seat: int) -> str:
+        online = self._services.links.online(self.address(seat))
+        state = (self._refused[seat] or "working") if online else "offline"
+        return f"{self._job.participants[seat].name} ({state})"
+
+    def _no_quorum(self, need: str, faults: Mapping[int, AssayError]) -> ProtocolError:
+        if any(error.code == "other_coordinator" for error in faults.values()):
+            return ProtocolError("other_coordinator", "another supernode, which carries the job on")
+        # If consents are given back just as the first step is called, an owner that has not heard
+        # pays for it. A request risks that once: hostile owners must not drain it by repeats.
+        affordable = not self._answered or not (self._stepped or self._ticket.given_back)
+        if affordable and all(error.code == "job_ended" for error in faults.values()):
+            self._ticket.given_back |= self._answered
+            return consents_given_back()
+        causes = " ".join(
+            f"{self._job.participants[seat].name} ({error.code}): {error}"
+            for seat, error in sorted(faults.items())[:8]
+        )
+        return ProtocolError("no_quorum", f"{need} {causes}")

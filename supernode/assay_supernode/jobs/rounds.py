@@ -1,0 +1,162 @@
+"""Carrying a job's transcript on: call the providers, and record what they release."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Collection
+
+from assay_core.aggregation.calls import Call
+from assay_core.base.errors import ProtocolError, UnavailableError
+from assay_core.chain.records import COMMITTEE, Block, quorum
+from assay_core.protocol.messages import (
+    Advance,
+    Answer,
+    Behind,
+    Contribution,
+    Recall,
+    Recalled,
+    Refusal,
+)
+from assay_core.protocol.replay import Replay
+from assay_core.protocol.requests import Stage
+from assay_core.protocol.transcript import Entry, Release, Transcript
+from assay_supernode.jobs.links import Outgoing, expect
+from assay_supernode.jobs.quorum import LOST_SECONDS, QuorumCollector
+from assay_supernode.requests.running import RunningRequest
+from assay_supernode.services import Services
+
+
+class Rounds:
+    def __init__(self, services: Services, ticket: RunningRequest, replay: Replay) -> None:
+        self.replay, self.job = replay, replay.job
+        self.gathering = QuorumCollector(services, ticket, self.job)
+        self.shown = dict.fromkeys(range(len(self.job.participants)), 0)
+        """How many entries each seat is known to have."""
+        self.unclaimed: set[int] = set()
+        """Seats that may still follow an earlier coordinator."""
+        self.past: dict[int, tuple[str, set[int]]] = {}
+        """Entries that were shown and then lost: the hash after each, and who is not in it."""
+        self._services, self._ticket = services, ticket
+        self._doubtful: set[int] = set()
+        """Seats that missed any step. If they had released it, they will not vote."""
+        self._latest: tuple[object, Outgoing] | None = None
+
+    async def train(self) -> None:
+        while call := self.replay.call:
+            stage, message = _describe(call)
+            for line in (*call.notes, message):
+                self._ticket.report(stage, line, call.round, call.rounds, call.suspects)
+            entry = await self._collect(call)
+            await self._record(entry)
+
+    def resume(self, transcript: Transcript) -> None:
+        """Go on from this transcript. If it does not hold, nothing changes."""
+        replay = Replay(self._services.chain.deployment, self.job, self.replay.validation)
+        doubtful: set[int] = set()
+        for entry in transcript.entries:
+            doubtful |= _missing(replay.call, entry)
+            replay.append(entry)
+        self.replay, self._doubtful = replay, doubtful
+
+    async def claim(self, seat: int) -> Recalled:
+        """Make a seat follow this supernode, and learn what it holds."""
+        question = Recall(id=self.job.id, coordinator=self._services.mark)
+        recalled = expect(Recalled, await self._ask(seat, Outgoing(question)))
+        self.unclaimed.discard(seat)
+        return recalled
+
+    async def show(self, seat: int, block: Block | None = None) -> Answer:
+        """Bring a seat up to date, and return what it answers."""
+        entries = tuple(self.replay.entries)
+        if seat in self.unclaimed:
+            await self.claim(seat)
+        while True:
+            start = self.shown[seat]
+            answer = await self._ask(seat, self._advance(start, entries, block))
+            if not isinstance(answer, Behind) or answer.entries >= start:
+                if not isinstance(answer, Refusal):
+                    self.shown[seat] = len(entries)
+                return answer
+            self.shown[seat] = answer.entries
+
+    def _advance(self, start: int, entries: tuple[Entry, ...], block: Block | None) -> Outgoing:
+        """Seats that have kept up all get the same message."""
+        key = start, len(entries), self.replay.head, block
+        if self._latest is None or self._latest[0] != key:
+            message = Advance(
+                id=self.job.id,
+                start=start,
+                entries=entries[start:],
+                job=None if start else self.job,
+                validation=b"" if start else self.replay.validation,
+                block=block,
+                coordinator=self._services.mark,
+            )
+            self._latest = key, Outgoing(message)
+        return self._latest[1]
+
+    async def _ask(self, seat: int, question: Outgoing) -> Answer:
+        """Ask again after a passing refusal, and wait for a provider that is away."""
+        links, began = self._services.links, time.monotonic()
+        while self.gathering.active(seat):
+            address = self.gathering.address(seat)  # It changes if the provider changes its key.
+            answer = await links.call(address, question, patience=0)
+            if not isinstance(answer, Refusal) or not answer.passing:
+                return answer
+            if max(time.monotonic() - began, links.away_for(address)) > LOST_SECONDS:
+                return answer
+            self.gathering.refuses(seat, "" if answer.code == "offline" else answer.code)
+            await asyncio.sleep(0.25)
+        return Refusal(code="not_admitted", message="The consortium's admin has revoked it.")
+
+    async def _collect(self, call: Call) -> Entry:
+        voters = min(len(self.job.participants), COMMITTEE)
+        head, absent = self.past.get(len(self.replay.entries), (None, set()))
+        if len(set(call.seats) - absent) < call.quorum:  # No ledger records a free step.
+            absent = set()
+
+        def keeps_the_vote(seats: Collection[int]) -> bool:
+            doubtful = self._doubtful | set(call.seats) - set(seats)
+            return sum(seat not in doubtful for seat in range(voters)) >= quorum(voters)
+
+        calls = {seat: self._release(seat) for seat in call.seats if seat not in absent}
+        releases = await self.gathering.gather(
+            f"the {call.step.name}", calls, call.quorum, keeps_the_vote
+        )
+        entry = Entry(releases=tuple(releases[seat] for seat in sorted(releases)))
+        if head not in (None, entry.after(self.replay.head)):
+            raise UnavailableError(
+                "no_transcript", "Only the supernode that began this job still has its transcript."
+            )
+        self._doubtful |= _missing(call, entry)
+        return entry
+
+    async def _release(self, seat: int) -> Release:
+        release = expect(Contribution, await self.show(seat)).release
+        if release.seat != seat:
+            raise ProtocolError("uncalled_release", "It answered for another seat.")
+        self.replay.check(release)
+        return release
+
+    async def _record(self, entry: Entry) -> None:
+        """On disk before anyone is shown it, so that a restart cannot fork the transcript."""
+        store, number = self._services.store, len(self.replay.entries)
+        await asyncio.gather(
+            asyncio.to_thread(store.put_entries, self.job.id, number, [entry]),
+            asyncio.to_thread(self.replay.append, entry),
+        )
+
+
+def _missing(call: Call | None, entry: Entry) -> set[int]:
+    return set(call.seats if call else ()) - {release.seat for release in entry.releases}
+
+
+def _describe(call: Call) -> tuple[Stage, str]:
+    if call.phase == "election":
+        return "election", "The committee scores each member's model"
+    if call.phase == "training":
+        return "training", f"Round {call.round} of {call.rounds}"
+    if call.phase == "quality":
+        return "training", "Measuring the model on held-out rows"
+    return "training", "Releasing noisy statistics to choose the features"

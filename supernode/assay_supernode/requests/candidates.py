@@ -1,0 +1,108 @@
+"""Which data sets a request concerns, and the task that they shape. From public facts alone."""
+
+from __future__ import annotations
+
+import math
+import secrets
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from assay_core.base.errors import InputError
+from assay_core.base.frozen import sha256
+from assay_core.chain.history import History
+from assay_core.data.conforming import conform
+from assay_core.data.reading import read_table
+from assay_core.data.selection import Selection, select
+from assay_core.features.profiles import Listing, Profile
+from assay_core.features.sketches import BUCKETS, unpack
+from assay_core.models.planning import check
+from assay_core.models.task import Options, Task
+from assay_core.protocol.requests import Ask, check_answers
+from assay_core.protocol.validation import pack_rows
+from assay_supernode.retrieval.catalogue import Catalogue, Entry
+from assay_supernode.retrieval.reputation import reputation
+
+_FAINT = 0.25
+"""A data set whose relevance is below this share of the best one's may be off the subject."""
+_ALIKE = 0.6
+"""The cosine above which two profiles are of one subject."""
+
+
+class Shaped(NamedTuple):
+    history: History
+    entries: dict[str, Entry]
+    selection: Selection
+    task: Task
+    validation: bytes
+
+
+def shape(catalogue: Catalogue, history: History, ask: Ask) -> Shaped:
+    # Where nothing holds the target, all the manifests serve to suggest a near name.
+    found = catalogue.holding(ask.target) or catalogue.entries()
+    entries = {e.listing.dataset: e for e in found if e.listing.dataset in history.datasets}
+    relevance = catalogue.relevance(f"{ask.about} {ask.target}", entries)
+    standing = {key: reputation(history.members[e.provider]) for key, e in entries.items()}
+    order = sorted(entries, key=lambda key: (-relevance[key] * standing[key], -standing[key]))
+    strangers = off_subject(catalogue, ask.about, {key: entries[key].listing for key in order})
+    selection = select(
+        {key: entries[key].listing.manifest for key in order if key not in strangers},
+        ask.target,
+        features=ask.features,
+        exclude=ask.exclude,
+        labels=ask.labels,
+        query_columns=read_table(ask.queries).names if ask.queries else ask.query_columns,
+    )
+    unfit = dict.fromkeys(strangers, "Others fit what the request is about, and this one does not.")
+    fitting = selection.fitting
+    if ask.pick == "random":
+        fitting = tuple(secrets.SystemRandom().sample(fitting, len(fitting)))
+    selection = replace(selection, fitting=fitting, unfit={**selection.unfit, **unfit})
+    return Shaped(history, entries, selection, *_task(ask, selection))
+
+
+def off_subject(catalogue: Catalogue, about: str, listings: Mapping[str, Listing]) -> list[str]:
+    """The data sets that show another subject than the one asked for.
+
+    A word may stand out of the noise at only one of several like plants. So a data set with texts
+    stays if they resemble the best match's, and one that says nothing of itself stays too.
+    """
+    relevance = catalogue.relevance(about, listings) if about.strip() else {}
+    if not any(relevance.values()):
+        return []
+    best = max(relevance, key=relevance.__getitem__)
+
+    def differs(listing: Listing) -> bool:
+        if listing.profile and (model := listings[best].profile):
+            return _unlike(listing.profile, model)
+        return bool(listing.manifest.title or listing.manifest.description)
+
+    faint = _FAINT * relevance[best]
+    return [key for key, listing in listings.items() if relevance[key] < faint and differs(listing)]
+
+
+def _unlike(one: Profile, other: Profile) -> bool:
+    """Whether their cosine, with the noise taken out, is clearly low."""
+    a, b = unpack(one.weights), unpack(other.weights)
+    squares = (max(float(v @ v) - BUCKETS * p.noise**2, 0.0) for v, p in ((a, one), (b, other)))
+    doubt = 3 * math.sqrt(float(a @ a) * other.noise**2 + float(b @ b) * one.noise**2)
+    return float(a @ b) + doubt < _ALIKE * math.sqrt(math.prod(squares))
+
+
+def _task(ask: Ask, selection: Selection) -> tuple[Task, bytes]:
+    if ask.queries:
+        check_answers(len(ask.queries), len(selection.target.categories))
+        conform(read_table(ask.queries), selection.features)
+    validation, columns = b"", (selection.target, *selection.features)
+    if ask.validation is not None:
+        if not ask.validation:
+            raise InputError("empty_validation", "The validation file has no rows.")
+        validation = pack_rows(conform(read_table(ask.validation), columns), columns)
+    task = Task(
+        **{name: getattr(ask, name) for name in Options.model_fields},
+        target=selection.target,
+        features=selection.features,
+        validation=sha256(validation) if validation else None,
+    )
+    check(task)
+    return task, validation

@@ -1,0 +1,307 @@
+"""A request's plan: who takes part, whether the cache holds the answer, and the job. No I/O."""
+
+from __future__ import annotations
+
+import secrets
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from assay_core.audit.reports import organisations
+from assay_core.base.errors import RefusedError
+from assay_core.base.frozen import NO_HASH, canonical, sha256
+from assay_core.chain.history import History, JobRecord
+from assay_core.models.task import Task
+from assay_core.privacy.accounting import FREE
+from assay_core.privacy.row_counts import RowCount
+from assay_core.protocol.grants import Grant
+from assay_core.protocol.job import (
+    MAX_PROVIDERS,
+    PROGRAM,
+    Job,
+    Participant,
+    can_seal,
+    fingerprint,
+    readers,
+    too_few,
+)
+from assay_core.protocol.messages import Enquiry, Offer, Refusal
+from assay_core.protocol.requests import (
+    Allowance,
+    Ask,
+    Candidate,
+    DatasetAllowance,
+    Preview,
+    Problem,
+)
+from assay_core.workflows.training.feasibility import Forecast, forecast
+from assay_supernode.retrieval.catalogue import Entry
+
+_CONSENT_SECONDS = 300
+_FAULTS = ("clock_skew", "provider_error", "bad_policy", "malformed_message")
+
+
+@dataclass
+class Plan:
+    """What a request would do, given the owners' answers."""
+
+    ask: Ask
+    grant: Grant
+    history: History
+    task: Task
+    validation: bytes
+    unused: dict[str, str]
+    willing: list[tuple[Entry, Offer]] = field(default_factory=list)
+    """Best first, one for each provider. Some may lack the budget for a new job."""
+    refused: list[tuple[Entry, Refusal]] = field(default_factory=list)
+    cached_with_absent: bool = False
+    """Whether the cache would answer if the absent providers were here."""
+
+    @property
+    def absent(self) -> list[tuple[Entry, Refusal]]:
+        """Data sets that fit, and are missing for a fault or a delay and not by a decision."""
+        return [(entry, why) for entry, why in self.refused if why.passing or why.code in _FAULTS]
+
+    @property
+    def all_absent(self) -> bool:
+        fitting = [why for _, why in self.refused if why.code != "unfit"]
+        return not self.willing and 0 < len(self.absent) == len(fitting)
+
+    @property
+    def undecided(self) -> list[Entry]:
+        """Data sets that the answer needs, and whose owners have yet to approve by hand."""
+        return [entry for entry, offer in self.seated if offer.awaiting_approval]
+
+    @property
+    def joining(self) -> list[tuple[Entry, Offer]]:
+        """Who would train a new job."""
+        able = [pair for pair in self.willing if pair[1].shortfall is None]
+        most = min(self.ask.max_providers or MAX_PROVIDERS, MAX_PROVIDERS)
+        if len(able) > most:
+            able = self._organisations_first(able)
+        while any(offer.fewest > len(able[:most]) for _, offer in able):
+            able = [pair for pair in able if pair[1].fewest <= len(able[:most])]
+        return able[:most]
+
+    def _organisations_first(self, able: list[tuple[Entry, Offer]]) -> list[tuple[Entry, Offer]]:
+        """The best match of each organisation comes first, as far as the request demands."""
+        best: dict[str, tuple[Entry, Offer]] = {}
+        for pair in able:
+            best.setdefault(self.history.members[pair[0].provider].organisation, pair)
+        first = list(best.values())[: self.ask.min_organisations or 1]
+        return first + [pair for pair in able if not any(pair is other for other in first)]
+
+    @property
+    def sealed(self) -> bool:
+        return source.terms.sealed if (source := self.source) else self._would_seal
+
+    @property
+    def _would_seal(self) -> bool:
+        """Sealed mode is picked whenever all the owners allow it."""
+        members = [self.history.members[entry.provider] for entry, _ in self.joining]
+        return all(offer.sealed for _, offer in self.joining) and can_seal(self.task, members)
+
+    @property
+    def salts(self) -> tuple[str, ...]:
+        """They cover every willing data set, so a model stays cached when budgets run out."""
+        salts = [offer.salt for _, offer in self.willing]
+        if (cap := self.ask.max_providers) and cap < len(salts):
+            salts.append(self.cap_salt)
+        return tuple(sorted(salts))
+
+    @property
+    def cap_salt(self) -> str:
+        """Stands among the salts where `max_providers` leaves someone out."""
+        return sha256(canonical([self.ask.max_providers, self.ask.pick]))
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.task, self.sealed, self.salts)
+
+    @property
+    def source(self) -> JobRecord | None:
+        """The cached job that answers this request, unless more providers would train now."""
+        joining = self.joining
+        # Owners whose budget has run out since may have made the mode another one.
+        for sealed in (self._would_seal,) if len(joining) == len(self.willing) else (True, False):
+            cached = self.history.cached.get(fingerprint(self.task, sealed, self.salts), NO_HASH)
+            seats = job.terms.seats if (job := self.history.jobs.get(cached)) else ()
+            content = {
+                offer.seat.dataset
+                for _, offer in self.willing
+                if offer.fewest <= len(seats) and (offer.sealed or not sealed)
+            }
+            if (
+                len(seats) >= max(len(joining), 1)
+                and {seat.dataset for seat in seats} <= content
+                and organisations(self.history, seats) >= (self.ask.min_organisations or 1)
+            ):
+                return job
+        return None
+
+    @property
+    def seated(self) -> list[tuple[Entry, Offer]]:
+        """Whose consent the answer needs."""
+        if (source := self.source) is None:
+            return self.joining
+        offers = {offer.seat.dataset: (entry, offer) for entry, offer in self.willing}
+        return [offers[seat.dataset] for seat in source.terms.seats]
+
+    @property
+    def passed_over(self) -> tuple[Candidate, ...]:
+        joining = self.joining
+        seated = {offer.seat.dataset for _, offer in self.seated}
+        reasons = list(self.refused)
+        for entry, offer in self.willing:
+            if offer.seat.dataset not in seated:
+                reason = Refusal(code="not_picked", message="The job has all of its providers.")
+                if offer.fewest > len(joining):
+                    reason = Refusal.of(too_few(offer.fewest, len(joining)))
+                reasons.append((entry, offer.shortfall or reason))
+        return tuple(_candidate(entry, reason) for entry, reason in reasons)
+
+    def refuse(self, refusals: Mapping[str, Refusal]) -> None:
+        """Go on without the data sets whose owners made an offer and then did not consent."""
+        self.refused += [
+            (e, refusals[o.seat.dataset]) for e, o in self.willing if o.seat.dataset in refusals
+        ]
+        self.willing = [pair for pair in self.willing if pair[1].seat.dataset not in refusals]
+
+    @property
+    def refusal(self) -> RefusedError | None:
+        """Why the request would fail as things stand. Nothing is spent on such a request."""
+        if self.source:
+            return None
+        ask, joining = self.ask, self.joining
+        if self.cached_with_absent and (ask.cached_only or not ask.skip_absent):
+            return self._needs_absent(
+                "The cache holds this model, but all its owners must consent."
+            )
+        if not joining:
+            return self._nobody()
+        if ask.cached_only:
+            return RefusedError(
+                "not_cached",
+                f"The cache does not hold this model. Training it would cost ε = {ask.epsilon:g} "
+                "on each data set.",
+            )
+        found = organisations(self.history, [offer.seat for _, offer in joining])
+        if found < (ask.min_organisations or 1):
+            return RefusedError(
+                "too_few_organisations",
+                f"The request demands {ask.min_organisations} organisations, and {found} would "
+                f"take part. {_causes(self.passed_over)}".strip(),
+            )
+        if self._most_are_absent:
+            return self._needs_absent("Most of the providers that have this data are away.")
+        if (expected := self.forecast) and expected.hopeless:
+            return RefusedError("too_few_rows", expected.advice)
+        return None
+
+    @property
+    def row_counts(self) -> tuple[RowCount | None, ...]:
+        """For each provider of a new job. A cache hit needs none."""
+        return () if self.source else tuple(offer.row_count for _, offer in self.joining)
+
+    @property
+    def forecast(self) -> Forecast | None:
+        return forecast(self.task, self.row_counts, self.sealed)
+
+    @property
+    def _most_are_absent(self) -> bool:
+        """A request that names a number of providers or organisations, and gets it, goes on."""
+        ask = self.ask
+        if ask.skip_absent or ask.min_organisations or len(self.joining) == ask.max_providers:
+            return False
+        away = {e.provider for e, why in self.absent if why.code in ("offline", "no_answer")}
+        fitting = {entry.provider for entry, _ in self.willing}
+        fitting |= {entry.provider for entry, why in self.refused if why.code != "unfit"}
+        return 2 * len(away) > len(fitting)
+
+    def _needs_absent(self, cause: str) -> RefusedError:
+        return RefusedError(
+            "providers_absent",
+            f"{cause} {_causes([_candidate(*pair) for pair in self.absent])} Ask again later, or "
+            f"pay ε = {self.ask.epsilon:g} for a model without them (--skip-absent).",
+        )
+
+    def enquiry(self, dataset: str, request: str | None = None) -> Enquiry:
+        return Enquiry(
+            dataset=dataset,
+            task=self.task,
+            grant=self.grant,
+            purpose=self.ask.purpose,
+            request=request,
+        )
+
+    def preview(self, expected: Sequence[str], allowances: Mapping[str, Allowance]) -> Preview:
+        """`expected` are the absent providers that the request would wait for."""
+        refusal, datasets = self.refusal, self.history.datasets
+        # A refused request may still train if the providers that it waits for come back.
+        free = self.cached_with_absent or self.ask.cached_only or not expected
+        left = [one.epsilon_available for one in allowances.values() if one.epsilon_available]
+        return Preview(
+            joining=tuple(_candidate(entry) for entry, _ in self.seated),
+            passed_over=self.passed_over,
+            target=self.task.target.name,
+            features=tuple(column.name for column in self.task.features),
+            columns=(self.task.target, *self.task.features),
+            unused=self.unused,
+            mode="sealed" if self.sealed else "open",
+            cached=self.source is not None,
+            epsilon=0.0 if self.source or (refusal and free) else self.task.epsilon,
+            refusal=refusal and Problem(code=refusal.code, detail=refusal.message),
+            forecast=self.forecast,
+            waiting_for=(*expected, *(() if refusal else to_approve(self.undecided))),
+            allowances=tuple(
+                DatasetAllowance(name=datasets[d].name, provider=datasets[d].provider, **dict(one))
+                for d, one in allowances.items()
+            ),
+            epsilon_available=min(left, default=0.0) if allowances else None,
+        )
+
+    def job(self, deadline: int) -> Job:
+        """A new job, or a cache hit."""
+        source, seated = self.source, self.seated
+        seats = source.terms.seats if source else [offer.seat for _, offer in seated]
+        participants = [
+            Participant.of(seat, self.history.members[entry.provider])
+            for seat, (entry, _) in zip(seats, seated, strict=True)
+        ]
+        parties = {self.grant.requester, *(p.seat.provider for p in participants)}
+        return Job(
+            program=PROGRAM,
+            nonce=secrets.token_hex(32),
+            task=self.task,
+            grant=self.grant,
+            purpose=self.ask.purpose,
+            participants=tuple(participants),
+            salts=self.salts,
+            readers=readers(self.history.members.values(), parties),
+            sealed=self.sealed,
+            cost=FREE if source else self.task.cost,
+            source=source.terms.job if source else NO_HASH,
+            expiry=min(int(time.time()) + _CONSENT_SECONDS, deadline),
+            deadline=deadline,
+            row_counts=self.row_counts,
+        )
+
+    def _nobody(self) -> RefusedError:
+        codes = {c.why_not.code for c in self.passed_over if c.why_not} - {"unfit"}
+        return RefusedError(
+            codes.pop() if len(codes) == 1 else "no_providers",
+            f"No provider takes part. {_causes(self.passed_over)}",
+        )
+
+
+def to_approve(entries: Iterable[Entry]) -> tuple[str, ...]:
+    return tuple(f"{entry.provider} (to approve)" for entry in entries)
+
+
+def _causes(candidates: Sequence[Candidate]) -> str:
+    return " ".join(f"{c.provider}: {c.why_not.detail}" for c in candidates[:8] if c.why_not)
+
+
+def _candidate(entry: Entry, refusal: Refusal | None = None) -> Candidate:
+    why_not = refusal and Problem(code=refusal.code, detail=refusal.message)
+    return Candidate(name=entry.listing.manifest.name, provider=entry.provider, why_not=why_not)

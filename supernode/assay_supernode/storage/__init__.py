@@ -1,0 +1,1 @@
+"""What a supernode keeps on disk."""

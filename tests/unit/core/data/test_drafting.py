@@ -1,0 +1,140 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from assay_core.base.errors import InputError
+from assay_core.data.drafting import draft
+from assay_core.data.manifest import Column, Manifest
+from assay_core.data.manifest_file import load_manifest, manifest_text, save_manifest
+from assay_core.data.reading import read_bytes, read_table
+
+
+def plant(rows, seed=0, modes=("TWF", "HDF", "PWF", "OSF", "RNF"), failure="Machine failure"):
+    rng = np.random.default_rng(seed)
+    flags = {mode: (rng.random(rows) < 0.01).astype(int) for mode in modes[:4]}
+    return pd.DataFrame(
+        {
+            "UDI": np.arange(1, rows + 1),
+            "Product ID": [f"L{47_000 + n}" for n in range(rows)],
+            "Day": pd.date_range("2024-01-01", periods=rows).strftime("%d.%m.%Y"),
+            "Type": rng.choice(["Lo", "Mid", "Hi"], rows),
+            "Torque [Nm]": rng.normal(40, 9, rows).round(1),
+            "Tool wear [min]": rng.integers(0, 3, rows),
+            "Defect count": rng.integers(0, 2, rows),
+            "Cylinders": rng.choice([4, 6, 8], rows),
+            "Pressure (inlet)": rng.normal(size=rows),
+            "E-mail": [f"w{n % 7}@example.com" for n in range(rows)],
+            failure: np.any(list(flags.values()), axis=0).astype(int),
+            **flags,
+            modes[4]: (rng.random(rows) < 0.002).astype(int),
+        }
+    )
+
+
+def drafted(frame):
+    content = frame if isinstance(frame, str) else frame.to_csv(index=False)
+    manifest = draft(read_bytes(content.encode(), "a.csv"), "a")
+    return {column.name: (column.type, column.role, column.unit) for column in manifest.columns}
+
+
+@pytest.mark.parametrize("rows", [25, 300, 3_000])
+def test_similar_plants_get_the_same_types_and_roles(rows):
+    assert drafted(plant(rows, seed=rows)) == {
+        "UDI": ("category", "id", None),
+        "Product ID": ("category", "id", None),
+        "Day": ("category", "time", None),
+        "Type": ("category", "feature", None),
+        "Torque [Nm]": ("number", "feature", "Nm"),
+        "Tool wear [min]": ("number", "feature", "min"),
+        "Defect count": ("number", "feature", None),
+        "Cylinders": ("number", "feature", None),
+        "Pressure (inlet)": ("number", "feature", None),
+        "E-mail": ("text", "private", None),
+    } | dict.fromkeys(
+        ["Machine failure", "TWF", "HDF", "PWF", "OSF", "RNF"], ("category", "outcome", None)
+    )
+
+
+def test_giveaways_are_found_by_their_values_under_any_name():
+    modes = ["wear", "heat", "power", "strain", "luck"]
+    frame = plant(3_000, modes=modes, failure="scrapped")
+    frame["night"] = np.arange(3_000) // 7 % 2
+    roles = {name: role for name, (_, role, _) in drafted(frame).items()}
+    assert {name for name in roles if roles[name] == "outcome"} == {*modes, "scrapped"}
+
+
+def test_a_category_that_determines_the_label_is_an_outcome():
+    cause = np.random.default_rng(0).choice(["none", "wear", "heat"], 200)
+    frame = pd.DataFrame({"x": np.linspace(0, 1, 200), "why": cause, "label": cause != "none"})
+    assert drafted(frame)["why"][1] == "outcome"
+
+
+def test_one_shifted_row_changes_no_type():
+    frame = plant(40)
+    shifted = frame.astype(object)
+    shifted.iloc[5] = ["", *frame.iloc[5, :-1]]
+    assert drafted(shifted) == drafted(frame)
+
+
+def test_texts_are_told_from_categories_in_any_language():
+    frame = pd.DataFrame(
+        {
+            "记录": [f"工人在{n}号传送带旁边滑倒并扭伤了膝盖" for n in range(30)],
+            "Hergang": [f"Der Arbeiter ist an Band {n} ausgerutscht" for n in range(30)],
+            "Teil": ["HAND (NOT WRIST)", "KNEE"] * 15,
+        }
+    )
+    assert [kind for kind, _, _ in drafted(frame).values()] == ["text", "text", "category"]
+
+
+def test_the_draft_holds_no_value_from_the_rows():
+    manifest = draft(read_table(plant(100)), "a")
+    for column in manifest.columns:
+        assert set(column.model_dump(exclude_defaults=True)) <= {"name", "type", "role", "unit"}
+    assert "Mid" not in manifest_text(manifest)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [f"The worker slipped near belt {n} and fell,{['KNEE', 'HAND'][n % 2]}" for n in range(9)],
+        ["Slipped,KNEE"] + [f"The worker slipped near belt {n} and fell,KNEE" for n in range(9)],
+        ["north,alpha", "south,beta", "east,gamma"],
+        [f"M{n}4860,Line {n}" for n in range(9)],
+    ],
+)
+def test_a_first_row_of_words_is_not_published_as_names(rows):
+    with pytest.raises(InputError, match="no header"):
+        drafted("\n".join(rows))
+
+
+def test_units_in_cells_are_refused():
+    with pytest.raises(InputError, match="put the unit into the header"):
+        drafted("mass,x\n12.5 kg,1\n13 kg,2\n9.25 kg,3\n")
+
+
+def test_a_manifest_survives_its_file(tmp_path):
+    columns = (
+        Column(name='T "in"\n[K]', type="number", unit="K", range=(250, 350), missing=("-999",)),
+        Column(name="机器", type="category", role="id", aliases=("Machine",), categories=("a",)),
+        Column(name="window", type="array", shape=(2, 8)),
+    )
+    manifest = Manifest(name="a", site=(52.5, 13.4), privacy_unit="机器", columns=columns)
+    save_manifest(manifest, tmp_path / "a.toml")
+    assert load_manifest(tmp_path / "a.toml") == manifest
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('role = "feature"', 'rol = "private"', "rol"),
+        ("format = 1", 'format = 1\nprivacy_unit = "machine"', "privacy_unit"),
+        ("format = 1", "format = 2", "format 2"),
+        ("format = 1", "format =", "not TOML"),
+    ],
+)
+def test_a_wrong_manifest_is_refused(tmp_path, old, new, message):
+    text = manifest_text(draft(read_table({"x": [0.5]}), "a"))
+    (tmp_path / "a.toml").write_text(text.replace(old, new))
+    with pytest.raises(InputError, match=message):
+        load_manifest(tmp_path / "a.toml")

@@ -1,0 +1,212 @@
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from opacus import GradSampleModule
+from torch import nn
+
+from assay.simulation import simulate
+from assay_core.base.errors import InputError
+from assay_core.base.frozen import sha256
+from assay_core.data.manifest import Column
+from assay_core.features.arrays import layout
+from assay_core.features.encoding import Encoding
+from assay_core.features.scaling import Scale
+from assay_core.features.target import Target
+from assay_core.models.header import Header
+from assay_core.models.model import Model
+from assay_core.models.neural import inputs
+from assay_core.models.neural.averaging import Averaging
+from assay_core.models.planning import check
+from assay_core.models.task import Task
+from assay_core.privacy.accounting import SAMPLING_REMAINDER, cost_of
+from assay_core.privacy.steps import Examples, Schedule
+from assay_node.privacy.filter import clipped_sum
+
+LABEL = Column(name="y", type="category", categories=("a", "b", "c"))
+NUMBER = Column(name="y", type="number")
+X = Column(name="x", type="number")
+UNIT = Scale(centre=0, spread=1)
+
+
+def learner(head, shape, target=LABEL):
+    array = Column(name="array", type="array", shape=shape)
+    scales = {"array": (UNIT,) * layout(shape)[0], "x": (UNIT,)}
+    known = {"shares": (0.5, 0.3, 0.2)} if target.categories else {"scale": UNIT}
+    header = Header(
+        target=Target(column=target, **known),
+        encoding=Encoding(features=(array, X), scales=scales, categories={}),
+        head=head,
+        layers=(7,),
+    )
+    return Averaging(header, Schedule(1, 1, cost_of(1.0, SAMPLING_REMAINDER)), 0.5, 10.0, 1.0)
+
+
+def channels_first(tensor):
+    """A real copy: Opacus's gradients of a convolution are wrong for any other order in memory."""
+    return tensor.movedim(3, 1).clone(memory_format=torch.contiguous_format)
+
+
+class Twin(nn.Module):
+    """The same network from torch's own layers."""
+
+    def __init__(self, network, tensors):
+        super().__init__()
+        tower, self.named = [], {}
+        for ours, means in network.towers[0]:
+            geometry = (ours.plane[2], ours.outputs, ours.kernel, ours.stride, ours.padding)
+            self.named[ours.name] = nn.Conv2d(*geometry)
+            tower += [self.named[ours.name], nn.ReLU(), nn.AvgPool2d(means.block)]
+        self.tower = nn.Sequential(*tower)
+        first, last = (nn.Linear(layer.inputs, layer.outputs) for layer in network.layers)
+        self.dense = nn.Sequential(first, nn.ReLU(), last)
+        self.named |= {"dense0": first, "dense1": last}
+        for name, layer in self.named.items():
+            weights = torch.tensor(tensors[f"{name}.weights"])
+            if layer.weight.ndim == 4:
+                weights = channels_first(weights.reshape(len(weights), *layer.kernel_size, -1))
+            layer.weight.data, layer.bias.data = weights, torch.tensor(tensors[f"{name}.bias"])
+
+    def forward(self, planes, table):
+        flat = self.tower(channels_first(planes)).movedim(1, 3).flatten(1)
+        return self.dense(torch.cat([flat, table], dim=1))
+
+    def per_sample(self):
+        samples = (p.grad_sample for layer in self.named.values() for p in layer.parameters())
+        return torch.cat([(s.movedim(2, 4) if s.ndim == 5 else s).flatten(1) for s in samples], 1)
+
+
+@pytest.mark.filterwarnings("ignore:Full backward hook")
+@pytest.mark.parametrize(
+    ("head", "shape", "target"),
+    [
+        ("mlp", (9, 9), LABEL),
+        ("mlp", (20,), NUMBER),
+        ("cnn", (28, 28), LABEL),
+        ("cnn", (67, 41, 3), NUMBER),
+        ("cnn", (2, 150), LABEL),
+        ("cnn", (2,), LABEL),
+    ],
+)
+def test_clipped_gradients_equal_those_from_opacus(head, shape, target):
+    random, ours = np.random.default_rng(0), learner(head, shape, target)
+    truth = random.integers(3, size=12) if target.categories else random.normal(size=12)
+    rows = {"array": random.normal(size=(12, *shape)), "x": random.normal(size=12)}
+    rows["y"] = np.array(LABEL.categories, object)[truth] if target.categories else truth
+    examples, state = Examples(rows), ours.start()
+    total = random.normal(0, 0.1, ours.network.size).astype(np.float32)
+    blocks = ours.step(state).measure(examples, np.arange(12), total)
+
+    twin = Twin(ours.network, ours.network.tensors(state.weights - ours.rate * total))
+    parts = map(torch.tensor, inputs.read(ours.header, examples))
+    scores = GradSampleModule(twin, loss_reduction="sum")(*parts)
+    if target.categories:
+        nn.functional.cross_entropy(scores, torch.tensor(truth), reduction="sum").backward()
+    else:
+        nn.functional.huber_loss(scores[:, 0], torch.tensor(truth).float(), "sum").backward()
+    samples = twin.per_sample().numpy()
+    lengths = np.linalg.norm(samples, axis=1)
+    clip = float(np.median(lengths))
+    expected = np.minimum(clip / lengths, 1) @ samples
+    np.testing.assert_allclose(clipped_sum(blocks, np.ones(12), clip), expected, atol=2e-5)
+    assert blocks[-4].left.shape == (12, 7), "a dense layer's gradients stay factored"
+
+
+@pytest.mark.parametrize("head", ["mlp", "cnn"])
+@pytest.mark.parametrize("batch", [[], [0, 1]])
+def test_an_empty_batch_and_rows_without_a_known_label_add_nothing(head, batch):
+    ours = learner(head, (8, 8))
+    rows = {"array": np.ones((2, 8, 8)), "x": np.ones(2), "y": np.array([None, "z"], object)}
+    zeros = np.zeros(ours.network.size, np.float32)
+    blocks = ours.step(ours.start()).measure(Examples(rows), np.array(batch, int), zeros)
+    assert np.array_equal(clipped_sum(blocks, np.ones(len(batch)), 1.0), zeros)
+
+
+def test_initial_weights_are_pinned():
+    assert sha256(learner("cnn", (28, 28)).start().weights.tobytes())[:16] == "132fbb302051af38"
+
+
+def bars(random, rows):
+    """Images with a bar that lies, stands or is absent, anywhere."""
+    images, kinds = random.normal(size=(rows, 12, 12)), random.integers(3, size=rows)
+    for image, kind, at in zip(images, kinds, random.integers(2, 9, size=rows), strict=True):
+        (image, image.T, np.zeros((12, 12)))[kind][at : at + 2] += 4
+    return {"x": images, "y": np.array(LABEL.categories, object)[kinds]}
+
+
+def tones(random, rows):
+    """Windows of two channels, one of which hums at a pitch that gives the label."""
+    kinds = random.integers(3, size=rows)
+    windows = random.normal(0, 0.3, (rows, 64, 2))
+    phases = np.arange(64) * (0.3 + kinds[:, None]) + random.uniform(0, 7, (rows, 1))
+    windows[:, :, 1] += np.sin(phases)
+    return {"x": windows, "y": np.array(LABEL.categories, object)[kinds]}
+
+
+def notes(random, rows):
+    kinds = random.integers(3, size=rows)
+    texts = [f"the {('pump leaks', 'belt slips', 'all fine')[kind]} today" for kind in kinds]
+    return {"x": np.array(texts, object), "y": np.array(LABEL.categories, object)[kinds]}
+
+
+def bend(random, rows):
+    values = random.normal(1013, 6, rows)
+    return {"x": values, "y": np.abs(values - 1013)}
+
+
+def trained(make, model, rows=1_500, **options):
+    random = np.random.default_rng(0)
+    *providers, test = (make(random, rows) for _ in range(3))
+    kind = "array" if test["x"].ndim > 1 else "text" if test["x"].dtype == object else "number"
+    feature = Column(name="x", type=kind, shape=test["x"].shape[1:])
+    target = LABEL if test["y"].dtype == object else NUMBER
+    task = Task(target=target, features=(feature,), model=model, **{"epsilon": 4} | options)
+    outcome = simulate(task, providers)
+    return Model.from_bytes(outcome.model.to_bytes()), Examples(test), outcome
+
+
+@pytest.mark.parametrize(
+    ("make", "model"), [(bars, "mlp"), (bars, "cnn"), (tones, "cnn"), (notes, "mlp")]
+)
+def test_a_network_learns_classes(make, model):
+    found, test, _ = trained(make, model, rounds=12)
+    assert np.mean(found.outputs(test).argmax(axis=1) == found.header.target.truth(test)) > 0.8
+
+
+@pytest.mark.parametrize("proximal", [0, 0.02])
+def test_a_network_learns_what_a_line_cannot(proximal):
+    found, test, _ = trained(bend, "mlp", proximal=proximal)
+    errors = [np.abs(guess - test.rows["y"]).mean() for guess in (found.outputs(test), 4.05)]
+    assert errors[0] < errors[1] / 3
+
+
+def test_members_expect_less_noise_under_fedprox():
+    plain = learner("mlp", (4,))
+    plain = replace(plain, schedule=replace(plain.schedule, steps=2))
+    sigmas = [replace(plain, keep=keep).step(plain.start()).sigma("gaussian") for keep in (1, 0.5)]
+    assert sigmas[1] / sigmas[0] == pytest.approx((1.25 / 2) ** 0.5)
+
+
+def test_a_job_stops_at_its_target_quality():
+    *_, outcome = trained(bend, "mlp", rows=4_000, target_quality=2.5)
+    assert all(share.rounds < 20 for share in outcome.shares)
+
+
+def test_laplace_noise_is_refused_before_the_job_opens():
+    with pytest.raises(InputError, match="Gaussian"):
+        check(Task(target=NUMBER, features=(X,), model="mlp", mechanism="laplace"))
+
+
+def test_predicting_does_not_import_torch(tmp_path):
+    ours = learner("cnn", (8, 8))
+    ours.model(ours.start()).save(tmp_path / "model")
+    np.savez(tmp_path / "rows.npz", array=np.ones((2, 8, 8)), x=np.ones(2))
+    (tmp_path / "torch.py").write_text("raise SystemExit('torch was imported')")
+    command = [sys.executable, "-m", "assay", "predict", "model", "rows.npz"]
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert (done.returncode, len(done.stdout.split())) == (0, 3), done.stderr
