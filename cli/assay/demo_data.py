@@ -10,8 +10,8 @@ import pandas as pd
 
 from assay_core.base.errors import InputError, NotFoundError
 from assay_core.data.drafting import draft
-from assay_core.data.manifest_file import save_manifest
 from assay_core.data.reading import read_table
+from assay_node.datasets.manifest_file import save_manifest
 
 CREDIT = (
     "Data from the UCI Machine Learning Repository: Combined Cycle Power Plant (Tüfekci and Kaya), "

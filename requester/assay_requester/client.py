@@ -17,7 +17,7 @@ from pydantic import ValidationError
 
 from assay_core.base.errors import AssayError, InputError, NotFoundError, ProtocolError, describe
 from assay_core.config.home import Home, Network
-from assay_core.data.selection import lacking
+from assay_core.data.warnings import lacking
 from assay_core.protocol.grants import grant_in
 from assay_core.protocol.requests import Allowance, Ask, Preview, Progress, Result
 from assay_requester.rest import Rest

@@ -44,9 +44,9 @@ def inspect(
 ) -> None:
     """Show exactly what would become public. Nothing is stored or sent."""
     from assay_core.base.errors import InputError
-    from assay_core.data.manifest_file import load_manifest, manifest_text, save_manifest
     from assay_core.data.reading import read_table
     from assay_node.datasets.batches import manifest_for, take_in
+    from assay_node.datasets.manifest_file import load_manifest, manifest_text, save_manifest
 
     if out and out.exists():
         raise InputError("file_exists", f"{out} exists already. Remove it, or choose another name.")
@@ -77,8 +77,8 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Store a data set. The running provider registers it."""
-    from assay_core.data.manifest_file import load_manifest
     from assay_core.data.reading import read_table
+    from assay_node.datasets.manifest_file import load_manifest
     from assay_node.datasets.store import Datasets
 
     limit, manifest = _limit(budget), load_manifest(manifest_file) if manifest_file else None

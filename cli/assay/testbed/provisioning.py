@@ -75,7 +75,7 @@ def add_providers(
 
 def stock(folder: Path, file: Path, budget: float, trust: Trust) -> None:
     """Store a provider's file, with the manifest `FILE.toml` if it is there, and an open policy."""
-    from assay_core.data.manifest_file import load_manifest
+    from assay_node.datasets.manifest_file import load_manifest
     from assay_node.site import Site
 
     site, beside = Site(folder), file.with_name(f"{file.name}.toml")

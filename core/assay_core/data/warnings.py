@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 
 MOST_WARNINGS = 20
 MOST_LINES = 10
+NOT_IN_QUERIES = "The queries do not have it."
 
 
 class RowWarning(TypedDict):
@@ -44,6 +45,11 @@ def bounded(warnings: Sequence[RowWarning]) -> list[RowWarning]:
     kept, others = warnings[: MOST_WARNINGS - 1], warnings[MOST_WARNINGS - 1 :]
     columns = listed([*dict.fromkeys(each["column"] for each in others if each["column"])])
     return [*kept, warning("more_warnings", f"{len(others):,} more warnings concern {columns}.")]
+
+
+def lacking(unused: Mapping[str, str]) -> list[str]:
+    """The unused columns that would be features if the queries had them."""
+    return [name for name, why in unused.items() if why == NOT_IN_QUERIES]
 
 
 def located(place: str, first: Sequence[int], count: int) -> str:

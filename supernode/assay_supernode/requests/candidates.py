@@ -13,13 +13,13 @@ from assay_core.base.frozen import sha256
 from assay_core.chain.history import History
 from assay_core.data.conforming import conform
 from assay_core.data.reading import read_table
-from assay_core.data.selection import Selection, select
 from assay_core.features.profiles import Listing, Profile
 from assay_core.features.sketches import BUCKETS, unpack
 from assay_core.models.planning import check
 from assay_core.models.task import Options, Task
 from assay_core.protocol.requests import Ask, check_answers
 from assay_core.protocol.validation import pack_rows
+from assay_supernode.requests.selection import Selection, select
 from assay_supernode.retrieval.catalogue import Catalogue, Entry
 from assay_supernode.retrieval.reputation import reputation
 

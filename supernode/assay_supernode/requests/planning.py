@@ -7,8 +7,7 @@ import shlex
 from collections.abc import Mapping
 
 from assay_core.base.errors import InputError, NotFoundError
-from assay_core.data.selection import lacking
-from assay_core.data.warnings import listed
+from assay_core.data.warnings import lacking, listed
 from assay_core.protocol.grants import Grant
 from assay_core.protocol.messages import Offer, Refusal
 from assay_core.protocol.requests import (

@@ -5,8 +5,8 @@ import pytest
 from assay_core.base.errors import InputError
 from assay_core.data.drafting import draft
 from assay_core.data.manifest import Column, Manifest
-from assay_core.data.manifest_file import load_manifest, manifest_text, save_manifest
 from assay_core.data.reading import read_bytes, read_table
+from assay_node.datasets.manifest_file import load_manifest, manifest_text, save_manifest
 
 
 def plant(rows, seed=0, modes=("TWF", "HDF", "PWF", "OSF", "RNF"), failure="Machine failure"):

@@ -4,7 +4,7 @@ import pytest
 
 from assay_core.base.errors import InputError, NotFoundError
 from assay_core.data.manifest import Column, Manifest
-from assay_core.data.selection import select
+from assay_supernode.requests.selection import select
 
 
 def number(name, **fields):

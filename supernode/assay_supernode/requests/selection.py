@@ -10,8 +10,9 @@ from difflib import get_close_matches
 from assay_core.base.errors import InputError, NotFoundError
 from assay_core.data.manifest import Column, Manifest
 from assay_core.data.matching import Index, near
-from assay_core.data.merging import merged, with_labels
 from assay_core.data.names import name_key, role_by_name, split_unit
+from assay_core.data.warnings import NOT_IN_QUERIES, lacking
+from assay_supernode.requests.merging import merged, with_labels
 
 _NO_INPUT = {
     "private": "It is private.",
@@ -20,14 +21,14 @@ _NO_INPUT = {
     "time": "It is a time.",
 }
 
-_NOT_IN_QUERIES = "The queries do not have it."
-
 Versions = dict[str, Column]
 """One column, as each data set that has it declares it."""
 
 
 @dataclass(frozen=True)
 class Selection:
+    """A task's columns, and the data sets that can give them."""
+
     target: Column
     features: tuple[Column, ...]
     fitting: tuple[str, ...]
@@ -36,11 +37,6 @@ class Selection:
     """Why each of the others does not fit."""
     unused: dict[str, str]
     """Why each other column of the fitting data sets or the queries is no feature."""
-
-
-def lacking(unused: Mapping[str, str]) -> list[str]:
-    """The unused columns that would be features if the queries had them."""
-    return [name for name, why in unused.items() if why == _NOT_IN_QUERIES]
 
 
 class _Catalogue:
@@ -63,11 +59,11 @@ class _Catalogue:
             return error.message
         return None
 
-    def unknown(self, what: str, name: str, keys: Iterable[str], mend: str = "") -> NotFoundError:
+    def unknown(self, what: str, name: str, keys: Iterable[str]) -> NotFoundError:
         known = (c.name for k in keys for c in self.manifests[k].columns if c.role != "private")
         scope = "No data set" if what == "target" else "No data set with this target"
-        message = f"{scope} offers a column {name!r}. {near(name, known)} {mend}"
-        return NotFoundError(f"unknown_{what}", message.strip())
+        message = f"{scope} offers a column {name!r}. {near(name, known)}"
+        return NotFoundError(f"unknown_{what}", message)
 
 
 def select(
@@ -142,10 +138,10 @@ def _features(
 
     named, excluded, asked = numbers(features), numbers(exclude), numbers(query_columns)
     goal = numbers([target.name])
-    strangers = [n for n in features or query_columns if not catalogue.versions(n, family)]
-    if features and strangers:
-        raise catalogue.unknown("feature", strangers[0], family)
-    unused = dict.fromkeys(strangers, "No data set has it.")
+    unmatched = [n for n in features or query_columns if not catalogue.versions(n, family)]
+    if features and unmatched:
+        raise catalogue.unknown("feature", unmatched[0], family)
+    unused = dict.fromkeys(unmatched, "No data set has it.")
     chosen = []
     for at, group in enumerate(groups):
         column, roles = merged(_shared(group) or group), {own.role for own in group.values()}
@@ -165,10 +161,10 @@ def _features(
         elif not features and _stem(column) == _stem(target):
             unused[column.name] = "It is the target in another unit."
         elif not features and query_columns and at not in asked:
-            unused[column.name] = _NOT_IN_QUERIES
+            unused[column.name] = NOT_IN_QUERIES
         else:
             chosen.append(column)
-    _check_spelling(strangers, exclude, unused)
+    _check_spelling(unmatched, exclude, unused)
     if not features and not query_columns:
         chosen = _best_covered(catalogue, family, chosen, unused)
     if not chosen:
@@ -180,12 +176,12 @@ def _features(
 
 
 def _check_spelling(
-    strangers: Sequence[str], exclude: Sequence[str], unused: Mapping[str, str]
+    unmatched: Sequence[str], exclude: Sequence[str], unused: Mapping[str, str]
 ) -> None:
     """An extra column of the queries is ignored, unless it looks like a feature that they lack."""
     absent = {name_key(split_unit(name)[0]): name for name in lacking(unused)}
     excluded = set(map(name_key, exclude))
-    for name in strangers:
+    for name in unmatched:
         if name_key(name) in excluded or role_by_name(name) != "feature":
             continue
         if close := get_close_matches(name_key(split_unit(name)[0]), absent, 1, cutoff=0.8):
