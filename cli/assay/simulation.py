@@ -99,12 +99,12 @@ class Simulation:
     def collect(self, call: Call, number: int) -> Released:
         step, released = call.step, Released(call.step, self._task.mechanism)
         public = step.answer(self._validation) if isinstance(step, ValidationScores) else b""
-        for seat in call.seats:
+        for seat in call.participants:
             if seat not in self.attackers:
                 door = self._doors[seat]
                 released.add(seat, public or door.release(step, number, str(number), call.seal))
         honest = dict(released.values)
-        for seat in call.seats:
+        for seat in call.participants:
             if attacker := self.attackers.get(seat):
                 released.add(seat, attacker.release(call, number, str(number), honest, public))
         return released

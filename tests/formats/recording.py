@@ -66,9 +66,9 @@ def record(model, target, features, options):
 
         def signed(call, number):
             released, releases = collect(call, number), []
-            for at in released.seats:
-                payload = pack_keys(released.keys[at]) if released.keys else None
-                payload = payload or pack_values(released.values[at])
+            for at in released.participants:
+                values = released.values[at]
+                payload = pack_keys(values) if isinstance(values, dict) else pack_values(values)
                 statement = release_statement(job, replay.head, sha256(payload))
                 signature = keys[at].sign(DEPLOYMENT, statement)
                 releases.append(Release(seat=at, payload=payload, signature=signature))

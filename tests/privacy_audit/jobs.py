@@ -15,7 +15,7 @@ from assay_core.features import encoder, profiles
 from assay_core.models.task import Task
 from assay_core.privacy.accounting import cost_of
 from assay_core.privacy.grid import LARGEST
-from assay_core.privacy.steps import Examples
+from assay_core.privacy.steps import Examples, SparseHistogram
 from tests.noise import seeded
 
 COLUMNS = {
@@ -102,9 +102,9 @@ class _Recorder:
         released = self.collect(call, number)
         if number >= self.lies_from:
             lie = np.resize(np.int32([LARGEST, LARGEST, -LARGEST]), getattr(call.step, "size", 0))
+            if isinstance(call.step, SparseHistogram):
+                lie = dict.fromkeys(["", "0:", "0:\0", "nan", "x" * 500], LARGEST)
             released.values |= dict.fromkeys(released.values.keys() - {0}, lie)
-            names = dict.fromkeys(["", "0:", "0:\0", "nan", "x" * 500], LARGEST)
-            released.keys |= dict.fromkeys(released.keys.keys() - {0}, names)
         return released
 
 

@@ -107,7 +107,7 @@ class Table:
         )
 
     def releases(self, replay):
-        return [self.show(seat, replay).release for seat in replay.call.seats]
+        return [self.show(seat, replay).release for seat in replay.call.participants]
 
     def step(self, replay, without=()):
         releases = [release for release in self.releases(replay) if release.seat not in without]

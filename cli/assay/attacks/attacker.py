@@ -148,5 +148,5 @@ def _facets_after(sight: Sight, at: int, push: Floats) -> float:
     ):
         pushed = values.copy()
         pushed[at] += push
-        levels.append(facet_levels(updates, sight.facets, pushed, rounds)[at])
+        levels.append(facet_levels(updates, sight.parameter_groups, pushed, rounds)[at])
     return float(max(levels))

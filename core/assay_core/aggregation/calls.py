@@ -17,7 +17,7 @@ Phase = Literal["statistics", "training", "election", "quality"]
 @dataclass(frozen=True)
 class Call:
     step: Step
-    seats: tuple[int, ...]
+    participants: tuple[int, ...]
     """Who is called, by their place in the job."""
     quorum: int
     """The fewest releases that the transcript may go on with."""

@@ -87,7 +87,7 @@ class Updates:
     def of(
         cls, released: Released, claimed: Mapping[int, float], weights: Mapping[int, float]
     ) -> Updates:
-        step, seats, unit = released.step, tuple(released.seats), released.sigma / GRID
+        step, seats, unit = released.step, tuple(released.participants), released.sigma / GRID
         assert not isinstance(step, SparseHistogram)
         values = np.stack([released.values[seat] for seat in seats], dtype=np.float64)
         # How many rows are held out is chance too. That has one direction, and so a long tail.

@@ -60,7 +60,7 @@ class ExpulsionPolicy:
     def check_on_the_spot(
         self, learner: Learner[Any], asked: Sum, updates: Updates, hostile: int
     ) -> Calling[None]:
-        step = spot_check.scoring(asked, updates, learner.priors, self._take(_SPOT_CHECK))
+        step = spot_check.scoring(asked, updates, learner.bias_indices, self._take(_SPOT_CHECK))
         scores = yield from self._turns.call(step, self._turns.committee)
         found = spot_check.unhelpful(scores, self._claimed, updates, hostile)
         for seat in sorted(found, key=found.__getitem__):
@@ -136,7 +136,7 @@ class ExpulsionPolicy:
         exhibits, blank = list(self._exhibits), learner.model(learner.start())
         if not self._classes or blank.baseline.max() > _COMMON:
             wild = [seat for seat in accused if self._watch.suspects[seat].gap > _WILD]
-            exhibits = [exhibit.without(learner.priors, but=wild) for exhibit in exhibits]
+            exhibits = [exhibit.without(learner.bias_indices, but=wild) for exhibit in exhibits]
         step = harm_test.scoring(learner, exhibits, accused, peers, self._take(_TRIAL))
         scores = yield from self._turns.call(step, scorers)
         return harm_test.verdicts(scores, self._claimed, accused, self._classes)

@@ -24,7 +24,6 @@ from assay_core.models.model import Model
 from assay_core.privacy.accounting import Cost
 from assay_core.privacy.pooled import Pooled
 from assay_core.privacy.steps import Examples, Outer, Sum
-from assay_core.workflows import election
 
 PEERS = 4
 """The trusted providers whose models are scored beside the suspects'."""
@@ -96,7 +95,7 @@ def verdicts(
 ) -> dict[int, Verdict]:
     """To do harm, a model must err clearly more than every peer's, and have lost at least half of
     what the worst of them gains over no training at all."""
-    centred, noise = election.medians(released, rows)
+    centred, noise = released.medians(rows)
     *errors, untrained = np.clip(centred + 0.5, 0, 1).tolist()
     peers = max(errors[len(suspects) :], default=1.0)
     threshold = peers + max((untrained - peers) / 2, _SURE * noise, _LEAST_HARM)

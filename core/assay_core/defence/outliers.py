@@ -69,7 +69,7 @@ class Sight(NamedTuple):
     """What the watch saw in a round: the updates, their sums so far, and the distances of both."""
 
     updates: Updates
-    facets: Sequence[ParameterGroups]
+    parameter_groups: Sequence[ParameterGroups]
     totals: Floats
     rounds: Floats
     now: Distances
@@ -113,7 +113,7 @@ class OutlierDetector:
         learner: Learner[Any],
     ) -> list[int]:
         """Take in round `number`, and return the new suspects."""
-        facets, apart = learner.facets, {*self.suspects, *forged, *twins}
+        facets, apart = learner.parameter_groups, {*self.suspects, *forged, *twins}
         hostile = max(self.hostile - len(apart - self.suspects.keys()), 0)
         now = distances(updates, hostile, apart)
         self.agreement.add(updates, now.core, shielded)

@@ -17,7 +17,6 @@ from assay_core.models.model import Model
 from assay_core.privacy.accounting import FREE, Cost
 from assay_core.privacy.grid import pack_values
 from assay_core.privacy.steps import GRID, Examples, Mechanism, Outer, Sum
-from assay_core.workflows import election
 
 RULES = {"err": (0,), "lfr": (1,), "union": (0, 1)}
 """Which of the error and the loss each rule goes by."""
@@ -61,7 +60,7 @@ def rejected(
 ) -> list[int]:
     """By each measure, the `most` seats whose removal gains most, and more than `margin`."""
     public = isinstance(released.step, ValidationScores)
-    gains, _ = election.medians(released, dict.fromkeys(rows, 1.0) if public else rows)
+    gains, _ = released.medians(dict.fromkeys(rows, 1.0) if public else rows)
     by_measure = gains.reshape(len(seats), -1).T
     ranks = np.argsort(-by_measure, axis=1, kind="stable")
     found = [

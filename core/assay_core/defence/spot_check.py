@@ -19,7 +19,6 @@ from assay_core.aggregation.updates import Updates
 from assay_core.base.exact import total
 from assay_core.privacy.accounting import Cost
 from assay_core.privacy.steps import GRID, Examples, Outer, Sum
-from assay_core.workflows import election
 
 _SLIGHT = 1.0
 """Keeps a row with next to no gradient from counting in full."""
@@ -57,7 +56,7 @@ def unhelpful(
     released: Released, rows: Mapping[int, float], updates: Updates, hostile: int
 ) -> dict[int, Shortfall]:
     """The seats that help far less than their rows should."""
-    gains, noise = election.medians(released, rows)
+    gains, noise = released.medians(rows)
     usual = median((gains / updates.weights).tolist())
     if usual <= 0:
         return {}

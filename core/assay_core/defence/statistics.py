@@ -19,7 +19,7 @@ from assay_core.aggregation.updates import Updates, tolerated
 from assay_core.base.exact import Floats, total
 from assay_core.features.scaling import MAGNITUDE_BINS
 from assay_core.privacy.pooled import Pooled
-from assay_core.privacy.steps import GRID, SparseHistogram, Step
+from assay_core.privacy.steps import GRID, Purpose, SparseHistogram, Step
 
 _OWN_KEYS = 16
 """A provider may always bring this many keys that too few others vouch for."""
@@ -53,14 +53,14 @@ class Statistics:
         found, seats = distances(updates, hostile), np.array(updates.seats)
         left_out = found.levels > 1
         # The table of terms and labels is part of the model, and no later round can correct it.
-        if step.part != "held_out" and step.name != "term table":
+        if step.part != "held_out" and step.purpose is not Purpose.INITIAL_WEIGHTS:
             self.unlike.update(seats[found.gaps > 0].tolist())
             self.apart.update(seats[left_out].tolist())
-            if step.name == "magnitudes":
+            if step.purpose is Purpose.MAGNITUDES:
                 self._out_of_scale.update(seats[_out_of_scale(updates, found.core)].tolist())
             left_out &= [seat in self._out_of_scale for seat in updates.seats]
         weights = np.where(left_out, 0.0, updates.weights)
-        if step.name == "features mean":
+        if step.purpose is Purpose.FEATURE_MEAN:
             gaps = found.gaps * (updates.unit * _WHITENING_GAIN)
             shifts = gaps + total(gaps * weights) / total(weights)
             self.shifts = dict(zip(updates.seats, shifts.tolist(), strict=True))
@@ -84,7 +84,7 @@ def pool_keys(released: Released, rows: Mapping[int, float]) -> Pooled:
     A provider brings at most twice as many such keys as the longest list that must be honest,
     and its keys weigh no more together than its rows can make them.
     """
-    step, lists = released.step, released.keys
+    step, lists = released.step, released.values
     assert isinstance(step, SparseHistogram)
     hostile, backers = tolerated(len(lists)), dict[str, int]()
     for keys in lists.values():
@@ -96,7 +96,7 @@ def pool_keys(released: Released, rows: Mapping[int, float]) -> Pooled:
         own = sorted((key for key in keys if backers[key] <= hostile), key=lambda k: (-keys[k], k))
         beyond = set(own[room:])
         kept = {key: weight for key, weight in keys.items() if key not in beyond}
-        most = GRID * (rows[seat] * math.sqrt(step.most) / step.sigma + 6 * len(kept))
+        most = GRID * (rows[seat] * math.sqrt(step.most) / step.sigma() + 6 * len(kept))
         factor = min(most / max(sum(kept.values()), 1), 1.0) if hostile else 1.0
         bounded[seat] = {key: math.ceil(weight * factor) for key, weight in kept.items()}
-    return replace(released, keys=bounded).pool(rows)
+    return replace(released, values=bounded).pool(rows)

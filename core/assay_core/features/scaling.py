@@ -23,7 +23,7 @@ from assay_core.features.histograms import bin_at, indicators, significant
 from assay_core.privacy.accounting import Cost
 from assay_core.privacy.allocator import BudgetAllocator
 from assay_core.privacy.pooled import Asking
-from assay_core.privacy.steps import Examples, Mechanism, Outer, Sum
+from assay_core.privacy.steps import Examples, Mechanism, Outer, Purpose, Sum
 
 Values = Callable[[Examples], NDArray[Any]]
 """One number a row, NaN where it is missing."""
@@ -180,7 +180,9 @@ def find_scales(searches: Sequence[ScaleSearch], allocator: BudgetAllocator) -> 
         widths = [MAGNITUDE_BINS] * len(unknown)
         cost = _cost(allocator, weights, error=0.02, most=0.08)
         binners = [partial(_magnitude, search.values) for search in unknown]
-        histograms = yield from _histograms("magnitudes", binners, widths, weights, cost)
+        histograms = yield from _histograms(
+            "magnitudes", binners, widths, weights, cost, Purpose.MAGNITUDES
+        )
         for search, (counts, sigma) in zip(unknown, histograms, strict=True):
             search.read_magnitudes(counts, sigma, allocator.rows, allocator.mechanism)
     for zoom in range(_MOST_ZOOMS):
@@ -225,6 +227,7 @@ def _histograms(
     widths: Sequence[int],
     weights: Sequence[float],
     cost: Cost,
+    purpose: Purpose | None = None,
 ) -> Asking[list[tuple[Floats, float]]]:
     """Each column's counts, with the noise in them."""
 
@@ -232,7 +235,9 @@ def _histograms(
         return [indicators([binner(examples) for binner in binners], widths, weights)]
 
     clip = length(np.array(weights))
-    pooled = yield Sum(name, measure, sum(widths), clip, cost, most_nonzero=len(widths))
+    pooled = yield Sum(
+        name, measure, sum(widths), clip, cost, most_nonzero=len(widths), purpose=purpose
+    )
     parts = zip(np.split(pooled.total, np.cumsum(widths)[:-1]), weights, strict=True)
     return [(part / weight, pooled.sigma / weight) for part, weight in parts]
 

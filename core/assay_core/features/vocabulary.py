@@ -19,7 +19,7 @@ from assay_core.features.target import Target
 from assay_core.features.terms import hashed, terms
 from assay_core.privacy.allocator import BudgetAllocator
 from assay_core.privacy.pooled import Asking
-from assay_core.privacy.steps import Examples, Outer
+from assay_core.privacy.steps import Examples, Outer, Purpose
 
 MOST_TERMS = 1_024
 
@@ -61,7 +61,9 @@ def telling_terms(
         return [Outer(weighted, _centred(target, examples))]
 
     size = outputs * buckets
-    pooled = yield allocator.sum("term table", table, size, 1.0, error=1e-4, most=0.38)
+    pooled = yield allocator.sum(
+        "term table", table, size, 1.0, error=1e-4, most=0.38, purpose=Purpose.INITIAL_WEIGHTS
+    )
     scores = pooled.total.reshape(outputs, buckets) / pooled.sigma
     hints = _hints(target, buckets)
     # The labels' names count only if the table agrees with them on the whole.

@@ -16,7 +16,7 @@ from assay_core.base.exact import Floats, length, product, total
 from assay_core.features.arrays import Float32Array
 from assay_core.privacy.allocator import BudgetAllocator
 from assay_core.privacy.pooled import Asking
-from assay_core.privacy.steps import Examples, Outer
+from assay_core.privacy.steps import Examples, Outer, Purpose
 
 _MOST_DIRECTIONS = 40
 _MOST_COVARIED = 640
@@ -56,6 +56,7 @@ def whiten(
     most: float,
     floor: float,
     usual: float,
+    purpose: Purpose | None = None,
 ) -> Asking[tuple[Whitening, float]]:
     """A whitening to a mean square length of 1, and the largest variance that it leaves.
 
@@ -71,7 +72,9 @@ def whiten(
         return [Outer(rows, shrunk), Outer(squares * shrunk * shrunk / (2 * reach))]
 
     error = 0.03 * reach / math.sqrt(width + 16)
-    step = allocator.sum(f"{name} mean", moments, width + 1, 1.12 * reach, error=error, most=0.02)
+    step = allocator.sum(
+        f"{name} mean", moments, width + 1, 1.12 * reach, error=error, most=0.02, purpose=purpose
+    )
     pooled = yield step
     means, noise = pooled.total / pooled.rows, pooled.sigma / pooled.rows
     square = float(total(means[:-1] * means[:-1]))

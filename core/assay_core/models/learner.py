@@ -47,14 +47,14 @@ class Learner(Protocol[State]):
     def rounds(self) -> int: ...
 
     @property
-    def facets(self) -> Sequence[ParameterGroups]:
+    def parameter_groups(self) -> Sequence[ParameterGroups]:
         """The parts of an update that the defence also watches by themselves.
 
         The first holds the gauges, and any further one the weights of an array's features.
         """
 
     @property
-    def priors(self) -> NDArray[np.intp]:
+    def bias_indices(self) -> NDArray[np.intp]:
         """The places in an update that only say how common each label is, or how high a number.
 
         Honest plants differ most there, so the defence finds no offence in them.

@@ -22,7 +22,7 @@ from assay_core.models.neural import planning as neural
 from assay_core.models.task import Task
 from assay_core.privacy.allocator import BudgetAllocator
 from assay_core.privacy.pooled import Asking
-from assay_core.privacy.steps import Examples, Outer
+from assay_core.privacy.steps import Examples, Outer, Purpose
 
 MOST_WEIGHTS = 2_000_000
 MOST_TABLE_COLUMNS = 2_000
@@ -146,6 +146,7 @@ def _whitened(
         most=0.1,
         floor=0.003,
         usual=usual,
+        purpose=Purpose.FEATURE_MEAN,
     )
     return features.whitened(whitening), curvature
 

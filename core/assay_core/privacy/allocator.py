@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from assay_core.privacy.accounting import Cost
 from assay_core.privacy.pooled import RowCounts
-from assay_core.privacy.steps import Examples, Mechanism, Outer, SparseHistogram, Sum
+from assay_core.privacy.steps import Examples, Mechanism, Outer, Purpose, SparseHistogram, Sum
 
 Measure = Callable[[Examples], Sequence[Outer]]
 
@@ -27,15 +27,15 @@ _LEAST_FOR_ROUNDS = 0.25
 class BudgetAllocator:
     """What is left of the allowance. A statistic takes only what its precision needs."""
 
-    def __init__(self, allowance: Cost, census: RowCounts, mechanism: Mechanism) -> None:
+    def __init__(self, allowance: Cost, row_counts: RowCounts, mechanism: Mechanism) -> None:
         self.left = allowance
-        self.census = census
+        self.row_counts = row_counts
         self.mechanism = mechanism
         self._allowance = allowance
 
     @property
     def rows(self) -> float:
-        return math.fsum(self.census.rows)
+        return math.fsum(self.row_counts.rows)
 
     @property
     def has_spare(self) -> bool:
@@ -45,7 +45,7 @@ class BudgetAllocator:
     def noise(self, size: int, cost: Cost) -> float:
         """The pooled noise in each entry of a sum that is clipped at 1, as a share of the rows."""
         sigma = Sum("", lambda _: [], size, 1.0, cost).sigma(self.mechanism)
-        return sigma * self.census.noise / self.rows
+        return sigma * self.row_counts.noise / self.rows
 
     def share_for(self, size: int, clip: float, error: float, most: float) -> float:
         """The share of the allowance, up to `most`, that gives a mean the noise `error`."""
@@ -53,10 +53,19 @@ class BudgetAllocator:
         return min(max(ratio * ratio, _LEAST), most)
 
     def sum(
-        self, name: str, measure: Measure, size: int, clip: float, *, error: float, most: float
+        self,
+        name: str,
+        measure: Measure,
+        size: int,
+        clip: float,
+        *,
+        error: float,
+        most: float,
+        purpose: Purpose | None = None,
     ) -> Sum:
         """A sum whose mean has the noise `error`, if the share `most` of the allowance buys it."""
-        return Sum(name, measure, size, clip, self.take(self.share_for(size, clip, error, most)))
+        cost = self.take(self.share_for(size, clip, error, most))
+        return Sum(name, measure, size, clip, cost, purpose=purpose)
 
     def keys(
         self,
@@ -68,7 +77,7 @@ class BudgetAllocator:
         most: float,
     ) -> SparseHistogram:
         """The strings in the share `rarest` of the largest provider's rows, if `most` buys it."""
-        weight = rarest * max(self.census.rows) / math.sqrt(strings)
+        weight = rarest * max(self.row_counts.rows) / math.sqrt(strings)
         ratio = _THRESHOLD / (weight * self._allowance.mu)
         return SparseHistogram(
             name, measure, strings, self.take(min(ratio * ratio, most), _KEYS_DELTA)

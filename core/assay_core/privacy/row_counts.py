@@ -48,7 +48,7 @@ class RowCountStep(Sum):
             known = np.isfinite(values) if target.type == "number" else values != None  # noqa: E711
             return [Outer(known[:, None].astype(np.float32))]
 
-        return cls("row count", labelled, 1, 1.0, job_cost.share(_COST_SHARE), "all")
+        return cls("row count", labelled, 1, 1.0, job_cost.share(_COST_SHARE), part="all")
 
     def count_in(self, payload: bytes, mechanism: Mechanism) -> RowCount:
         return self.count_of(int(unpack_values(payload, 1)[0]), mechanism)

@@ -4,20 +4,24 @@ A step never travels. Every member derives it from the transcript with its own c
 has no way to ask for a different statistic or for less noise.
 
 The one rule for a step's `measure`: what it gives for a row depends on that row and on public
-values alone. The door does the rest: it clips each row, sums, adds noise and charges.
+values alone. The privacy filter does the rest: it clips, sums, adds noise and charges.
 """
 
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from enum import Enum, auto
+from typing import Any, ClassVar, Literal, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from assay_core.data.manifest import Rows
-from assay_core.privacy.accounting import Cost
+from assay_core.privacy.accounting import FREE, Cost
+from assay_core.privacy.grid import unpack_keys, unpack_values
 
 GRID = 8
 """A released value is a whole number of σ/8."""
@@ -57,7 +61,7 @@ class Examples:
 class Outer:
     """Row i contributes `left[i] ⊗ right[i]`, flattened; without `left`, just `right[i]`.
 
-    A gradient of a linear layer and a covariance both have this form, so the door can clip them
+    A gradient of a linear layer and a covariance both have this form, so the filter can clip them
     without forming a vector for each row.
     """
 
@@ -67,8 +71,55 @@ class Outer:
     """(rows, a): a NumPy array."""
 
 
+class Audience(Enum):
+    """Who is asked to release a step. A step can also name its participants, or a single one."""
+
+    EVERYONE = auto()
+    COMMITTEE = auto()
+
+
+class Purpose(Enum):
+    """What a statistic is for, where that changes how the defence treats it."""
+
+    MAGNITUDES = auto()
+    FEATURE_MEAN = auto()
+    INITIAL_WEIGHTS = auto()
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Step:
+    """What all steps have. Each kind also decodes its releases, and adds them up."""
+
+    part: Part = "training"
+    held_out: float = 0.0
+    audience: Audience | tuple[int, ...] = Audience.EVERYONE
+    purpose: Purpose | None = None
+    can_be_sealed: ClassVar[bool] = False
+
+    @property
+    def deposit(self) -> Cost:
+        """What the first round costs beyond the step's own cost."""
+        return FREE
+
+
+class _Vector(_Step):
+    """A step whose release is `size` whole numbers, which add up."""
+
+    size: int
+
+    def decode(self, payload: bytes) -> Any:
+        return unpack_values(payload, self.size)
+
+    def add_up(self, releases: Sequence[Any], sigma: float) -> tuple[Any, float, dict[str, float]]:
+        """The total of decoded releases, the noise in it, and its keys if it has any."""
+        total = np.zeros(self.size)
+        for values in releases:
+            total += values
+        return total * (sigma / GRID), sigma * math.sqrt(len(releases)), {}
+
+
 @dataclass(frozen=True)
-class Sum:
+class Sum(_Vector):
     """The noisy sum of one vector a row, each clipped to the length `clip`."""
 
     name: str
@@ -77,10 +128,9 @@ class Sum:
     size: int
     clip: float
     cost: Cost
-    part: Part = "training"
-    held_out: float = 0.0
     most_nonzero: int | None = None
     """The most entries of a row's vector that are not zero. Few of them need less Laplace noise."""
+    can_be_sealed: ClassVar[bool] = True
 
     def sigma(self, mechanism: Mechanism) -> float:
         """The standard deviation of one provider's noise, in each entry."""
@@ -93,7 +143,7 @@ class Sum:
 
 
 @dataclass(frozen=True)
-class SparseHistogram:
+class SparseHistogram(_Step):
     """The strings that many rows hold, with noisy weights. A rare string never shows."""
 
     name: str
@@ -102,12 +152,20 @@ class SparseHistogram:
     most: int
     cost: Cost
     """Its `delta` bounds the chance that a string of a single unit passes the threshold."""
-    part: Part = "training"
-    held_out: float = 0.0
 
-    @property
-    def sigma(self) -> float:
+    def sigma(self, mechanism: Mechanism = "gaussian") -> float:
+        """The noise is Gaussian, whatever the job's mechanism."""
         return 1 / self.cost.mu
+
+    def decode(self, payload: bytes) -> dict[str, int]:
+        return unpack_keys(payload)
+
+    def add_up(self, releases: Sequence[Any], sigma: float) -> tuple[Any, float, dict[str, float]]:
+        merged: Counter[str] = Counter()
+        for weights in releases:
+            merged.update(weights)
+        ranked = sorted(merged, key=lambda key: (-merged[key], key))
+        return np.zeros(0), sigma, {key: merged[key] * (sigma / GRID) for key in ranked}
 
 
 @dataclass(frozen=True)
@@ -141,7 +199,7 @@ class Schedule:
     def nominal_noise(self) -> float:
         """The noise multiplier that all members expect: a fit from above, in exact arithmetic.
 
-        No privacy rests on it. The door checks it against the charges, and raises it if need be.
+        No privacy rests on it. The filter checks it against the charges, and raises it if need be.
         """
         rate, mu = 1 / self.steps, self.cost.mu
         gaussian, skew = self.rounds * rate / (mu * mu), rate / mu
@@ -150,7 +208,7 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class LocalDpSgd:
+class LocalDpSgd(_Vector):
     """One round of local DP-SGD: the sum of its steps' noisy, clipped gradients."""
 
     name: str
@@ -161,8 +219,10 @@ class LocalDpSgd:
     schedule: Schedule
     keep: float = 1.0
     """Each step first shrinks the sum so far by this factor, which is FedProx's pull."""
-    part: Part = "training"
-    held_out: float = 0.0
+
+    @property
+    def deposit(self) -> Cost:
+        return self.schedule.deposit
 
     @property
     def cost(self) -> Cost:

@@ -128,7 +128,7 @@ class Replay:
         return call
 
     def _admit(self, release: Release, released: Released) -> None:
-        if release.seat not in self._due().seats:
+        if release.seat not in self._due().participants:
             raise ProtocolError("uncalled_release", f"Seat {release.seat} was not called.")
         check_signature(self._deployment, self.job, self.head, len(self.entries), release)
         released.add(release.seat, release.payload)

@@ -9,7 +9,6 @@ from statistics import median
 import numpy as np
 
 from assay_core.aggregation.plain import Released
-from assay_core.base.exact import Floats, middle
 from assay_core.models.model import Model
 from assay_core.privacy.accounting import Cost
 from assay_core.privacy.steps import Examples, Outer, Sum
@@ -28,16 +27,8 @@ def scores(released: Released, rows: Mapping[int, float]) -> dict[int, list[floa
     """Each scorer's noisy MAE of each model, in [0, 1]."""
     return {
         seat: np.clip(0.5 + released.of(seat) / rows[seat], 0, 1).tolist()
-        for seat in released.seats
+        for seat in released.participants
     }
-
-
-def medians(released: Released, rows: Mapping[int, float]) -> tuple[Floats, float]:
-    """Each entry's median over the scorers' means, and about how much noise that leaves."""
-    seats = released.seats
-    means = np.array([released.of(seat) / rows[seat] for seat in seats])
-    noise = released.sigma / median(rows[seat] for seat in seats)
-    return middle(means), noise * math.sqrt(math.pi / 2 / len(seats))
 
 
 def unified_errors(

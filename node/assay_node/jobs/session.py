@@ -92,7 +92,7 @@ class Session:
 
     def _contribute(self) -> Contribution:
         call, head = self.replay.call, self.replay.head
-        if call is None or self.seat not in call.seats:
+        if call is None or self.seat not in call.participants:
             raise ProtocolError("not_called", "The transcript calls for no release of this seat.")
         payload = self.release(call)
         if isinstance(call.step, RowCountStep) and call.seal is None:

@@ -164,7 +164,7 @@ class PrivacyFilter:
         name = f"{step.name}, {schedule.rounds} × {schedule.steps} steps for {schedule.cost}"
         first = self._ledger.count(self._job, name) % schedule.rounds == 0
         cost = step.cost + schedule.deposit if first else step.cost
-        bill = Sum(name, lambda _: [], step.size, step.clip, cost, step.part)
+        bill = Sum(name, lambda _: [], step.size, step.clip, cost, part=step.part)
         return self._ledger.charge(self._job, number, context, bill, payload)
 
     def _keys(self, step: SparseHistogram) -> bytes:
@@ -184,9 +184,10 @@ class PrivacyFilter:
         # A unit alone with k keys gives each 1/√k. The chance that any of them passes is at most δ.
         delta = step.cost.delta * DELTA_UNIT
         threshold = max(
-            k**-0.5 / step.sigma - NormalDist().inv_cdf(delta / k) for k in range(1, step.most + 1)
+            k**-0.5 / step.sigma() - NormalDist().inv_cdf(delta / k)
+            for k in range(1, step.most + 1)
         )
-        noisy = np.fromiter(totals.values(), float) / step.sigma + noise(len(totals), "gaussian")
+        noisy = np.fromiter(totals.values(), float) / step.sigma() + noise(len(totals), "gaussian")
         passed = sorted(
             (-round(value * GRID), key)
             for key, value in zip(totals, noisy.tolist(), strict=True)

@@ -113,14 +113,14 @@ class Rounds:
     async def _collect(self, call: Call) -> Entry:
         voters = min(len(self.job.participants), COMMITTEE)
         head, absent = self.past.get(len(self.replay.entries), (None, set()))
-        if len(set(call.seats) - absent) < call.quorum:  # No ledger records a free step.
+        if len(set(call.participants) - absent) < call.quorum:  # No ledger records a free step.
             absent = set()
 
         def keeps_the_vote(seats: Collection[int]) -> bool:
-            doubtful = self._doubtful | set(call.seats) - set(seats)
+            doubtful = self._doubtful | set(call.participants) - set(seats)
             return sum(seat not in doubtful for seat in range(voters)) >= quorum(voters)
 
-        calls = {seat: self._release(seat) for seat in call.seats if seat not in absent}
+        calls = {seat: self._release(seat) for seat in call.participants if seat not in absent}
         releases = await self.gathering.gather(
             f"the {call.step.name}", calls, call.quorum, keeps_the_vote
         )
@@ -149,7 +149,7 @@ class Rounds:
 
 
 def _missing(call: Call | None, entry: Entry) -> set[int]:
-    return set(call.seats if call else ()) - {release.seat for release in entry.releases}
+    return set(call.participants if call else ()) - {release.seat for release in entry.releases}
 
 
 def _describe(call: Call) -> tuple[Stage, str]:

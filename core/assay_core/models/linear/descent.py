@@ -94,17 +94,17 @@ class Descent:
         return self.asked_rounds or min(max(needed, _LEAST_ROUNDS), _MOST_ROUNDS)
 
     @cached_property
-    def facets(self) -> list[ParameterGroups]:
+    def parameter_groups(self) -> list[ParameterGroups]:
         """For classes: the gauges, and each feature of the arrays with all of its weights."""
         if self.target.scale:
             return []
         outputs, features = self.target.outputs, self.features
         dense = outputs + np.arange(outputs * features.width).reshape(outputs, -1)
-        facets = self.priors[outputs:, None], dense[:, features.of_arrays]
+        facets = self.bias_indices[outputs:, None], dense[:, features.of_arrays]
         return [facet for facet in facets if facet.size]
 
     @cached_property
-    def priors(self) -> NDArray[np.intp]:
+    def bias_indices(self) -> NDArray[np.intp]:
         """The intercepts, and then the gauges."""
         outputs, gauges = self.target.outputs, np.arange(1 + len(self.target.shares))
         return np.concatenate([np.arange(outputs), outputs * (1 + self.features.size) + gauges])

@@ -49,7 +49,7 @@ class Averaging:
     keep: float
     """The part of its way from the round's start that a provider keeps at each step."""
 
-    facets: Sequence[ParameterGroups] = ()
+    parameter_groups: Sequence[ParameterGroups] = ()
 
     @cached_property
     def network(self) -> Network:
@@ -60,15 +60,15 @@ class Averaging:
         return self.schedule.rounds
 
     @property
-    def priors(self) -> NDArray[np.intp]:
+    def bias_indices(self) -> NDArray[np.intp]:
         """The last layer's bias."""
         return np.arange(self.network.size - self.header.target.outputs, self.network.size)
 
     @cached_property
     def head(self) -> Head:
         shape = self.network.shapes[f"{self.network.layers[-1].name}.weights"]
-        weights = np.arange(self.priors[0] - math.prod(shape), self.priors[0])
-        return Head(self.priors, weights.reshape(shape))
+        weights = np.arange(self.bias_indices[0] - math.prod(shape), self.bias_indices[0])
+        return Head(self.bias_indices, weights.reshape(shape))
 
     def start(self) -> State:
         """Weights from a hash, not from a generator, so that every machine has the same."""

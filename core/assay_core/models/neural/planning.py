@@ -42,7 +42,7 @@ def prepare(
     task: Task, encoding: Encoding, target: Target, allocator: BudgetAllocator
 ) -> Averaging:
     """A learner whose rounds spend all that is left."""
-    census = allocator.census
+    row_counts = allocator.row_counts
     recipe = Recipe()
     if encoding.of("text"):
         recipe = Recipe(encoder=task.encoder) if task.encoder else Recipe(buckets=BUCKETS)
@@ -52,12 +52,12 @@ def prepare(
     hidden = 128 if head == "mlp" and encoding.of("array") else 32
     header = header.model_copy(update={"layers": (max(min(hidden, MOST_WEIGHTS // width), 2),)})
 
-    rows = allocator.rows / len(census.rows)
+    rows = allocator.rows / len(row_counts.rows)
     steps = min(max(round(rows / BATCH), 1), MOST_STEPS)
     schedule = Schedule(task.rounds or ROUNDS, steps, allocator.left)
     # The rate is as high as the noise allows, or else as the largest provider's steps stay stable.
-    noise = CLIP * schedule.nominal_noise * census.noise * math.sqrt(steps * schedule.rounds)
-    rate = min(WANDER * len(census.rows) / noise, STEEPEST * steps / max(census.rows))
+    noise = CLIP * schedule.nominal_noise * row_counts.noise * math.sqrt(steps * schedule.rounds)
+    rate = min(WANDER * len(row_counts.rows) / noise, STEEPEST * steps / max(row_counts.rows))
     # The proximal step of FedProx, which is stable at any strength.
     keep = 1 / (1 + task.proximal * rate * rows / steps)
     return Averaging(header, schedule, rate, rows, keep)

@@ -71,10 +71,10 @@ class Program:
         allocator, labels = BudgetAllocator(allowance, self._census(), task.mechanism), None
         if task.target.type == "category":
             labels = yield from self._pooled(classes(task.target, allocator))
-        held_out = report.held_out_share(allocator.census.rows, self.cost, labels)
+        held_out = report.held_out_share(allocator.row_counts.rows, self.cost, labels)
         turns.held_out = held_out
         self.guard.hold_out(held_out)
-        allocator.census = self._census()
+        allocator.row_counts = self._census()
         for_shrinkage, for_report = shrinkage.reserve(allocator), report.reserve(allocator, labels)
         turns.reserved = for_shrinkage + for_report
         learner = yield from self._pooled(prepare(task, allocator, labels))
@@ -100,7 +100,7 @@ class Program:
         step = RowCountStep.of(task.target, self.cost)
         if step.is_needed(remembered, task.mechanism):
             released = yield from self.turns.call(step)
-            for seat in released.seats:
+            for seat in released.participants:
                 fresh = step.count_of(int(released.values[seat][0]), task.mechanism)
                 counts[seat] = fresh.combined(counts.get(seat))
         counts = dict(sorted(counts.items()))
@@ -139,7 +139,7 @@ class Program:
             state = yield from self.sealed.train(learner, guard, guard.kept_back + open_update)
         while turns.next_round(step := learner.step(state), guard.kept_back):
             released = yield from turns.call(step)
-            turns.contributed.update(released.seats)
+            turns.contributed.update(released.participants)
             last = state, released
             state = yield from guard.round(learner, state, released)
             yield from turns.good_enough(learner, state, guard.pool)
@@ -153,7 +153,9 @@ class Program:
         start, released = last
         # A seat that is set aside gets no rank, unless no one else on the committee could lead.
         able = [
-            seat for seat in turns.committee if turns.contributed[seat] and seat in released.seats
+            seat
+            for seat in turns.committee
+            if turns.contributed[seat] and seat in released.participants
         ]
         candidates = [seat for seat in able if guard.in_standing(seat)] or able
         local_models = {
@@ -189,7 +191,9 @@ class Program:
             step = next(measuring)
             while True:
                 released = yield from turns.call(step)
-                own = {names[s]: released.pool(self.guard.claimed, [s]) for s in released.seats}
+                own = {
+                    names[s]: released.pool(self.guard.claimed, [s]) for s in released.participants
+                }
                 step = measuring.send(own)
         except StopIteration as stop:
             found: dict[str, Any] = stop.value

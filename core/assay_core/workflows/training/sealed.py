@@ -70,9 +70,9 @@ class Sealed:
             self._open(f"The {step.name} is too large for a sealed sum.")
             return None
         released = yield from self._turns.call(step, seal.roster, seal)
-        if len(released.seats) < len(seal.roster):
+        if len(released.participants) < len(seal.roster):
             self._turns.notes.append("A member was lost, so the step is run again without it.")
-            self.seal = Seal.over(self._organisations, released.seats)
+            self.seal = Seal.over(self._organisations, released.participants)
             if self.seal.honest == 1:
                 self._open("Too few organisations are left to share the noise.")
             return None
@@ -91,7 +91,7 @@ class Sealed:
         step = checks.check_step(model, self._turns.held_out_room.share(0.2), "model's error")
         released = yield from self._turns.call(step)
         own, trivial = (
-            [checks.loss(released.of(seat), released.sigma, at) for seat in released.seats]
+            [checks.loss(released.of(seat), released.sigma, at) for seat in released.participants]
             for at in (1, 2)
         )
         loss, baseline = median(mean for mean, _ in own), median(mean for mean, _ in trivial)

@@ -10,7 +10,7 @@ from assay_core.aggregation.updates import Updates, capped, gram
 from assay_core.defence.parameter_groups import facet_levels
 from assay_core.defence.statistics import Statistics, pool_keys
 from assay_core.privacy.accounting import cost_of
-from assay_core.privacy.steps import GRID, SparseHistogram, Sum
+from assay_core.privacy.steps import GRID, Purpose, SparseHistogram, Sum
 
 SIZE, ROWS = 2_000, 5_000.0
 STEP = Sum("gradient", lambda _: [], SIZE, 1.0, cost_of(1.0).share(0.05))
@@ -122,7 +122,7 @@ def test_a_robust_aggregator_withstands_wild_updates(name):
 
 
 def test_a_poisoned_table_of_terms_is_left_out_and_the_rows_say_so():
-    step = Sum("term table", lambda _: [], SIZE, 1.0, cost_of(1.0))
+    step = Sum("terms", lambda _: [], SIZE, 1.0, cost_of(1.0), purpose=Purpose.INITIAL_WEIGHTS)
     pooled, left_out = Statistics().pool(step, updates([SIGNAL] * 4 + [-SIGNAL]), 1)
     assert (left_out, pooled.rows, pooled.sigma) == ([4], 4 * ROWS, pytest.approx(2 * SIGMA))
 
@@ -131,8 +131,8 @@ def test_a_poisoned_table_of_terms_is_left_out_and_the_rows_say_so():
 def test_a_plant_stays_in_the_statistics_unless_its_numbers_are_out_of_scale(octaves, left_out):
     statistics, bins = Statistics(), np.eye(SIZE)
     found = updates([bins[40]] * 4 + [bins[40 + octaves]])
-    for name in ("magnitudes", "zoom 0", "features mean"):
-        step = Sum(name, lambda _: [], SIZE, 1.0, cost_of(1.0))
+    for purpose in (Purpose.MAGNITUDES, None, Purpose.FEATURE_MEAN):
+        step = Sum("statistic", lambda _: [], SIZE, 1.0, cost_of(1.0), purpose=purpose)
         pooled, gone = statistics.pool(step, found, 1)
         assert (gone, pooled.rows) == (left_out, (5 - len(left_out)) * ROWS)
     assert statistics.apart == {4}
@@ -142,9 +142,9 @@ def test_a_flood_of_keys_is_cut_and_one_providers_own_key_stays():
     released = Released(
         SparseHistogram("labels", lambda _: [], 1, cost_of(1.0).share(0.1, 0.25)), "gaussian"
     )
-    released.keys = {seat: {"hot": 1_500, "cool": 1_500} for seat in range(3)}
-    released.keys[2]["burst"] = 200
-    released.keys[3] = {f"junk{number}": 2**31 - 1 for number in range(5_000)}
+    released.values = {seat: {"hot": 1_500, "cool": 1_500} for seat in range(3)}
+    released.values[2]["burst"] = 200
+    released.values[3] = {f"junk{number}": 2**31 - 1 for number in range(5_000)}
     keys = list(pool_keys(released, dict.fromkeys(range(4), ROWS)).keys)
     assert keys[:2] == ["cool", "hot"]
     assert "burst" in keys

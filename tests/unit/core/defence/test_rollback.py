@@ -17,7 +17,7 @@ SEATS = 5
 
 
 class Listing:
-    facets = ()
+    parameter_groups = ()
     head = Head(np.arange(1), np.arange(1, STEP.size)[None])
 
     def __init__(self, turns):

@@ -92,7 +92,7 @@ class Plants:
             ]
 
         sizes = [block.size for block in blocks]
-        released = yield Sum(name, measure, sum(sizes), clip, cost, part)
+        released = yield Sum(name, measure, sum(sizes), clip, cost, part=part)
         ends, sigma = np.cumsum([0, *sizes]), next(iter(released.values())).sigma
         found = [
             Sums({p: r.total[start:end] / weight for p, r in released.items()}, sigma / weight)

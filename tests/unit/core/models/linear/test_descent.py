@@ -28,7 +28,7 @@ def run(task, sums):
     def answer(step):
         steps.append(step)
         if isinstance(step, SparseHistogram):
-            return Pooled(np.zeros(0), 3_000, step.sigma, {"0:Ax": 1_500.0, "0:By": 1_400.0})
+            return Pooled(np.zeros(0), 3_000, step.sigma(), {"0:Ax": 1_500.0, "0:By": 1_400.0})
         return Pooled(sums(step), 3_000, step.sigma("gaussian"))
 
     def prepared():
