@@ -29,27 +29,27 @@ def run(home: Path | None, quiet: bool) -> dict[str, Any]:
             stack.enter_context(redirect_stdout(sys.stderr))
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="assay-demo-")))
         home = home or scratch / "home"
-        files, held_out = demo_data.write_files(scratch / "files")
+        files, test_rows = demo_data.write_files(scratch / "files")
         say(f"1. Starting a chain, two supernodes and {len(files)} providers\n{demo_data.CREDIT}")
         layout = provisioning.lay_out(home, port=0, supernodes=2)
         control.up(home, provisioning.add_providers(home, layout, files, 8.0, "nobody"))
         stack.callback(control.down, home)
-        return _tour(home, pd.read_csv(held_out))
+        return _ask_and_audit(home, pd.read_csv(test_rows))
 
 
-def _tour(home: Path, held_out: pd.DataFrame) -> dict[str, Any]:
-    client, truth = Client.from_home(home), held_out.pop(demo_data.TARGET)
+def _ask_and_audit(home: Path, test_rows: pd.DataFrame) -> dict[str, Any]:
+    client, truth = Client.from_home(home), test_rows.pop(demo_data.TARGET)
     say(f"\n2. Searching for {_ABOUT!r}")
     hits = client.search(_ABOUT)
     table(
         ["data set", "score", "why"], [(d["name"], d["score"], "; ".join(d["why"])) for d in hits]
     )
 
-    say(f"\n3. Asking for the power output of {len(held_out):,} hours that no provider holds")
+    say(f"\n3. Asking for the power output of {len(test_rows):,} hours that no provider holds")
     question: dict[str, Any] = {
         "about": _ABOUT,
         "purpose": "dispatch planning",
-        "queries": held_out,
+        "queries": test_rows,
     }
     answer = client.ask(demo_data.TARGET, on_progress=lambda line: say(f"   {line}"), **question)
     show_result(answer.document())

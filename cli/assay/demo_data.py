@@ -30,7 +30,7 @@ _POWER = (
 
 def write_files(folder: Path) -> tuple[list[Path], Path]:
     """Each provider's file, with its manifest beside it; and the rows that no provider holds."""
-    return [write_file(folder, name) for name in PROVIDERS], write_held_out(folder)
+    return [write_file(folder, name) for name in PROVIDERS], write_test_rows(folder)
 
 
 def write_file(folder: Path, provider: str) -> Path:
@@ -47,7 +47,7 @@ def write_file(folder: Path, provider: str) -> Path:
     return path
 
 
-def write_held_out(folder: Path) -> Path:
+def write_test_rows(folder: Path) -> Path:
     return _write(_power_part(len(PLANTS)), folder / "held-out.csv")
 
 

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from assay_core.config import home
 
 HOME = Path(".assay")
 
@@ -16,3 +19,10 @@ Home = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout.")]
+
+
+def member_home(folder: Path) -> home.Home:
+    """The member's home in `folder`. Its module is slow to import, so help does not wait for it."""
+    from assay_core.config.home import Home
+
+    return Home(folder)

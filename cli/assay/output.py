@@ -11,10 +11,12 @@ from typing import Any
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def emit(document: Any, as_json: bool, show: Callable[[Any], None]) -> None:
-    """Print `document` as JSON, or pass it to `show` to be printed for people."""
+def emit(document: Any, as_json: bool, show: str | Callable[[Any], None]) -> None:
+    """Print `document` as JSON. For people, print the text `show`, or call it with `document`."""
     if as_json:
         print(json.dumps(document, allow_nan=False), flush=True)
+    elif isinstance(show, str):
+        say(show)
     else:
         show(document)
 
@@ -57,5 +59,5 @@ def _cell(value: object) -> str:
 
 
 def _plain(text: str) -> str:
-    """Take out the characters that would drive a terminal."""
+    """Replace control characters, which a terminal would obey."""
     return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text)

@@ -88,8 +88,8 @@ def test_the_guide_works_as_written(lab):
 
     # The first job was the three plants', and the second had the newcomer for the revoked one.
     shares = json.loads(hosts["plant-a"].run("assay", "audit", "--json").stdout)["shares"]
-    seats = [{s["provider"] for s in shares if s["block"] == block} for block in (1, 2)]
-    assert seats == [{"plant-a", "plant-b", "plant-c"}, {"plant-a", "plant-b", "plant-d"}]
+    providers = [{s["provider"] for s in shares if s["block"] == block} for block in (1, 2)]
+    assert providers == [{"plant-a", "plant-b", "plant-c"}, {"plant-a", "plant-b", "plant-d"}]
     assert all(server.poll() is None for server in reader.servers.values())
     assert not any(hosts[name].ports() for name in PLANTS)
     assert set(proxy.log().splitlines()) == {"CONNECT hub.example:8545", "CONNECT hub.example:8443"}

@@ -21,12 +21,11 @@ from assay_core.base.errors import UnavailableError
 
 VERSION = "1.7.1"
 GAS_LIMIT = 500_000_000
-"""Room for a hundred seats whose data sets have several hundred batches each."""
+"""Room for a hundred participants whose data sets have several hundred batches each."""
 
 _UNTIL_STDIN_CLOSES = 'exec 3<&0; (read _ <&3; kill -9 0) & exec "$@"'
 """Runs a command, and ends its own process group when the parent's end of the pipe closes."""
-_START_PATIENCE = 600
-_REPLY_PATIENCE = 600
+_TIMEOUT = 600
 
 
 def find_anvil() -> Path:
@@ -51,17 +50,11 @@ def _install(binary: Path) -> None:
             "anvil_missing", f"The chain needs Anvil, or Node.js and npm to fetch it. {fix}"
         )
     with tempfile.TemporaryDirectory(dir=binary.parent) as scratch:
-        options = ["--prefix", scratch, "--ignore-scripts", "--no-audit", "--no-fund"]
         # The platform's own package: under Node.js 18, npm skips it as an optional dependency.
-        machine = {"x86_64": "amd64", "aarch64": "arm64"}.get(
-            platform.machine(), platform.machine()
-        )
-        command = [
-            npm,
-            "install",
-            *options,
-            f"@foundry-rs/anvil-{sys.platform}-{machine}@{VERSION}",
-        ]
+        machine = platform.machine().replace("x86_64", "amd64").replace("aarch64", "arm64")
+        package = f"@foundry-rs/anvil-{sys.platform}-{machine}@{VERSION}"
+        options = ["--prefix", scratch, "--ignore-scripts", "--no-audit", "--no-fund"]
+        command = [npm, "install", *options, package]
         done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
         found = next(Path(scratch).glob("node_modules/@foundry-rs/anvil-*/bin/anvil"), None)
         if done.returncode or found is None:
@@ -106,7 +99,7 @@ class Anvil:
             )
             self._socket = socket.socket(socket.AF_UNIX)
             self._replies = self._socket.makefile("rb")
-            deadline = time.monotonic() + _START_PATIENCE
+            deadline = time.monotonic() + _TIMEOUT
             while self._socket.connect_ex(str(ipc)):
                 if not self.alive() or time.monotonic() > deadline:
                     self.stop()
@@ -114,7 +107,7 @@ class Anvil:
                     cause = stderr.read(400).decode(errors="replace").strip()
                     raise UnavailableError("anvil_failed", f"Anvil did not start: {cause}")
                 time.sleep(0.005)
-        self._socket.settimeout(_REPLY_PATIENCE)
+        self._socket.settimeout(_TIMEOUT)
 
     def call(self, method: str, *params: Any) -> Any:
         request = {"jsonrpc": "2.0", "id": 0, "method": method, "params": params}

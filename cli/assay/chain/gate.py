@@ -1,4 +1,4 @@
-"""What a caller may ask of the chain: standard reads, and transactions that do something."""
+"""What a caller may ask of the chain: standard reads, and transactions that emit an event."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ READS = frozenset(
         "web3_clientVersion",
     }
 )
-FEES = frozenset({"eth_gasPrice", "eth_maxPriorityFeePerGas"})
+_CHECKED = {"eth_sendRawTransaction", "eth_call", "eth_estimateGas", "eth_getLogs"}
 _LATEST = ("latest", "pending", "safe", "finalized", None)
 _CALL_FIELDS = ("from", "to", "data", "input", "gas", "value")
 
@@ -66,13 +66,11 @@ class Gate:
                 return self._simulate(method, call, *tag)
             case "eth_getLogs", [dict(query)]:
                 return self._logs(query)
-            case (("eth_sendRawTransaction" | "eth_call" | "eth_estimateGas" | "eth_getLogs"), _):
-                raise InputError("bad_request", f"These are not the standard params of {method}.")
-        if method in FEES:
-            return "0x0"
-        if method not in READS:
+            case (("eth_gasPrice" | "eth_maxPriorityFeePerGas"), _):
+                return "0x0"
+        if method not in READS | _CHECKED:
             raise RefusedError("method_not_allowed", f"The gate does not offer {method[:64]!r}.")
-        if not all(isinstance(param, str | bool | int) for param in params):
+        if method in _CHECKED or not all(isinstance(param, str | int) for param in params):
             raise InputError("bad_request", f"These are not the standard params of {method}.")
         return self._chain.ask(method, *params)
 

@@ -1,7 +1,7 @@
-"""Anvil and the journal, kept in step.
+"""Anvil and the journal, which always agree.
 
 Between two calls, Anvil holds exactly the journal's blocks. Whenever that is in doubt it is
-thrown away and built again, so nobody ever reads a block that is not on disk.
+discarded and rebuilt, so nobody ever reads a block that is not on disk.
 """
 
 from __future__ import annotations

@@ -8,8 +8,6 @@ from __future__ import annotations
 
 import asyncio
 import json
-import socket
-import ssl
 import time
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
@@ -25,6 +23,7 @@ from starlette.routing import Route
 import assay_core.chain.ethereum  # noqa: F401  (The first transaction need not wait for it.)
 from assay.chain.gate import Gate, failure, id_of
 from assay.chain.journaled import SNAPSHOT_EVERY, JournaledChain
+from assay.deployment.listening import Listener
 from assay_core.base.disk import sole_process
 from assay_core.base.errors import AssayError, InputError, LimitError, UnavailableError
 from assay_core.base.frozen import Address
@@ -59,26 +58,7 @@ def serve(
             timeout_keep_alive=75,
             timeout_graceful_shutdown=5,
         )
-        try:
-            config.load()
-        except (ssl.SSLError, OSError) as error:
-            raise InputError(
-                "bad_certificate", f"Cannot serve TLS with {certificate} and {private_key}: {error}"
-            ) from error
-        uvicorn.Server(config).run([stack.enter_context(_listen(host, port))])
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
-    except OSError as error:
-        raise UnavailableError(
-            "cannot_listen", f"The chain cannot listen on {host}:{port}: {error.strerror}."
-        ) from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
+        uvicorn.Server(config).run([stack.enter_context(Listener(host, port).bind())])
 
 
 class _Endpoints:
@@ -129,7 +109,7 @@ class _Endpoints:
         snapshots.cancel()
 
     async def _keep_snapshots(self) -> None:
-        """A snapshot holds up all requests, so it waits for a quiet moment, though not for ever."""
+        """A snapshot holds up all requests, so it waits for a quiet moment, up to a limit."""
         height, changed = self._chain.height, time.monotonic()
         while True:
             await asyncio.sleep(1)

@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from assay.options import HOME, Home, Json
-from assay.output import emit, say
+from assay.output import emit
 
 Hosts = Annotated[list[str], Argument(help="The names or IP addresses that others reach it by.")]
 
@@ -21,7 +21,7 @@ def authority(home: Home = HOME, as_json: Json = False) -> None:
     emit(
         {"authority": str(path)},
         as_json,
-        lambda _: say(f"Made {path}. Give it to `assay admin deploy` as --authority."),
+        f"Made {path}. Give it to `assay admin deploy` as --authority.",
     )
 
 
@@ -34,7 +34,7 @@ def request(hosts: Hosts, home: Home = HOME, as_json: Json = False) -> None:
     emit(
         {"request": str(path), "private_key": str(key)},
         as_json,
-        lambda _: say(f"Send {path} to the admin. {key} stays here, for --private-key."),
+        f"Send {path} to the admin. {key} stays here, for --private-key.",
     )
 
 
@@ -53,7 +53,7 @@ def sign(
     emit(
         {"certificate": str(out), "hosts": hosts},
         as_json,
-        lambda _: say(f"Send {out} back, for --certificate. It holds for {days} days."),
+        f"Send {out} back, for --certificate. It holds for {days} days.",
     )
 
 

@@ -7,14 +7,14 @@ import shlex
 import signal
 import tempfile
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from typer import Option
 
 from assay.commands import provider as providing
 from assay.commands import serving
-from assay.options import HOME, Home, Json
-from assay.output import emit, log_to_stderr, progress, say
+from assay.options import HOME, Home, Json, member_home
+from assay.output import emit, log_to_stderr, progress
 
 _SCRATCH = Path("/tmp")
 """Each container's own, and empty at every start. The health checks look here."""
@@ -23,18 +23,16 @@ _SCRATCH = Path("/tmp")
 def admin(rpc: str, home: Home = HOME, as_json: Json = False) -> None:
     """Deploy the contract, and admit each container that posts its address."""
     from assay.deployment.containers import administer
-    from assay_core.config.home import Home as MemberHome
 
     log_to_stderr()
-    administer(MemberHome(home), rpc)
+    administer(member_home(home), rpc)
 
 
 def supernode(name: str, home: Home = HOME, as_json: Json = False) -> None:
     """Run a supernode, which the others reach by its service's name."""
     from assay.deployment.containers import enrol
-    from assay_core.config.home import Home as MemberHome
 
-    enrol(MemberHome(home), name, ("supernode",))
+    enrol(member_home(home), name, ("supernode",))
     url = f"http://{name}:8000"
     serving.supernode(url, "0.0.0.0", 8000, plain_http=True, home=home, as_json=as_json)
 
@@ -51,7 +49,6 @@ def provider(
     from assay import demo_data
     from assay.deployment.containers import enrol
     from assay.testbed.provisioning import stock
-    from assay_core.config.home import Home as MemberHome
     from assay_node.consent.policy import POLICY_FILE
 
     if not (home / POLICY_FILE).exists():  # Or a restart would bring withdrawn data back.
@@ -59,7 +56,7 @@ def provider(
             stock(home, file or demo_data.write_file(Path(scratch), name), budget, trust)
     elif file:
         progress(f"{file} was stored at the first start. Add new rows with `assay node append`.")
-    enrol(MemberHome(home), name, ("provider",))
+    enrol(member_home(home), name, ("provider",))
     providing.run(_SCRATCH / "linked", home, as_json)
 
 
@@ -68,11 +65,10 @@ def requester(console: str, home: Home = HOME, as_json: Json = False) -> None:
     from assay import demo_data
     from assay.deployment.containers import enrol
     from assay.testbed.provisioning import REQUESTER, REQUESTER_ROLES, requester_token
-    from assay_core.config.home import Home as MemberHome
 
-    enrol(MemberHome(home), REQUESTER, REQUESTER_ROLES)
+    enrol(member_home(home), REQUESTER, REQUESTER_ROLES)
     token = requester_token(home)
-    demo_data.write_held_out(_SCRATCH)
+    demo_data.write_test_rows(_SCRATCH)
     body = {
         "target": demo_data.TARGET,
         "purpose": "dispatch planning",
@@ -81,12 +77,11 @@ def requester(console: str, home: Home = HOME, as_json: Json = False) -> None:
     headers = ["-H", f"Authorization: Bearer {token}", "-H", "Content-Type: application/json"]
     curl = shlex.join(["curl", f"{console}/v1/requests?wait=300", *headers, "-d", json.dumps(body)])
 
-    def show(document: dict[str, Any]) -> None:
-        say(demo_data.CREDIT)
-        say("Console: {url}\nToken:   {token}\nTry:     {curl}".format(**document))
-        say("Or:      docker compose exec requester assay ask --target PE --queries held-out.csv")
-
-    emit({"url": console, "token": token, "curl": curl}, as_json, show)
+    text = (
+        f"{demo_data.CREDIT}\nConsole: {console}\nToken:   {token}\nTry:     {curl}\n"
+        "Or:      docker compose exec requester assay ask --target PE --queries held-out.csv"
+    )
+    emit({"url": console, "token": token, "curl": curl}, as_json, text)
     (_SCRATCH / "ready").touch()
     signal.pause()
 

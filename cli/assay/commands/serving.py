@@ -7,8 +7,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from assay.options import HOME, Home, Json
-from assay.output import emit, log_to_stderr, say
+from assay.options import HOME, Home, Json, member_home
+from assay.output import emit, log_to_stderr
 
 Host = Annotated[str, Option("--host", metavar="ADDRESS", help="Listen here; 0.0.0.0 for all.")]
 Port = Annotated[int, Option("--port", min=1, max=65_535)]
@@ -36,14 +36,13 @@ def chain(
     from assay.chain import find_anvil, serve
     from assay.deployment.addresses import parse_address
     from assay.deployment.listening import Listener
-    from assay_core.config.home import Home as MemberHome
 
     listener = Listener(host, port, certificate, private_key, plain_http)
     listener.check()
-    admin = parse_address(admin) if admin else MemberHome(home).key.address
+    admin = parse_address(admin) if admin else member_home(home).key.address
     find_anvil()
     log_to_stderr()
-    emit({"rpc": listener.url}, as_json, lambda _: say(f"Starting the chain on {listener.url}"))
+    emit({"rpc": listener.url}, as_json, f"Starting the chain on {listener.url}")
     serve(home / "chain", admin, host, port, certificate, private_key)
 
 
@@ -62,15 +61,13 @@ def supernode(
 ) -> None:
     """Run a supernode, and announce its URL on the chain."""
     from assay.deployment.listening import Listener
-    from assay.deployment.probing import origin
     from assay_core.base.errors import InputError, RefusedError
-    from assay_core.config.home import Home as MemberHome
-    from assay_core.config.home import host_of
+    from assay_core.chain.rpc import host_of, public_part
 
-    listener, member = Listener(host, port, certificate, private_key, plain_http), MemberHome(home)
+    listener, member = Listener(host, port, certificate, private_key, plain_http), member_home(home)
     listener.check()
     url = (url or listener.url).rstrip("/")
-    if host_of(url) in ("0.0.0.0", "::") or url != origin(url):
+    if host_of(url) in ("0.0.0.0", "::") or url != public_part(url):
         raise InputError("bad_url", "Give --url https://HOST:PORT, as the other members reach it.")
     if certificate and not url.startswith("https://"):
         raise InputError("bad_url", "With a certificate, --url must start with https://.")
@@ -80,7 +77,7 @@ def supernode(
     from assay_supernode.server import serve
 
     log_to_stderr()
-    emit({"url": url}, as_json, lambda _: say(f"Starting {admitted.name} on {url}"))
+    emit({"url": url}, as_json, f"Starting {admitted.name} on {url}")
     serve(member, host, port, url, certificate, private_key)
 
 
@@ -101,7 +98,7 @@ def besu(
     emit(
         {"validators": [{"address": "0x" + v.address.hex(), "enode": v.enode} for v in written]},
         as_json,
-        lambda _: say(f"Wrote {folder / 'validator-1'} to {len(written)}. See docs/besu.md."),
+        f"Wrote {folder / 'validator-1'} to {len(written)}. See docs/besu.md.",
     )
 
 

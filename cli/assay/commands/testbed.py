@@ -69,7 +69,7 @@ def down(home: Home = HOME, as_json: Json = False) -> None:
     from assay.testbed import control
 
     control.down(home)
-    emit({"processes": control.status(home)}, as_json, lambda _: say("The network is down."))
+    emit({"processes": control.status(home)}, as_json, "The network is down.")
 
 
 def status(home: Home = HOME, as_json: Json = False) -> None:
@@ -95,9 +95,9 @@ def demo(
     from assay.demo import run
 
     if files:
-        written, held_out = demo_data.write_files(files)
-        names = [str(path) for path in (*written, held_out)]
-        emit({"files": names}, as_json, lambda _: say("\n".join([*names, demo_data.CREDIT])))
+        written, test_rows = demo_data.write_files(files)
+        names = [str(path) for path in (*written, test_rows)]
+        emit({"files": names}, as_json, "\n".join([*names, demo_data.CREDIT]))
         return
     document = run(home, quiet=as_json)
     emit(document, as_json, lambda _: None)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
-from assay.options import HOME, Home, Json
-from assay.output import emit, progress, say, table
+from assay.options import HOME, Home, Json, member_home
+from assay.output import emit, progress, table
 
 if TYPE_CHECKING:
     from assay_core.protocol.grants import Grant
@@ -36,25 +36,23 @@ def token(
         raise typer.BadParameter("Give more than 0 --days, and an --epsilon of at least 0.01.")
     from assay.deployment.tokens import issue_token
     from assay_core.base.disk import write_atomically
-    from assay_core.config.home import Home as MemberHome
     from assay_core.protocol.grants import grant_in
 
-    member = MemberHome(home)
+    member = member_home(home)
     text = issue_token(member, member.chain(), days * 86_400, epsilon)
     if save:
         write_atomically(member.token_file, text.encode())
     summary = _summary(grant_in(text))
     progress("Token {id} holds until {expires}, for up to ε = {epsilon:g}.".format(**summary))
-    emit({"token": text, **summary}, as_json, lambda _: say(text))
+    emit({"token": text, **summary}, as_json, text)
 
 
 def list_tokens(home: Home = HOME, as_json: Json = False) -> None:
     """List the tokens that this home has issued."""
     from assay.deployment.tokens import issued
     from assay_core.base.errors import UnauthorisedError
-    from assay_core.config.home import Home as MemberHome
 
-    member, found = MemberHome(home), []
+    member, found = member_home(home), []
     chain = member.network.chain()
     for grant in issued(member):
         try:
@@ -74,10 +72,9 @@ def revoke(
 ) -> None:
     """End a token now, at every supernode and provider."""
     from assay.deployment.tokens import revoke_token
-    from assay_core.config.home import Home as MemberHome
 
-    summary = _summary(revoke_token(MemberHome(home), token))
-    emit(summary, as_json, lambda _: say(f"Revoked token {summary['id']}."))
+    summary = _summary(revoke_token(member_home(home), token))
+    emit(summary, as_json, f"Revoked token {summary['id']}.")
 
 
 def _summary(grant: Grant) -> dict[str, Any]:

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 ADDRESSES = Path("/shared/addresses")
 PUBLISHED = Path("/shared/network")
 """Only the admin can write here."""
-_PATIENCE = 300
+_TIMEOUT = 300
 
 
 class _Application(Frozen):
@@ -83,7 +83,7 @@ def enrol(home: Home, name: str, roles: Roles) -> None:
 
 
 def _await(what: str, ready: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _TIMEOUT
     while not ready():
         if time.monotonic() > deadline:
             raise UnavailableError(

@@ -10,9 +10,10 @@ from email.utils import parsedate_to_datetime
 from functools import partial
 from typing import Literal
 
-from assay.deployment.probing import origin, probe
+from assay.deployment.probing import probe
 from assay_core.base.errors import AssayError, RefusedError, UnavailableError
 from assay_core.chain.records import Member
+from assay_core.chain.rpc import public_part
 from assay_core.config.home import Home, password, serving
 from assay_core.data.matching import near
 from assay_core.protocol.details import exchange_key, public_hex
@@ -26,6 +27,8 @@ _NOTICE_DAYS = 30
 
 @dataclass(frozen=True)
 class Check:
+    """What one check found."""
+
     name: str
     state: Literal["ok", "warning", "failed"]
     detail: str
@@ -33,11 +36,11 @@ class Check:
 
 
 class _NotUrgentError(AssayError):
-    """Worth mending, though the member can work."""
+    """Worth fixing, though the member can work."""
 
 
 def examine(home: Home) -> list[Check]:
-    patient, checks = _Patient(home), []
+    member, checks = _Checks(home), []
 
     def passes(name: str, check: Callable[[], str]) -> bool:
         try:
@@ -48,24 +51,26 @@ def examine(home: Home) -> list[Check]:
             checks.append(Check(name, "failed", error.message, error.code))
         return checks[-1].state != "failed"
 
-    has_key = passes("key", patient.key)
-    if not passes("chain", patient.chain):
+    has_key = passes("key", member.key)
+    if not passes("chain", member.chain):
         return checks
-    admitted = has_key and passes("admission", patient.admission)
-    if not (supernodes := serving(patient.members)):
-        mend = "None has announced itself. Start one with `assay supernode`."
-        checks.append(Check("supernodes", "warning", mend, "supernode_unreachable"))
+    admitted = has_key and passes("admission", member.admission)
+    if not (supernodes := serving(member.members)):
+        fix = "None has announced itself. Start one with `assay supernode`."
+        checks.append(Check("supernodes", "warning", fix, "supernode_unreachable"))
     for supernode in supernodes:
-        passes(supernode.name, partial(patient.supernode, supernode))
-    passes("clock", patient.clock)
-    if "provider" in patient.roles:
-        passes("policy", patient.policy)
-    if admitted and (home.token_file.exists() or "requester" in patient.roles):
-        passes("token", patient.token)
+        passes(supernode.name, partial(member.supernode, supernode))
+    passes("clock", member.clock)
+    if "provider" in member.roles:
+        passes("policy", member.policy)
+    if admitted and (home.token_file.exists() or "requester" in member.roles):
+        passes("token", member.token)
     return checks
 
 
-class _Patient:
+class _Checks:
+    """Each check returns what it found, or raises what is wrong."""
+
     def __init__(self, home: Home) -> None:
         self._home = home
         self.members: list[Member] = []
@@ -83,13 +88,13 @@ class _Patient:
 
     def chain(self) -> str:
         network = self._home.network
-        _, ends = self._reach(network.rpc, "chain")
+        _, expiry = self._reach(network.rpc, "chain")
         chain = network.chain()
         self.members = chain.members()
         # An idle chain's last block may be old, but none comes from the future.
         if (lead := time.time() - chain.now()) < 0:
             self._ahead["the chain"] = lead
-        return _with_certificate(f"{origin(network.rpc)} holds the contract", ends)
+        return _with_certificate(f"{public_part(network.rpc)} holds the contract", expiry)
 
     def admission(self) -> str:
         home, chain = self._home, self._home.network.chain()
@@ -105,13 +110,13 @@ class _Patient:
         return f"{member.name} ({', '.join(member.roles)})"
 
     def supernode(self, supernode: Member) -> str:
-        status, ends = self._reach(supernode.url + "/healthz", "supernode")
+        status, expiry = self._reach(supernode.url + "/healthz", "supernode")
         if status != 200:
             raise UnavailableError(
                 "supernode_unreachable",
                 f"{supernode.url} answers with HTTP {status}. Its operator must check --url.",
             )
-        return _with_certificate(f"{supernode.url} answers", ends)
+        return _with_certificate(f"{supernode.url} answers", expiry)
 
     def clock(self) -> str:
         if not self._ahead:
@@ -154,18 +159,18 @@ class _Patient:
         return f"Holds until {_day(grant.expiry)}"
 
     def _reach(self, url: str, role: str) -> tuple[int, float | None]:
-        response, ends = probe(url, self._home.network.tls(url), role)
+        response, expiry = probe(url, self._home.network.tls(url), role)
         with suppress(KeyError, ValueError):
             told = parsedate_to_datetime(response.headers["date"])
-            self._ahead[origin(url)] = time.time() - told.timestamp()
-        return response.status_code, ends
+            self._ahead[public_part(url)] = time.time() - told.timestamp()
+        return response.status_code, expiry
 
 
-def _with_certificate(found: str, ends: float | None) -> str:
-    if ends is None:
+def _with_certificate(found: str, expiry: float | None) -> str:
+    if expiry is None:
         return f"{found}, without TLS"
-    found += f", with a certificate that holds until {_day(ends)}"
-    if ends - time.time() < _NOTICE_DAYS * 86_400:
+    found += f", with a certificate that holds until {_day(expiry)}"
+    if expiry - time.time() < _NOTICE_DAYS * 86_400:
         raise _NotUrgentError("certificate_ending", f"{found}. Its operator must renew it.")
     return found
 

@@ -13,6 +13,8 @@ from assay_core.config.home import is_loopback
 
 @dataclass(frozen=True)
 class Listener:
+    """Where a server listens, and with which certificate."""
+
     host: str
     port: int
     certificate: Path | None = None
@@ -35,11 +37,16 @@ class Listener:
                 f"Traffic to {self.host} would not be encrypted. Give --certificate and "
                 "--private-key, or allow plain HTTP with --plain-http.",
             )
+        self.bind().close()
+
+    def bind(self) -> socket.socket:
+        """The socket does not listen yet, so no client can connect to it."""
         family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
         try:
-            with socket.socket(family) as trial:  # It does not listen, so no client is misled.
-                trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-                trial.bind((self.host, self.port))
+            with socket.socket(family, proto=socket.IPPROTO_TCP) as bound:
+                bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                bound.bind((self.host, self.port))
+                return bound.dup()
         except (OSError, TypeError) as error:
             cause = str(error).rpartition("] ")[2]
             raise UnavailableError(

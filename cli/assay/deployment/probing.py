@@ -1,4 +1,4 @@
-"""One quick call to a server, whose failure names its cause and the mend."""
+"""One quick call to a server, whose failure names its cause and the fix."""
 
 from __future__ import annotations
 
@@ -7,22 +7,23 @@ import ssl
 import httpx
 
 from assay_core.base.errors import UnavailableError
-from assay_core.config.home import host_of, is_loopback
+from assay_core.chain.rpc import host_of, public_part
+from assay_core.config.home import is_loopback
 
 
 def probe(url: str, tls: ssl.SSLContext | None, role: str) -> tuple[httpx.Response, float | None]:
-    """The answer to a GET, whatever its status, and when the server's certificate ends."""
+    """The answer to a GET, whatever its status, and when the server's certificate expires."""
     local = is_loopback(host_of(url))
-    name = f"The {role} at {origin(url)}"
+    name = f"The {role} at {public_part(url)}"
     try:
         with (
             httpx.Client(verify=tls or False, trust_env=not local, timeout=10) as http,
             http.stream("GET", url) as response,
         ):
             session = response.extensions["network_stream"].get_extra_info("ssl_object")
-            ends = ssl.cert_time_to_seconds(session.getpeercert()["notAfter"]) if tls else None
+            expiry = ssl.cert_time_to_seconds(session.getpeercert()["notAfter"]) if tls else None
             response.read()
-            return response, ends
+            return response, expiry
     except httpx.ProxyError as error:
         raise UnavailableError(
             "proxy_refused",
@@ -42,15 +43,9 @@ def probe(url: str, tls: ssl.SSLContext | None, role: str) -> tuple[httpx.Respon
             "be in date, and come from the authority in the network file.",
         )
     if "[SSL" in cause or "disconnected" in cause:
-        mend = f"It may speak {'plain HTTP' if tls else 'TLS'}: check the URL's scheme and port."
+        fix = f"It may speak {'plain HTTP' if tls else 'TLS'}: check the URL's scheme and port."
     else:
-        mend = "Check that it runs, and the host, the port, the firewall and HTTPS_PROXY."
+        fix = "Check that it runs, and the host, the port, the firewall and HTTPS_PROXY."
     raise UnavailableError(
-        f"{role}_unreachable", f"{name} does not answer ({cause.rstrip('.')}). {mend}"
+        f"{role}_unreachable", f"{name} does not answer ({cause.rstrip('.')}). {fix}"
     )
-
-
-def origin(url: str) -> str:
-    """The URL without its password or path, either of which may be a secret."""
-    scheme, _, rest = url.partition("://")
-    return f"{scheme}://{rest.partition('/')[0].partition('?')[0].rpartition('@')[2]}"
