@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 
 class Site:
+    """A provider's data sets, ledger, approvals and policy."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.datasets = Datasets(folder / "datasets")
@@ -28,7 +30,7 @@ class Site:
 
     @property
     def policy(self) -> Policy:
-        """For answering a request. What is wrong with the file is only the owner's business."""
+        """The present policy. Only the owner is told what is wrong with the file."""
         try:
             return Policy.load(self.policy_file)
         except InputError as error:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -33,12 +34,15 @@ _CHAIN_SECONDS = 5.0
 
 
 class Worker:
+    """A provider's main loop."""
+
     def __init__(self, home: Home, provider: Provider, heartbeat: Path | None = None) -> None:
         self._home, self._provider, self._heartbeat = home, provider, heartbeat
         self._workers = ThreadPoolExecutor(_CALLS_AT_ONCE)
         self._links: dict[tuple[str, str], Link] = {}
         self._datasets: list[Dataset] | None = None
         self._presence = Presence(listings=())
+        self._compared: defaultdict[str, set[int]] = defaultdict(set)
 
     def run(self, stopped: threading.Event) -> None:
         due, last = 0.0, ""
@@ -54,17 +58,18 @@ class Worker:
                 if str(error) != last:
                     log.warning("%s: %s", error.code, error)
                 last = str(error)
-                if error.code == "not_admitted":
-                    self._link(())
             if self._heartbeat and any(link.up for link in self._links.values()):
                 self._heartbeat.touch()
             stopped.wait(1)
         self._link(())
 
     def _publish(self, datasets: list[Dataset]) -> None:
-        chain = self._provider.chain
-        if "provider" not in (member := self._home.announce(chain)).roles:
-            raise RefusedError("not_admitted", f"{member.name} is not admitted as a provider.")
+        try:
+            if "provider" not in (member := self._home.announce(self._provider.chain)).roles:
+                raise RefusedError("not_admitted", f"{member.name} is not admitted as a provider.")
+        except RefusedError:
+            self._link(())
+            raise
         listings = tuple(filter(None, map(self._register, datasets)))
         if datasets != self._datasets or listings != self._presence.listings:
             has_text = any(needs_release(listing.manifest) for listing in listings)
@@ -82,7 +87,7 @@ class Worker:
         chain = self._provider.chain
         state = chain.dataset(dataset.id)
         if state is None or state.owner == self._provider.key.address:
-            return register(self._provider.site, chain, dataset)
+            return register(self._provider.site, chain, dataset, self._compared[dataset.id])
         if not dataset.withdrawn and dataset not in (self._datasets or ()):
             log.warning(
                 "%s belongs to another key on the chain. Withdraw it, and add it again.",
@@ -91,16 +96,13 @@ class Worker:
         return None
 
     def _link(self, members: Iterable[Member]) -> None:
+        network = self._home.network
         supernodes = {(m.address, m.url): m for m in serving(members)}
         for gone in self._links.keys() - supernodes.keys():
             self._links.pop(gone).stop()
         for new in supernodes.keys() - self._links.keys():
             self._links[new] = Link(
-                self._provider,
-                self._home.network,
-                supernodes[new],
-                self._presence_now,
-                self._workers,
+                self._provider, network, supernodes[new], self._presence_now, self._workers
             )
             self._links[new].start()
 

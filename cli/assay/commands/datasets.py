@@ -45,14 +45,14 @@ def inspect(
     """Show exactly what would become public. Nothing is stored or sent."""
     from assay_core.base.errors import InputError
     from assay_core.data.reading import read_table
-    from assay_node.datasets.batches import manifest_for, take_in
+    from assay_node.datasets.batches import ingest, manifest_for
     from assay_node.datasets.manifest_file import load_manifest, manifest_text, save_manifest
 
     if out and out.exists():
         raise InputError("file_exists", f"{out} exists already. Remove it, or choose another name.")
     table = read_table(file, sheet)
     manifest = manifest_for(table, load_manifest(manifest_file) if manifest_file else None, name)
-    _, report = take_in(table, manifest)
+    _, report = ingest(table, manifest)
     if out:
         save_manifest(manifest, out)
 

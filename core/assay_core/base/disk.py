@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from filelock import FileLock, Timeout
 
@@ -18,13 +19,20 @@ _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 
 
 def write_atomically(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
     """Replace `path`, so that it holds the old bytes or the new. Only its owner can read it."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".writing-") as scratch:
             draft = Path(scratch, path.name)
-            with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
-                file.write(content)
+            draft.touch(mode=0o600)
+            with draft.open("wb") as file:
+                yield file
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)
@@ -39,7 +47,7 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 @contextmanager
 def sole_process(folder: Path) -> Iterator[None]:
-    """Hold `folder` for this process. The operating system lets go when the process dies."""
+    """Lock `folder` for this process. The lock ends with the process."""
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     try:
         lock = FileLock(folder / "lock", thread_local=False).acquire(blocking=False)

@@ -73,11 +73,11 @@ class UnavailableError(AssayError):
     status = 503
 
 
-class Invalid(Protocol):
+class _Invalid(Protocol):
     def errors(self) -> Sequence[Any]: ...
 
 
-def describe(error: Invalid) -> str:
+def describe(error: _Invalid) -> str:
     """Name each wrong field and what is wrong with it, without repeating its value."""
     return "; ".join(
         ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]]))

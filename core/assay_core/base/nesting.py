@@ -1,6 +1,6 @@
 """The outline of a JSON text, found without parsing it.
 
-Python's own guard against deep nesting is its recursion limit. Importing `web3` raises that limit
+Python's own check for deep nesting is its recursion limit. Importing `web3` raises that limit
 so far that `json.loads` overflows the stack and ends the process.
 """
 
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 DEEPEST = 100
 
-_NO_MARK = bytes(set(range(256)) - set(b'"[]{},NI'))
+_IGNORED = bytes(set(range(256)) - set(b'"[]{},NI'))
 _STEPS = np.zeros(256, np.int8)
 _STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
 
@@ -22,14 +22,14 @@ _STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
 def outline(text: bytes) -> bytes:
     """The brackets and commas outside the strings, with an N for NaN and an I for Infinity."""
     unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = np.frombuffer(unescaped.translate(None, _NO_MARK), np.uint8)
-    quotes: NDArray[np.bool_] = marks == ord('"')
-    return marks[~(np.logical_xor.accumulate(quotes) | quotes)].tobytes()
+    symbols = np.frombuffer(unescaped.translate(None, _IGNORED), np.uint8)
+    quotes: NDArray[np.bool_] = symbols == ord('"')
+    return symbols[~(np.logical_xor.accumulate(quotes) | quotes)].tobytes()
 
 
-def depth(marks: bytes) -> int:
-    """Of an outline. Any depth above 127 counts as 127."""
-    return int(_STEPS[np.frombuffer(marks, np.uint8)].cumsum(dtype=np.int8).max(initial=0))
+def depth(symbols: bytes) -> int:
+    """How deeply an outline is nested. Any depth above 127 counts as 127."""
+    return int(_STEPS[np.frombuffer(symbols, np.uint8)].cumsum(dtype=np.int8).max(initial=0))
 
 
 def loads(text: bytes) -> Any:

@@ -6,6 +6,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -15,19 +16,16 @@ _FORMULA = re.compile(r"""(^|[;\t\n])(?=[\s"]*[=+\-@＝＋－＠])""")
 
 
 def csv_text(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(map(_cell, header))
-    writer.writerows(map(_cell, row) for row in rows)
-    return text.getvalue()
+    return _csv(header, (map(_cell, row) for row in rows))
 
 
 def csv_of_columns(header: Iterable[str], columns: Iterable[Sequence[Any]]) -> str:
     """The same from columns, each all numbers or all text. It is quicker for many rows."""
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(map(_cell, header))
-    writer.writerows(zip(*map(_column, columns), strict=True))
+    return _csv(header, zip(*map(_column, columns), strict=True))
+
+
+def _csv(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
+    csv.writer(text := io.StringIO()).writerows(chain([map(_cell, header)], rows))
     return text.getvalue()
 
 

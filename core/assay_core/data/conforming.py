@@ -28,7 +28,7 @@ def conform(table: Table, columns: Sequence[Column]) -> Rows:
         raise InputError(
             "shifted_rows",
             f"{table.source}, {table.place} {table.shifted[0]}: the cells do not line up with the "
-            "header. Give the row one cell for each column, and put quotation marks around "
+            "header. Give the row one cell for each column, and put quotation markers around "
             "values that hold the separator.",
         )
     rows = {}
@@ -109,11 +109,11 @@ def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(size for size in shape if size != 1)
 
 
-def _marked(cells: Cells, values: NDArray[np.float64], marks: Sequence[str]) -> Mask:
-    marked = np.isin(values, [value for value in map(parse, marks) if value is not None])
+def _marked(cells: Cells, values: NDArray[np.float64], markers: Sequence[str]) -> Mask:
+    marked = np.isin(values, [value for value in map(parse, markers) if value is not None])
     if not isinstance(cells, np.ndarray) and np.isnan(values).any():
         texts, codes = distinct(cells)
-        keys = set(map(label_key, marks))
+        keys = set(map(label_key, markers))
         marked |= np.array([label_key(text) in keys for text in texts] + [False])[codes]
     return marked
 
@@ -129,8 +129,8 @@ def _rescale(values: NDArray[Any], source: Column, wanted: Column) -> NDArray[An
 
 def _arrays(cells: NDArray[Any], source: Column, wanted: Column) -> tuple[NDArray[Any], Mask]:
     infinite = np.isinf(cells)
-    marks = [value for value in map(parse, source.missing) if value is not None]
-    missing = infinite | np.isin(cells, marks) if marks else infinite
+    markers = [value for value in map(parse, source.missing) if value is not None]
+    missing = infinite | np.isin(cells, markers) if markers else infinite
     if missing.any():
         cells = np.where(missing, np.nan, cells)
     return _rescale(cells, source, wanted), infinite.any(axis=tuple(range(1, cells.ndim)))
@@ -158,6 +158,6 @@ def coded_labels(
 def _texts(cells: Cells, source: Column) -> NDArray[Any]:
     texts = map(spell, cells) if isinstance(cells, np.ndarray) else cells.to_pylist()
     kept = [(text or "").strip().replace("\r\n", "\n") or None for text in texts]
-    if marks := set(map(label_key, source.missing)):
-        kept = [None if text and label_key(text[:200]) in marks else text for text in kept]
+    if markers := set(map(label_key, source.missing)):
+        kept = [None if text and label_key(text[:200]) in markers else text for text in kept]
     return np.array(kept, object)

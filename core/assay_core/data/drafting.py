@@ -1,6 +1,6 @@
 """A first manifest for a table: names, types, roles and units, and no value from its rows.
 
-Names weigh more than values, because plants with similar files share the first.
+Names count for more than values, because similar plants share their names.
 """
 
 from __future__ import annotations
@@ -11,13 +11,19 @@ from collections.abc import Collection
 from contextlib import suppress
 
 import numpy as np
-from pydantic import ValidationError
 
-from assay_core.base.errors import InputError, describe
+from assay_core.base.errors import InputError
 from assay_core.data.conforming import spellings
 from assay_core.data.headers import DATE
-from assay_core.data.leakage import giveaways
-from assay_core.data.manifest import MAX_CLASSES, Column, ColumnType, Manifest, Role
+from assay_core.data.leakage import leaking_columns
+from assay_core.data.manifest import (
+    MAX_CLASSES,
+    Column,
+    ColumnType,
+    Manifest,
+    Role,
+    checked_manifest,
+)
 from assay_core.data.names import fold, is_common_unit, label_key, role_by_name, split_unit, words
 from assay_core.data.numbers import NO_NUMBER, is_number, read_numbers, sample
 from assay_core.data.table import Table, spell
@@ -40,26 +46,23 @@ _MEASURE = re.compile(r"([$€£¥]?) ?[-+]?\d[\d.,]*( ?[^\d]{0,8})")
 def draft(table: Table, name: str) -> Manifest:
     if not len(table):
         raise InputError("empty_file", f"{table.source} has no rows.")
-    part = _thinned(table)
+    part = _sampled(table)
     if table.guessed_header:
         _check_header(part)
     columns = [_column(part, column) for column in part.names]
-    leaking = giveaways(part, columns)
+    leaking = leaking_columns(part, columns)
     columns = [
         column.model_copy(update={"role": "outcome", "type": "category"})
         if column.name in leaking
         else column
         for column in columns
     ]
-    try:
-        return Manifest(name=name, columns=tuple(columns))
-    except ValidationError as error:
-        raise InputError("bad_manifest", f"{table.source}: {describe(error)}.") from None
+    return checked_manifest(table.source, {"name": name, "columns": columns})
 
 
 def ids_and_times(table: Table, measured: Collection[str]) -> list[str]:
     """The columns that tell rows apart. Those that are `measured` count only by their names."""
-    part, found = _thinned(table), []
+    part, found = _sampled(table), []
     for name, cells in part.columns.items():
         role: Role = role_by_name(name)
         if role == "feature" and name not in measured:
@@ -70,7 +73,7 @@ def ids_and_times(table: Table, measured: Collection[str]) -> list[str]:
     return found
 
 
-def _thinned(table: Table) -> Table:
+def _sampled(table: Table) -> Table:
     if len(table) <= _SAMPLE:
         return table
     return table.take(np.sort(np.random.default_rng(0).choice(len(table), _SAMPLE, replace=False)))
@@ -126,9 +129,9 @@ def _of_numbers(table: Table, name: str, role: Role) -> tuple[ColumnType, Role]:
     if role != "feature" or split_unit(name)[1] or _COUNTS.intersection(parts):
         return "number", role
     # One value in a hundred, and at least one, may have come from a shifted row.
-    strays = max(len(values) // 100, len(values) > 4)
+    tolerated = max(len(values) // 100, len(values) > 4)
     whole = values[values == values.round()]
-    if len(values) - len(whole) > strays:
+    if len(values) - len(whole) > tolerated:
         return "number", role
     if "time" in parts and len(values) and np.median(values) > 1e9:
         return "number", "time"
@@ -143,7 +146,7 @@ def _of_numbers(table: Table, name: str, role: Role) -> tuple[ColumnType, Role]:
     flags = np.isin(values, (0, 1))
     if (
         kinds > 1
-        and (~flags).sum() <= min(strays, 1 + len(values) // 1000)
+        and (~flags).sum() <= min(tolerated, 1 + len(values) // 1000)
         and len(set(values[flags])) == 2
     ):
         return "category", role

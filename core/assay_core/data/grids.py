@@ -89,13 +89,13 @@ def _cut_body(
     """The columns, and the index and text of each row that does not have `width` cells."""
     uneven: list[tuple[int, str]] = []
 
-    def set_aside(row: Any) -> str:
+    def skip(row: Any) -> str:
         uneven.append((row.number - 1, row.text))
         return "skip"
 
     names = [str(at) for at in range(width)]
-    # Threads are quicker, but only a single one knows the number of a row that it sets aside.
-    for handler in (None, set_aside):
+    # Threads are quicker, but only a single one knows the number of a row that it skips.
+    for handler in (None, skip):
         with suppress(pa.ArrowInvalid):
             return pyarrow.csv.read_csv(
                 pa.BufferReader(body),
@@ -131,15 +131,15 @@ def _assemble(
     titles = header.cells + [""] * (len(columns) - len(header.cells))
     empty = _rows_like(columns, [""] * len(columns))
     keep = ~empty & ~_rows_like(columns, titles)
-    named, strays = {}, np.zeros(len(starts), bool)
+    named, overflowing = {}, np.zeros(len(starts), bool)
     for at, cells in enumerate(columns):
         used = None if titles[at] else ~_rows_like([cells], [""]) & keep
         if used is None or (at < len(header.cells) and 2 * used.sum() > keep.sum()):
             named[at] = cells
         else:
-            strays |= used
-    shifted = sorted(shifted + starts[strays].tolist())
-    keep &= ~strays
+            overflowing |= used
+    shifted = sorted(shifted + starts[overflowing].tolist())
+    keep &= ~overflowing
     if len(shifted) > max(keep.sum(), 1):
         raise InputError(
             "shifted_rows",

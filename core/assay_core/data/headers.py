@@ -27,6 +27,8 @@ TOP = 200
 
 @dataclass(frozen=True)
 class Header:
+    """A grid's row of column names."""
+
     cells: list[str]
     end: int
     """The index of the first row below it."""

@@ -1,4 +1,4 @@
-"""Columns that give another away, as failure modes give away a failure."""
+"""Target leakage: columns that reveal an outcome, as a failure mode reveals a failure."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _MOST_FLAGS = 32
 """More flags than this are pixels or terms, of which many imply each other."""
 
 
-def giveaways(table: Table, columns: Sequence[Column]) -> set[str]:
+def leaking_columns(table: Table, columns: Sequence[Column]) -> set[str]:
     """The names of the features that should be outcomes."""
     outcomes = {column.name for column in columns if column.role == "outcome"}
     codes, flags = {}, {}
@@ -27,17 +27,14 @@ def giveaways(table: Table, columns: Sequence[Column]) -> set[str]:
         if column.role not in ("feature", "outcome") or column.unit:
             continue
         cells = table.columns[column.name]
-        if column.type == "category" or (
-            column.type == "number" and len(spellings(cells[:200])[0]) < 3
-        ):
+        category = column.type == "category"
+        if category or (column.type == "number" and len(spellings(cells[:200])[0]) < 3):
             texts, rows = spellings(cells)
             keys = np.array([*map(label_key, texts), ""])
-            if column.type == "category":
+            if category:
                 codes[column.name] = np.unique(keys, return_inverse=True)[1][rows]
             yes, no = np.isin(keys, list(_YES))[rows], np.isin(keys, list(_NO))[rows]
-            if (~yes & ~no).sum() <= 1 + len(rows) // 1000 and (
-                column.type == "category" or no.all()
-            ):
+            if (~yes & ~no).sum() <= 1 + len(rows) // 1000 and (category or no.all()):
                 flags[column.name] = yes
     found = set()
     for name in flags:

@@ -6,8 +6,9 @@ import math
 from typing import Annotated, Any, Literal, Self
 
 from numpy.typing import NDArray
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import Field, StringConstraints, ValidationError, model_validator
 
+from assay_core.base.errors import InputError, describe
 from assay_core.base.frozen import Frozen
 from assay_core.data.names import fold
 
@@ -29,13 +30,15 @@ and None where it is missing. An array column has the shape (rows, *Column.shape
 
 
 class Column(Frozen):
+    """One column, as its owner declares it."""
+
     name: Name
     type: ColumnType
     role: Role = "feature"
     unit: Name | None = None
     aliases: tuple[Name, ...] = ()
     missing: tuple[str, ...] = ()
-    """Marks that stand for a missing value."""
+    """Values that stand for a missing value."""
     categories: tuple[Name, ...] = Field((), max_length=MAX_CLASSES)
     range: tuple[float, float] | None = None
     shape: tuple[int, ...] = Field((), max_length=4)
@@ -52,6 +55,8 @@ class Column(Frozen):
 
 
 class Manifest(Frozen):
+    """A data set's public description."""
+
     name: Name
     title: str = Field("", max_length=200)
     description: str = Field("", max_length=4_000)
@@ -75,3 +80,10 @@ class Manifest(Frozen):
         if self.privacy_unit is not None and self.privacy_unit not in flat:
             raise ValueError("privacy_unit must be the exact name of a column that is no array")
         return self
+
+
+def checked_manifest(source: object, fields: object) -> Manifest:
+    try:
+        return Manifest.model_validate(fields)
+    except ValidationError as error:
+        raise InputError("bad_manifest", f"{source}: {describe(error)}.") from None

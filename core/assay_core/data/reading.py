@@ -83,7 +83,7 @@ def _read(content: bytes, name: str, sheet: str | None, limit: int) -> Table:
     if ending in (".xlsx", ".xlsm"):
         return read_sheet(name, *read_workbook(name, content, sheet, limit))
     if sheet is not None:
-        raise InputError("unknown_sheet", f"{name} is no workbook. Leave the sheet out.")
+        raise InputError("unknown_sheet", f"{name} is not a workbook. Leave the sheet out.")
     if ending in _DELIMITED:
         return read_delimited(name, _as_utf8(name, content))
     if ending in _JSON:

@@ -30,6 +30,8 @@ Cells = Any
 
 @dataclass(frozen=True, eq=False)
 class Table:
+    """Named columns of equal length, and where each row came from."""
+
     source: str
     """What messages call it."""
     columns: dict[str, Cells]

@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
+from numpy.lib import format as npy
 
 from assay_core.base.errors import InputError
 from assay_core.data.names import fold
@@ -89,13 +89,9 @@ def read_arrays(source: str, content: bytes, limit: int) -> Table:
         for entry in archive.infolist():
             name = entry.filename.removesuffix(".npy")
             with archive.open(entry) as file:
-                old = np.lib.format.read_magic(file) == (1, 0)
-                header = (
-                    np.lib.format.read_array_header_1_0
-                    if old
-                    else np.lib.format.read_array_header_2_0
-                )
-                shape, _, dtype = header(file)
+                old = npy.read_magic(file) == (1, 0)
+                read_header = npy.read_array_header_1_0 if old else npy.read_array_header_2_0
+                shape, _, dtype = read_header(file)
                 if dtype.hasobject:
                     raise InputError(
                         "bad_array",
@@ -104,7 +100,7 @@ def read_arrays(source: str, content: bytes, limit: int) -> Table:
                     )
                 check_size(source, math.prod(shape) * max(dtype.itemsize, 1), limit)
                 file.seek(0)
-                columns[name] = np.lib.format.read_array(file, allow_pickle=False)
+                columns[name] = npy.read_array(file, allow_pickle=False)
     return from_columns(source, list(columns), list(columns.values()))
 
 

@@ -1,4 +1,4 @@
-"""What is said beside the answers when some rows were not as a model expects them."""
+"""Warnings about rows that are not as a model expects them."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ NOT_IN_QUERIES = "The queries do not have it."
 
 
 class RowWarning(TypedDict):
-    """One kind of doubt about some rows. It holds none of their values."""
+    """One kind of problem with some rows. It holds none of their values."""
 
     code: str
     column: str | None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import math
-import os
 import re
 from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -15,15 +14,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from pydantic import ValidationError
 
-from assay_core.base.errors import InputError, StorageError, describe
+from assay_core.base.disk import replacing
+from assay_core.base.errors import InputError, StorageError
 from assay_core.base.frozen import Frozen
 from assay_core.data.arrow import as_mask
 from assay_core.data.conforming import Mask, bad_value, coded_labels, locate, spellings, values_of
 from assay_core.data.drafting import draft
 from assay_core.data.headers import DATE
-from assay_core.data.manifest import Column, Manifest
+from assay_core.data.manifest import Column, Manifest, checked_manifest
 from assay_core.data.names import label_key
 from assay_core.data.table import Cells, Table
 from assay_core.data.warnings import listed, located
@@ -34,6 +33,8 @@ _DAY_FIRST = re.compile(r"(\d\d?)\.(\d\d?)\.(\d{4})( .*)?")
 
 
 class Finding(Frozen):
+    """One kind of problem in an owner's file."""
+
     problem: str
     count: int
     lines: tuple[int, ...]
@@ -43,7 +44,7 @@ class Finding(Frozen):
 
 
 class Report(Frozen):
-    """For the owner alone. It is computed from the rows, so it must never leave the provider."""
+    """What was found in a file. It has no noise, so it must never leave the provider."""
 
     rows: int
     """How many were stored."""
@@ -75,13 +76,10 @@ def manifest_for(table: Table, declared: Manifest | None, name: str | None) -> M
     """The owner's manifest or else the draft, under `name` or else the file's."""
     if declared is None:
         return draft(table, name or Path(table.source).stem[:200])
-    try:
-        return Manifest.model_validate(dict(declared) | {"name": name or declared.name})
-    except ValidationError as error:
-        raise InputError("bad_manifest", f"{describe(error)}.") from None
+    return checked_manifest(table.source, dict(declared) | {"name": name or declared.name})
 
 
-def take_in(table: Table, manifest: Manifest) -> tuple[Table, Report]:
+def ingest(table: Table, manifest: Manifest) -> tuple[Table, Report]:
     """The table in the manifest's names, types and units. A bad value becomes a missing one."""
     findings, columns = [], {}
 
@@ -122,11 +120,9 @@ def take_in(table: Table, manifest: Manifest) -> tuple[Table, Report]:
             report(problem, table.lines[absent & ~bad], name)
         if column.categories and column.type == "category":
             labels, codes = spellings(columns[name])
-            strange = np.array([label not in column.categories for label in labels] + [False])
-            report(
-                f"{name!r} is none of its declared categories.",
-                table.lines[strange[codes] & ~absent],
-            )
+            undeclared = np.array([label not in column.categories for label in labels] + [False])
+            lines = table.lines[undeclared[codes] & ~absent]
+            report(f"{name!r} is none of its declared categories.", lines)
     if not keep.any() or not columns:
         raise InputError("empty_file", f"{table.source} has no rows that can be used.")
     notes = list(table.notes)
@@ -151,20 +147,15 @@ def _typed(table: Table, source: Column, column: Column, is_unit: bool) -> tuple
     if (column.type == "text" or distinct) and flat and not column.missing:
         if isinstance(cells, np.ndarray):
             cells = pa.chunked_array([pa.array(cells, from_pandas=True).cast(pa.large_string())])
-        filled = as_mask(pc.binary_length(cells).cast(pa.bool_())) & ~as_mask(
-            pc.utf8_is_space(cells)
-        )
-        return cells, ~filled, np.zeros(len(cells), bool)
+        filled = as_mask(pc.binary_length(cells).cast(pa.bool_()))
+        return cells, ~filled | as_mask(pc.utf8_is_space(cells)), np.zeros(len(cells), bool)
     if column.type == "category" and flat:
         labels, codes, bad = coded_labels(cells, source, column)
         absent = ~labels.astype(bool)[codes]
         indices = pa.array(np.maximum(codes, 0).astype(np.int32), mask=absent)
         spelt = pa.array([label or "" for label in labels], pa.string())
-        return (
-            pa.chunked_array([pa.DictionaryArray.from_arrays(indices, spelt)]),
-            absent,
-            bad[codes],
-        )
+        coded = pa.chunked_array([pa.DictionaryArray.from_arrays(indices, spelt)])
+        return coded, absent, bad[codes]
     values, bad = values_of(table, source, column)
     if column.type == "text":
         return pa.chunked_array([pa.array(values, pa.large_string())]), ~values.astype(bool), bad
@@ -204,18 +195,8 @@ def write_columns(path: Path, columns: Mapping[str, Cells]) -> None:
             cells = pa.FixedSizeListArray.from_arrays(flat, math.prod(shapes[name]))
         arrays[name] = cells
     table = pa.table(arrays, metadata={"shapes": json.dumps(shapes)})
-    path.parent.mkdir(exist_ok=True, mode=0o700)
-    path.touch(mode=0o600)
-    with path.open("wb") as file:
-        with pa.ipc.new_file(file, table.schema) as writer:
-            writer.write_table(table)
-        file.flush()
-        os.fsync(file.fileno())
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    with replacing(path) as file, pa.ipc.new_file(file, table.schema) as writer:
+        writer.write_table(table)
 
 
 def read_columns(path: Path, names: Collection[str] | None = None) -> Table:

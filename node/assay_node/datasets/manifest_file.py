@@ -5,12 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 
 import tomlkit
-from pydantic import ValidationError
 from tomlkit.exceptions import TOMLKitError
 
 from assay_core.base.disk import write_atomically
-from assay_core.base.errors import InputError, describe
-from assay_core.data.manifest import Manifest
+from assay_core.base.errors import InputError
+from assay_core.data.manifest import Manifest, checked_manifest
 
 FORMAT = 1
 
@@ -28,7 +27,7 @@ _PREFACE = """\
 #                private: never used
 #   unit = "K"                 other units are converted or refused
 #   aliases = ["Temp"]         what other plants call it
-#   missing = ["-999"]         marks for a missing value
+#   missing = ["-999"]         values that mean "missing"
 #   categories = ["L", "M"]    if you declare these or the range, no budget goes on finding them
 #   range = [250, 350]
 
@@ -56,10 +55,8 @@ def load_manifest(path: Path) -> Manifest:
             raise InputError(
                 "unknown_format", f"{path} has format {found}; this release reads {FORMAT}."
             )
-        return Manifest.model_validate(fields)
+        return checked_manifest(path, fields)
     except OSError as error:
         raise InputError("unreadable_file", f"Cannot read {path}: {error.strerror}.") from None
-    except ValidationError as error:
-        raise InputError("bad_manifest", f"{path}: {describe(error)}.") from None
     except (TOMLKitError, UnicodeDecodeError) as error:
         raise InputError("bad_manifest", f"{path} is not TOML in UTF-8: {error}.") from None

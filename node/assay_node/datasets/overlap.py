@@ -22,7 +22,7 @@ from assay_core.data.names import fold, name_key, split_unit
 from assay_core.data.numbers import parse
 from assay_core.data.table import Cells, Table
 
-SparseHistogram = NDArray[np.uint64]
+Keys = NDArray[np.uint64]
 
 _SKETCH = 512
 _MOST_COLUMNS = 192
@@ -56,7 +56,7 @@ def _hash_text(text: str | None) -> int:
     return zlib.crc32(letters.translate(None, b" \t\r\n"))
 
 
-def row_keys(table: Table) -> SparseHistogram:
+def row_keys(table: Table) -> Keys:
     """A hash of each whole row, with every digit of its numbers."""
     keys = np.zeros(len(table), np.uint64)
     for cells in table.columns.values():
@@ -68,14 +68,14 @@ def row_keys(table: Table) -> SparseHistogram:
     return keys
 
 
-def extend(keys: SparseHistogram, cells: NDArray[np.uint32]) -> SparseHistogram:
+def extend(keys: Keys, cells: NDArray[np.uint32]) -> Keys:
     """Each row's hash, with one more cell in it."""
     keys = (keys + cells + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     return keys ^ (keys >> np.uint64(29))
 
 
 @dataclass(frozen=True, eq=False)
-class Marks:
+class RowHashes:
     """The hashes of a batch's cells, by column."""
 
     columns: dict[str, NDArray[np.uint32]]
@@ -84,7 +84,7 @@ class Marks:
         return len(next(iter(self.columns.values())))
 
     @cached_property
-    def sketches(self) -> list[tuple[float, SparseHistogram, NDArray[np.float64]]]:
+    def sketches(self) -> list[tuple[float, Keys, NDArray[np.float64]]]:
         """For each column: its entropy, and a sample of its values that all tables draw alike."""
         sketches = []
         for cells in self.columns.values():
@@ -102,9 +102,9 @@ class _Join:
 
     sizes: tuple[int, int]
     small_rows: NDArray[np.intp]
-    small_keys: SparseHistogram
+    small_keys: Keys
     large_rows: NDArray[np.intp]
-    large_keys: SparseHistogram
+    large_keys: Keys
     repeats: int
     """How many rows of the large table agree with another of its own."""
 
@@ -143,10 +143,10 @@ class _Join:
         return len(self.small_rows) - small * chance > _DEVIATIONS * spread
 
 
-def share_rows(one: Marks, other: Marks) -> bool:
+def share_rows(one: RowHashes, other: RowHashes) -> bool:
     """True if rows agree beyond chance, on half the information of the narrower table."""
     small, large = sorted((one, other), key=len)
-    entropies = [[entropy for entropy, _, _ in marks.sketches] for marks in (small, large)]
+    entropies = [[entropy for entropy, _, _ in hashes.sketches] for hashes in (small, large)]
     ours, theirs = list(small.columns.values()), list(large.columns.values())
     needed = min(sum(sorted(each)[-_MOST_COLUMNS // 4 :]) for each in entropies) / 2
     join = _Join(
@@ -176,7 +176,7 @@ def share_rows(one: Marks, other: Marks) -> bool:
     return bool(taken) and enough and join.beyond_chance
 
 
-def _pairings(small: Marks, large: Marks) -> list[tuple[int, list[int]]]:
+def _pairings(small: RowHashes, large: RowHashes) -> list[tuple[int, list[int]]]:
     """Each column of `small` with those of `large` that it may be. The surest comes first."""
     from scipy.sparse import csr_array
 
@@ -194,11 +194,8 @@ def _pairings(small: Marks, large: Marks) -> list[tuple[int, list[int]]]:
             candidates = [namesake, int(likeness[at].argmax())]
         else:
             alike = np.argsort(-likeness[at], kind="stable")[:_CANDIDATES].tolist()
-            candidates = [
-                *alike,
-                min(at, len(large.columns) - 1),
-                *([] if namesake is None else [namesake]),
-            ]
+            in_place = min(at, len(large.columns) - 1)
+            candidates = [*alike, in_place, *([] if namesake is None else [namesake])]
         sureness = likeness[at].max() * small.sketches[at][0]
         pairings.append(
             (likeness[at].max() < 1 - 1e-9, -sureness, at, list(dict.fromkeys(candidates)))

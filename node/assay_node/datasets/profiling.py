@@ -47,8 +47,8 @@ def _profile(site: Site, dataset: Dataset, batch: int) -> Profile | None:
             site.ledger.hold(job, use, cost, accounts, math.inf)
             columns = profiles.profile_columns(dataset.manifest)
             snapshot = site.datasets.snapshot(dataset.id, batch, batch + 1, columns)
-            door = PrivacyFilter(site.ledger, job, Examples(snapshot.rows), snapshot.units)
-            made = answer_alone(profiles.profile(dataset.manifest, cost), door)
+            privacy = PrivacyFilter(site.ledger, job, Examples(snapshot.rows), snapshot.units)
+            made = answer_alone(profiles.profile(dataset.manifest, cost), privacy)
         except RefusedError as error:  # No budget, or a restored ledger has forfeited it.
             log.warning("No profile is made: %s", error)
             write_atomically(path, b"")
@@ -59,14 +59,14 @@ def _profile(site: Site, dataset: Dataset, batch: int) -> Profile | None:
     return Profile.model_validate_json(content) if content else None
 
 
-def answer_alone(asking: Asking[Result], door: PrivacyFilter) -> Result:
-    """Put each step through the door, and send back what came out. No row count is known."""
+def answer_alone(asking: Asking[Result], privacy: PrivacyFilter) -> Result:
+    """Run steps on one provider alone, each through the privacy filter."""
     numbers = count()
     try:
         step = next(asking)
         while True:
             released = Released(step, "gaussian")
-            released.add(0, door.release(step, next(numbers), step.name))
+            released.add(0, privacy.release(step, next(numbers), step.name))
             step = asking.send(released.pool({0: 1.0}))
     except StopIteration as stop:
         result: Result = stop.value

@@ -1,4 +1,4 @@
-"""Bringing the chain and the provider's disk into step: data sets, profiles and spending."""
+"""Synchronising data sets, profiles and spending between the disk and the chain."""
 
 from __future__ import annotations
 
@@ -14,12 +14,15 @@ from assay_node.site import Site
 
 log = logging.getLogger(__name__)
 
-_compared: set[tuple[Site, str, int]] = set()
-"""The batches that were compared exactly. Once is enough: restoring a disk takes a restart."""
 
+def register(
+    site: Site, chain: Chain, dataset: Dataset, compared: set[int] | None = None
+) -> Listing | None:
+    """Publish what the chain lacks of a data set. Returns its listing, unless it is withdrawn.
 
-def register(site: Site, chain: Chain, dataset: Dataset) -> Listing | None:
-    """Publish what the chain lacks of a data set. Returns its listing, unless it is withdrawn."""
+    `compared` collects the batches that were compared exactly, which is needed once a start.
+    """
+    compared = set() if compared is None else compared
     # The disk is read first: a job that opens in between must not look like unrecorded spending.
     used = [_used(site, batch) for batch in dataset.batches]
     state = chain.dataset(dataset.id)
@@ -37,20 +40,19 @@ def register(site: Site, chain: Chain, dataset: Dataset) -> Listing | None:
         return None
     for version, batch in enumerate(dataset.batches[len(budgets) :], len(budgets) + 1):
         digest = listing_of(site, dataset, version).digest()
+        entry = digest, batch.limit, _used(site, batch)
         if version == 1:
-            chain.register(
-                dataset.id, dataset.manifest.name, digest, batch.limit, _used(site, batch)
-            )
+            chain.register(dataset.id, dataset.manifest.name, *entry)
         else:
-            chain.append(dataset.id, digest, batch.limit, _used(site, batch))
+            chain.append(dataset.id, *entry)
     for index, (batch, budget) in enumerate(zip(dataset.batches, budgets, strict=False)):
         if (behind := used[index] - budget.spent) != FREE:
             chain.charge(dataset.id, index, behind)
-        floor, exact = budget.spent, (site, dataset.id, index) not in _compared
+        floor, exact = budget.spent, index not in compared
         if exact and not floor.within(used[index]):
             floor = _without_reservations(site, chain, dataset.id, index)
         raised = site.ledger.raise_to(batch.accounts, dataset.manifest.name, floor, exact)
-        _compared.add((site, dataset.id, index))
+        compared.add(index)
         if raised:
             log.warning(
                 "restored_backup: The chain shows more spending on %s than this disk. "
@@ -61,7 +63,7 @@ def register(site: Site, chain: Chain, dataset: Dataset) -> Listing | None:
 
 
 def _without_reservations(site: Site, chain: Chain, dataset: str, batch: int) -> Cost:
-    """The chain's figure, less what the ledger's own jobs have still to give back."""
+    """The chain's figure, less what the ledger's own jobs have still to release."""
     history = History()
     for event in chain.events()[0]:
         history.apply(event)

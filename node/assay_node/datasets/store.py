@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import json
 import secrets
+import shutil
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from filelock import FileLock
@@ -32,26 +32,30 @@ from assay_core.privacy.accounting import Cost
 from assay_node.datasets.batches import (
     Report,
     damaged,
+    ingest,
     manifest_for,
     read_columns,
-    take_in,
     unit_key,
     write_columns,
 )
-from assay_node.datasets.overlap import Marks, hash_cells, row_keys, share_rows
+from assay_node.datasets.overlap import RowHashes, hash_cells, row_keys, share_rows
 
 FORMAT = 1
-_FEWEST_TO_TELL = 100
+_MIN_ROWS_FOR_CHANCE = 100
 """Fewer rows do not show how often equal ones occur by chance."""
 
 
 class Batch(Frozen):
+    """Rows that were added together, and their budget."""
+
     accounts: tuple[str, ...]
     """The names under which the ledger charges it: its own, and those of rows that it repeats."""
     limit: Cost
 
 
 class Dataset(Frozen):
+    """A manifest and its batches."""
+
     id: Hash
     manifest: Manifest
     batches: tuple[Batch, ...]
@@ -64,12 +68,16 @@ class Dataset(Frozen):
 
 @dataclass(frozen=True)
 class Snapshot:
+    """The rows that one job reads."""
+
     rows: Rows
     units: NDArray[np.int64] | None
     """Each row's unit of privacy, numbered from 0. None where the unit is the row."""
 
 
 class Datasets:
+    """The store of a provider's data sets."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._catalogue = folder / "catalogue.json"
@@ -110,7 +118,7 @@ class Datasets:
         """Store a new data set. Without a manifest, the draft is accepted as it is."""
         table = read_table(path)
         manifest = manifest_for(table, manifest, name)
-        rows, report = take_in(table, manifest)
+        rows, report = ingest(table, manifest)
         with self._writing():
             if (taken := self._named(manifest.name)) is None:
                 empty = Dataset(id=secrets.token_hex(32), manifest=manifest, batches=())
@@ -131,7 +139,7 @@ class Datasets:
         table = read_table(path)
         with self._writing():
             dataset = self._live(name)
-            rows, report = take_in(table, dataset.manifest)
+            rows, report = ingest(table, dataset.manifest)
             return self._store(dataset, rows, limit or dataset.batches[0].limit, report)
 
     def withdraw(self, name: str) -> Dataset:
@@ -157,7 +165,7 @@ class Datasets:
                 f"{version - 1}.",
             )
         index = Index(dataset.manifest.columns)
-        # The owner's marks were applied on the way in, before any conversion of units.
+        # Missing values were recognised on the way in, before any conversion of units.
         sources = [index.counterpart(c).model_copy(update={"missing": ()}) for c in columns]
         if len(names := {source.name for source in sources}) < len(sources):
             raise InputError("features_repeated", "Name each feature once, and not the target.")
@@ -179,13 +187,13 @@ class Datasets:
     def _store(
         self, dataset: Dataset, rows: Table, limit: Cost, report: Report
     ) -> tuple[Dataset, Report]:
-        marks = _marks(dataset.manifest, rows)
+        hashes = _row_hashes(dataset.manifest, rows)
         accounts, notes = [secrets.token_hex(16)], list(report.notes)
         repeated = []
         for earlier in self.all():
             for at, batch in enumerate(earlier.batches):
-                held = Marks(read_columns(self._file(earlier.id, at, "marks")).columns)
-                if shared := share_rows(marks, held):
+                held = RowHashes(read_columns(self._file(earlier.id, at, "marks")).columns)
+                if shared := share_rows(hashes, held):
                     accounts += batch.accounts
                     limit -= limit - batch.limit
                     notes.append(
@@ -202,7 +210,7 @@ class Datasets:
         if len(rows):
             if dataset.version and dataset.manifest.privacy_unit:
                 notes.append("A unit that has rows in an earlier batch keeps that batch's budget.")
-            write_columns(self._file(dataset.id, dataset.version, "marks"), marks.columns)
+            write_columns(self._file(dataset.id, dataset.version, "marks"), hashes.columns)
             write_columns(self._file(dataset.id, dataset.version, "rows"), rows.columns)
             batch = Batch(accounts=tuple(dict.fromkeys(accounts)), limit=limit)
             dataset = dataset.model_copy(update={"batches": (*dataset.batches, batch)})
@@ -234,12 +242,12 @@ class Datasets:
         return dataset
 
     def _save(self, dataset: Dataset) -> None:
-        datasets = {each.id: each for each in [*self.all(), dataset]}
-        self._write_catalogue([each.model_dump(mode="json") for each in datasets.values()])
+        self._write_catalogue({each.id: each for each in [*self.all(), dataset]}.values())
         self._sweep()
 
-    def _write_catalogue(self, datasets: list[dict[str, Any]]) -> None:
-        write_atomically(self._catalogue, canonical({"format": FORMAT, "datasets": datasets}))
+    def _write_catalogue(self, datasets: Iterable[Dataset]) -> None:
+        stored = [each.model_dump(mode="json") for each in datasets]
+        write_atomically(self._catalogue, canonical({"format": FORMAT, "datasets": stored}))
 
     def _sweep(self) -> None:
         """Remove withdrawn rows, and whatever a crash left behind."""
@@ -250,7 +258,7 @@ class Datasets:
             for ending in (["marks"] if dataset.withdrawn else ["marks", "rows"])
         }
         for path in set(self._folder.glob("batches/*")) - needed:
-            path.unlink()
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -270,11 +278,11 @@ class Datasets:
             ) from error
 
 
-def _marks(manifest: Manifest, rows: Table) -> Marks:
+def _row_hashes(manifest: Manifest, rows: Table) -> RowHashes:
     """Ids and times say little: unrelated files count from 1 and run through the same days."""
-    dull = {column.name for column in manifest.columns if column.role in ("id", "time")}
-    telling = [name for name in rows.names if name not in dull] or rows.names
-    return Marks({name: hash_cells(rows.columns[name]) for name in telling})
+    keys = {column.name for column in manifest.columns if column.role in ("id", "time")}
+    informative = [name for name in rows.names if name not in keys] or rows.names
+    return RowHashes({name: hash_cells(rows.columns[name]) for name in informative})
 
 
 def _without(rows: Table, held: Table, *, surely: bool) -> Table:
@@ -287,7 +295,7 @@ def _without(rows: Table, held: Table, *, surely: bool) -> Table:
     if not len(matches):
         return rows
     left, keep = Counter(theirs.tolist()), np.ones(len(rows), bool)
-    if not surely and (len(left) < 0.99 * len(held) or len(held) < _FEWEST_TO_TELL):
+    if not surely and (len(left) < 0.99 * len(held) or len(held) < _MIN_ROWS_FOR_CHANCE):
         return rows
     for row, key in zip(matches.tolist(), ours[matches].tolist(), strict=True):
         left[key] -= 1
@@ -300,8 +308,8 @@ def _check_no_copies(manifest: Manifest, rows: Table, batches: Sequence[Table]) 
     if not len(rows) or not batches:
         return
     offsets = _offsets(rows)
-    marks, *stored = (_marks(manifest, _less(table, offsets)) for table in (rows, *batches))
-    if any(share_rows(marks, other) for other in stored):
+    hashes, *stored = (_row_hashes(manifest, _less(table, offsets)) for table in (rows, *batches))
+    if any(share_rows(hashes, other) for other in stored):
         raise InputError(
             "edited_rows",
             f"{rows.source} repeats rows of {manifest.name!r} with some values changed, and each "

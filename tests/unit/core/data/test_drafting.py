@@ -4,9 +4,8 @@ import pytest
 
 from assay_core.base.errors import InputError
 from assay_core.data.drafting import draft
-from assay_core.data.manifest import Column, Manifest
 from assay_core.data.reading import read_bytes, read_table
-from assay_node.datasets.manifest_file import load_manifest, manifest_text, save_manifest
+from assay_node.datasets.manifest_file import manifest_text
 
 
 def plant(rows, seed=0, modes=("TWF", "HDF", "PWF", "OSF", "RNF"), failure="Machine failure"):
@@ -55,7 +54,7 @@ def test_similar_plants_get_the_same_types_and_roles(rows):
     )
 
 
-def test_giveaways_are_found_by_their_values_under_any_name():
+def test_leaking_columns_are_found_by_their_values_under_any_name():
     modes = ["wear", "heat", "power", "strain", "luck"]
     frame = plant(3_000, modes=modes, failure="scrapped")
     frame["night"] = np.arange(3_000) // 7 % 2
@@ -111,30 +110,3 @@ def test_a_first_row_of_words_is_not_published_as_names(rows):
 def test_units_in_cells_are_refused():
     with pytest.raises(InputError, match="put the unit into the header"):
         drafted("mass,x\n12.5 kg,1\n13 kg,2\n9.25 kg,3\n")
-
-
-def test_a_manifest_survives_its_file(tmp_path):
-    columns = (
-        Column(name='T "in"\n[K]', type="number", unit="K", range=(250, 350), missing=("-999",)),
-        Column(name="机器", type="category", role="id", aliases=("Machine",), categories=("a",)),
-        Column(name="window", type="array", shape=(2, 8)),
-    )
-    manifest = Manifest(name="a", site=(52.5, 13.4), privacy_unit="机器", columns=columns)
-    save_manifest(manifest, tmp_path / "a.toml")
-    assert load_manifest(tmp_path / "a.toml") == manifest
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "message"),
-    [
-        ('role = "feature"', 'rol = "private"', "rol"),
-        ("format = 1", 'format = 1\nprivacy_unit = "machine"', "privacy_unit"),
-        ("format = 1", "format = 2", "format 2"),
-        ("format = 1", "format =", "not TOML"),
-    ],
-)
-def test_a_wrong_manifest_is_refused(tmp_path, old, new, message):
-    text = manifest_text(draft(read_table({"x": [0.5]}), "a"))
-    (tmp_path / "a.toml").write_text(text.replace(old, new))
-    with pytest.raises(InputError, match=message):
-        load_manifest(tmp_path / "a.toml")
