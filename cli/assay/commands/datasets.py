@@ -15,12 +15,8 @@ if TYPE_CHECKING:
     from assay_node.datasets.batches import Report
     from assay_node.datasets.store import Dataset
 
-File = Annotated[
-    Path,
-    typer.Argument(
-        help="A CSV, TSV, xlsx, Parquet, JSON Lines or .npz file, or a folder of texts."
-    ),
-]
+_KINDS = "A CSV, TSV, xlsx, Parquet, JSON Lines or .npz file, or a folder of texts."
+File = Annotated[Path, typer.Argument(help=_KINDS)]
 Name = Annotated[str, typer.Argument(help="The data set's name.")]
 NewName = Annotated[
     str | None, typer.Option("--name", help="The data set's name. By default, the file's.")
@@ -109,11 +105,8 @@ def withdraw(name: Name, home: Home = HOME, as_json: Json = False) -> None:
     from assay_node.datasets.store import Datasets
 
     dataset = Datasets(home / "datasets").withdraw(name)
-    emit(
-        _summary(dataset),
-        as_json,
-        lambda _: say(f"Withdrew {dataset.manifest.name}. What its rows spent stays on record."),
-    )
+    said = f"Withdrew {dataset.manifest.name}. What its rows spent stays on record."
+    emit(_summary(dataset), as_json, lambda _: say(said))
 
 
 def _limit(budget: float) -> Cost:

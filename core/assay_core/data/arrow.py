@@ -20,17 +20,18 @@ def distinct(cells: Any) -> tuple[list[str], NDArray[np.intp]]:
 
 
 def as_numpy(array: Any, dtype: type[np.generic], null: float) -> NDArray[Any]:
+    """An Arrow array of that type, chunked or not, with `null` in its empty cells."""
     if len(array) == 0:
         return np.zeros(0, dtype)
+    if isinstance(array, pa.ChunkedArray):
+        return np.concatenate([as_numpy(chunk, dtype, null) for chunk in array.chunks])
     values = np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[array.offset :]
     return np.where(as_mask(array.is_valid()), values, null) if array.null_count else values
 
 
 def as_mask(flags: Any) -> NDArray[np.bool_]:
     """An Arrow array of booleans, with False for null."""
-    chunks = flags.chunks if isinstance(flags, pa.ChunkedArray) else [flags]
-    parts = [as_numpy(chunk.cast(pa.uint8()), np.uint8, 0) for chunk in chunks]
-    return np.concatenate([np.zeros(0, np.uint8), *parts]).astype(bool)
+    return as_numpy(flags.cast(pa.uint8()), np.uint8, 0).astype(bool)
 
 
 def as_arrow(rows: NDArray[np.int64]) -> Any:

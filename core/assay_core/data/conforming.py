@@ -74,7 +74,8 @@ def values_of(table: Table, source: Column, wanted: Column) -> tuple[NDArray[Any
     if not len(table) and wanted.shape:
         return np.zeros((0, *wanted.shape)), np.zeros(0, bool)
     if shape != wanted.shape:
-        if shape != (math.prod(wanted.shape),) and _squeezed(shape) != _squeezed(wanted.shape):
+        ours, theirs = ([size for size in each if size != 1] for each in (shape, wanted.shape))
+        if shape != (math.prod(wanted.shape),) and ours != theirs:
             raise InputError(
                 "other_shape",
                 f"{table.source}: each row of {source.name!r} must have the shape "
@@ -103,10 +104,6 @@ def spellings(cells: Cells) -> tuple[list[str], NDArray[np.intp]]:
         return distinct(cells)
     values, codes = np.unique(cells, return_inverse=True)
     return [spell(value + 0) or "" for value in values], codes
-
-
-def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(size for size in shape if size != 1)
 
 
 def _marked(cells: Cells, values: NDArray[np.float64], markers: Sequence[str]) -> Mask:

@@ -182,13 +182,11 @@ def _rows_like(columns: list[Cells], texts: list[str]) -> NDArray[np.bool_]:
 def _is_total(columns: list[Cells], row: int) -> bool:
     """A last row of numbers under a word such as "Total" that no other row starts with."""
     first, *others = (cells[row].as_py() or "" for cells in columns)
-    if fold(first).rstrip(":") not in _TOTALS or any(
-        parse(t) is None and not is_number(t) for t in others
-    ):
+    numbers = all(parse(text) is not None or is_number(text) for text in others)
+    if fold(first).rstrip(":") not in _TOTALS or not numbers:
         return False
     return bool(as_mask(pc.starts_with(columns[0], first)).sum() == 1)
 
 
 def _per_cell(counts: Any) -> NDArray[np.int64]:
-    parts = [as_numpy(chunk, np.int64, 0) for chunk in counts.cast(pa.int64()).chunks]
-    return np.concatenate([np.zeros(0, np.int64), *parts])
+    return as_numpy(counts.cast(pa.int64()), np.int64, 0)

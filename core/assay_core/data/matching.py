@@ -7,7 +7,7 @@ from difflib import get_close_matches
 
 from assay_core.base.errors import InputError
 from assay_core.data.manifest import Column
-from assay_core.data.names import fold, name_key, split_unit
+from assay_core.data.names import fold, name_key, split_unit, stem_key
 from assay_core.data.units import conversion
 
 UNCHANGED = (1.0, 0.0)
@@ -50,7 +50,7 @@ def _keys(name: str, aliases: Iterable[str]) -> Iterator[tuple[int, str]]:
     yield 0, fold(name)
     names = (name, *aliases)
     yield from ((1, name_key(each)) for each in names)
-    yield from ((2, name_key(split_unit(each)[0])) for each in names)
+    yield from ((2, stem_key(each)) for each in names)
 
 
 def find(columns: Iterable[Column], name: str) -> Column | None:
@@ -95,8 +95,8 @@ def rescaling(own: Column, wanted: Column) -> tuple[float, float]:
 
 def near(name: str, known: Iterable[str]) -> str:
     """A sentence with the known names that `name` may have been meant for."""
-    spellings = {name_key(split_unit(each)[0]): each for each in sorted(known)}
-    if close := get_close_matches(name_key(split_unit(name)[0]), spellings, n=3):
+    spellings = {stem_key(each): each for each in sorted(known)}
+    if close := get_close_matches(stem_key(name), spellings, n=3):
         return f"Did you mean {' or '.join(repr(spellings[key]) for key in close)}?"
     shown = ", ".join(map(repr, list(spellings.values())[:12])) or "none"
     return f"The columns are: {shown}{', …' if len(spellings) > 12 else ''}."

@@ -15,6 +15,7 @@ _UNIT = (
 _COMMON_UNIT = re.compile(rf"(?:{_UNIT}|1(?=/))(?:[/*· ]{_UNIT}){{0,3}}")
 _WHOLE = re.compile(r"([+-]?\d+)(?:\.0+|,00?)")
 _IDS = {"id", "uid", "udi", "uuid", "guid", "serial", "nr", "no", "编号", "序号"}
+_ROW_NUMBERS = {"index", "row", "row number", "serial number"}
 _TIMES = {"date", "datetime", "timestamp", "datum", "zeitstempel", "日期", "时间"}
 _PERSONAL = re.compile(
     r"(.* )?(e ?mail|phone|telephone|ssn|iban|password|surname)( address| number)?"
@@ -55,6 +56,11 @@ def split_unit(name: str) -> tuple[str, str | None]:
     return name, None
 
 
+def stem_key(name: str) -> str:
+    """`name_key` of a name without its unit."""
+    return name_key(split_unit(name)[0])
+
+
 def is_common_unit(text: str) -> bool:
     return _COMMON_UNIT.fullmatch(fold(text)) is not None
 
@@ -75,8 +81,5 @@ def role_by_name(name: str) -> Literal["feature", "id", "time", "private"]:
     if split_unit(name)[1]:
         return "feature"
     # `NO` alone is a gas.
-    if (last in _IDS and whole != "no") or parts[0] == "unnamed":
-        return "id"
-    if whole in ("index", "row", "row number", "serial number"):
-        return "id"
-    return "feature"
+    is_id = (last in _IDS and whole != "no") or parts[0] == "unnamed" or whole in _ROW_NUMBERS
+    return "id" if is_id else "feature"

@@ -133,13 +133,10 @@ def _value_type(values: Any) -> type | None:
         return None
     if isinstance(values, np.ndarray) and values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
-    first = next((v for v in values if v is not None and not _is_nan(v)), None)
+    present = (v for v in values if not isinstance(v, float | np.floating) or not math.isnan(v))
+    first = next((v for v in present if v is not None), None)
     kinds = {bool: bool | np.bool_, int: int | np.integer, float: float | np.floating}
     return next((kind for kind, forms in kinds.items() if isinstance(first, forms)), None)
-
-
-def _is_nan(value: object) -> bool:
-    return isinstance(value, float | np.floating) and math.isnan(value)
 
 
 def from_records(source: str, records: Sequence[Any], limit: int = MAX_BYTES) -> Table:

@@ -30,22 +30,18 @@ def conversion(source: str, wanted: str) -> tuple[float, float] | None:
     if source == wanted:
         return 1.0, 0.0
     with _LOCK:
-        return _measured(source, wanted)
-
-
-def _measured(source: str, wanted: str) -> tuple[float, float] | None:
-    start, end = _parse(source), _parse(wanted)
-    if start is None or end is None or start.dimensionality != end.dimensionality:
-        # `mW` and `MW` differ, but a header in lower case turns `Nm` into `nm`.
-        return (1.0, 0.0) if fold(source) == fold(wanted) else None
-    registry = _registry()
-    try:
-        # Pint counts an angle as a bare number, and would turn 60 rpm into 2π Hz.
-        if registry.get_root_units(start)[1] != registry.get_root_units(end)[1]:
+        start, end = _parse(source), _parse(wanted)
+        if start is None or end is None or start.dimensionality != end.dimensionality:
+            # `mW` and `MW` differ, but a header in lower case turns `Nm` into `nm`.
+            return (1.0, 0.0) if fold(source) == fold(wanted) else None
+        registry = _registry()
+        try:
+            # Pint counts an angle as a bare number, and would turn 60 rpm into 2π Hz.
+            if registry.get_root_units(start)[1] != registry.get_root_units(end)[1]:
+                return None
+            zero, one, two = (float(registry.convert(x, start, end)) for x in (0.0, 1.0, 2.0))
+        except (TypeError, ValueError, ArithmeticError):
             return None
-        zero, one, two = (float(registry.convert(x, start, end)) for x in (0.0, 1.0, 2.0))
-    except (TypeError, ValueError, ArithmeticError):
-        return None
     if abs(two - 2 * one + zero) > 1e-9 * abs(one - zero):
         return None
     return float(f"{one - zero:.12g}"), float(f"{zero:.12g}")

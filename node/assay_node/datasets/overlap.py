@@ -18,7 +18,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from assay_core.data.arrow import distinct
-from assay_core.data.names import fold, name_key, split_unit
+from assay_core.data.names import fold, stem_key
 from assay_core.data.numbers import parse
 from assay_core.data.table import Cells, Table
 
@@ -186,18 +186,16 @@ def _pairings(small: RowHashes, large: RowHashes) -> list[tuple[int, list[int]]]
     matrix = csr_array((np.concatenate([weights for *_, weights in sketches]), values, starts))
     width = len(small.columns)
     likeness = (matrix[:width] @ matrix[width:].T).toarray()
-    stems = {name_key(split_unit(name)[0]): j for j, name in enumerate(large.columns)}
+    stems = {stem_key(name): j for j, name in enumerate(large.columns)}
     pairings = []
     for at, name in enumerate(small.columns):
-        namesake = stems.get(name_key(split_unit(name)[0]))
-        if namesake is not None and likeness[at, namesake] >= 0.9 * likeness[at].max():
+        namesake, best = stems.get(stem_key(name)), likeness[at].max()
+        if namesake is not None and likeness[at, namesake] >= 0.9 * best:
             candidates = [namesake, int(likeness[at].argmax())]
         else:
             alike = np.argsort(-likeness[at], kind="stable")[:_CANDIDATES].tolist()
             in_place = min(at, len(large.columns) - 1)
             candidates = [*alike, in_place, *([] if namesake is None else [namesake])]
-        sureness = likeness[at].max() * small.sketches[at][0]
-        pairings.append(
-            (likeness[at].max() < 1 - 1e-9, -sureness, at, list(dict.fromkeys(candidates)))
-        )
+        sureness, differs = best * small.sketches[at][0], best < 1 - 1e-9
+        pairings.append((differs, -sureness, at, list(dict.fromkeys(candidates))))
     return [(at, candidates) for *_, at, candidates in sorted(pairings)]

@@ -22,16 +22,8 @@ def merged(versions: Mapping[str, Column], as_labels: bool = False) -> Column:
     def rank(own: Column) -> tuple[object, ...]:
         form = own.type, unit_of(own), own.shape
         usable = not as_labels or own.type in ("number", "category")
-        return (
-            not usable,
-            -types[own.type],
-            own.type,
-            -forms[form],
-            not form[1],
-            -names[own.name],
-            own.name,
-            str(form),
-        )
+        by_type = not usable, -types[own.type], own.type
+        return *by_type, -forms[form], not form[1], -names[own.name], own.name, str(form)
 
     usual = min(columns, key=rank)
     aliases = {name for own in columns for name in (own.name, *own.aliases)}

@@ -10,7 +10,7 @@ from difflib import get_close_matches
 from assay_core.base.errors import InputError, NotFoundError
 from assay_core.data.manifest import Column, Manifest
 from assay_core.data.matching import Index, near
-from assay_core.data.names import name_key, role_by_name, split_unit
+from assay_core.data.names import name_key, role_by_name, stem_key
 from assay_core.data.warnings import NOT_IN_QUERIES, lacking
 from assay_supernode.requests.merging import merged, with_labels
 
@@ -158,7 +158,7 @@ def _features(
             unused[column.name] = "The request names other features."
         elif not features and barred:
             unused[column.name] = next(why for role, why in _NO_INPUT.items() if role in barred)
-        elif not features and _stem(column) == _stem(target):
+        elif not features and stem_key(column.name) == stem_key(target.name):
             unused[column.name] = "It is the target in another unit."
         elif not features and query_columns and at not in asked:
             unused[column.name] = NOT_IN_QUERIES
@@ -179,21 +179,17 @@ def _check_spelling(
     unmatched: Sequence[str], exclude: Sequence[str], unused: Mapping[str, str]
 ) -> None:
     """An extra column of the queries is ignored, unless it looks like a feature that they lack."""
-    absent = {name_key(split_unit(name)[0]): name for name in lacking(unused)}
+    absent = {stem_key(name): name for name in lacking(unused)}
     excluded = set(map(name_key, exclude))
     for name in unmatched:
         if name_key(name) in excluded or role_by_name(name) != "feature":
             continue
-        if close := get_close_matches(name_key(split_unit(name)[0]), absent, 1, cutoff=0.8):
+        if close := get_close_matches(stem_key(name), absent, 1, cutoff=0.8):
             raise NotFoundError(
                 "unknown_feature",
                 f"No data set has the queries' column {name!r}. Did you mean "
                 f"{absent[close[0]]!r}, which they lack? Rename the column, or else exclude it.",
             )
-
-
-def _stem(column: Column) -> str:
-    return name_key(split_unit(column.name)[0])
 
 
 def _groups(catalogue: _Catalogue, family: list[str]) -> list[Versions]:
