@@ -1,4 +1,4 @@
-"""Noise that repeats. Only a patch can give it: no setting seeds a door."""
+"""Noise that repeats. Only a patch can give it: no setting seeds a filter."""
 
 import random
 import secrets

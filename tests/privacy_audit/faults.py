@@ -1,10 +1,10 @@
-"""Faults to plant in the real door. An audit that misses them proves nothing."""
+"""Faults to plant in the real privacy filter. An audit that misses them proves nothing."""
 
 from dataclasses import replace
 from unittest.mock import patch
 
 from assay_core.privacy.accounting import FREE
-from assay_node.privacy import filter as door
+from assay_node.privacy import filter as module
 from assay_node.privacy.filter import PrivacyFilter
 from assay_node.privacy.ledger import Ledger
 from assay_node.privacy.masks import Masks
@@ -16,16 +16,16 @@ def _wrapping(owner, name, change):
 
 
 def noise_times(factor, source="noise"):
-    return _wrapping(door, source, lambda real, *given: factor * real(*given))
+    return _wrapping(module, source, lambda real, *given: factor * real(*given))
 
 
 def no_clipping():
-    return _wrapping(door, "_squares", lambda real, matrix: 0 * real(matrix))
+    return _wrapping(module, "_squares", lambda real, matrix: 0 * real(matrix))
 
 
 def uncharged_count():
-    def charge(real, ledger, job, number, context, step, payload):
-        bill = replace(step, cost=FREE) if step.name == "count" else step
+    def charge(real, ledger, job, number, context, due, payload):
+        bill = replace(due, cost=FREE) if due.name == "count" else due
         return real(ledger, job, number, context, bill, payload)
 
     return _wrapping(Ledger, "charge", charge)

@@ -85,7 +85,7 @@ def _real(job, name):
 
 
 def _vectors(step, rows):
-    """Each row's whole vector, unclipped, worked out without the door's code."""
+    """Each row's whole vector, unclipped, worked out without the filter's code."""
     parts = []
     with np.errstate(all="ignore"):
         for block in step.measure(Examples(rows)):
@@ -106,8 +106,8 @@ def _summed(job, name, mechanism="gaussian", copies=1):
     def trial(ledger, job, examples):
         units = np.minimum(np.arange(len(examples)), 5) if copies > 1 else None
         # The worst case: the attacker knows that the canary's coin fell on the step's side.
-        door = PrivacyFilter(ledger, job, examples, units, mechanism)
-        return unpack_values(door.release(replace(step, part="all"), 0, ""), step.size) @ aim
+        privacy = PrivacyFilter(ledger, job, examples, units, mechanism)
+        return unpack_values(privacy.release(replace(step, part="all"), 0, ""), step.size) @ aim
 
     return Game((Examples(others), Examples(joined(others, taken(rows, [worst] * copies)))), trial)
 
@@ -128,8 +128,8 @@ _FAR = (Examples({"x": np.zeros((1, 1))}), Examples({"x": np.array([[0.0], [1e6]
 _RAW = Sum("raw value", lambda e: [Outer(e.rows["x"])], 1, 1.0, COST)
 
 
-def _value(door, step, number=0, seal=None, context=""):
-    return unpack_values(door.release(step, number, context, seal), 1).astype(np.int32)
+def _value(privacy, step, number=0, seal=None, context=""):
+    return unpack_values(privacy.release(step, number, context, seal), 1).astype(np.int32)
 
 
 def _far_row():
@@ -140,9 +140,9 @@ def _both_parts():
     """Each part spends the job's whole cost, and the ledger charges it once."""
 
     def trial(*job):
-        door = PrivacyFilter(*job)
+        privacy = PrivacyFilter(*job)
         half = replace(_RAW, held_out=0.5)
-        return (_value(door, half) + _value(door, replace(half, part="held_out"), 1))[0]
+        return (_value(privacy, half) + _value(privacy, replace(half, part="held_out"), 1))[0]
 
     return Game(_FAR, trial)
 
@@ -153,8 +153,8 @@ def _count_and_sum():
     rest = replace(_RAW, cost=COST.share(0.1))
 
     def trial(*job):
-        door = PrivacyFilter(*job)
-        return (3 * _value(door, count) + _value(door, rest, 1))[0]
+        privacy = PrivacyFilter(*job)
+        return (3 * _value(privacy, count) + _value(privacy, rest, 1))[0]
 
     return Game(_FAR, trial)
 
@@ -165,8 +165,8 @@ def _sampled(steps, rounds):
     step = LocalDpSgd("descent", lambda e, batch, _: [Outer(e.rows["x"][batch])], 1, 1.0, schedule)
 
     def trial(*job):
-        door = PrivacyFilter(*job)
-        return sum(_value(door, step, number)[0] for number in range(rounds))
+        privacy = PrivacyFilter(*job)
+        return sum(_value(privacy, step, number)[0] for number in range(rounds))
 
     return Game(_FAR, trial)
 

@@ -1,4 +1,4 @@
-"""The door's proof needs one thing of a step: what it gives for a row depends on that row alone."""
+"""The filter's proof needs what a step gives for a row to depend on that row alone."""
 
 import math
 import re
@@ -99,8 +99,8 @@ def test_a_unit_of_extreme_rows_moves_no_sum_past_its_clip(job, tmp_path):
         name, units = f"{step.name} {count}", np.minimum(np.arange(count), 10)
         ledger.hold(name, Use(kind="job", dataset="d"), FAINT_NOISE, {}, math.inf)
         examples = Examples(taken(ROWS, slice(count)))
-        door = PrivacyFilter(ledger, name, examples, units)
-        return unpack_values(door.release(step, 0, ""), step.size) / GRID / FAINT_NOISE.mu
+        privacy = PrivacyFilter(ledger, name, examples, units)
+        return unpack_values(privacy.release(step, 0, ""), step.size) / GRID / FAINT_NOISE.mu
 
     with ledger.transaction():
         for step in last_of_each_name(steps_of(job)):

@@ -47,12 +47,12 @@ class HostileSession(Session):
 
     def _vote(self, block: Block) -> Vote:
         """Its ledger holds what its door released, which is not what it sent. It signs anyway."""
-        return Vote(signature=self._key.sign(self._deployment, block))
+        return Vote(signature=self.key.sign(self._deployment, block))
 
     @cached_property
     def _attacker(self) -> Attacker:
         clean = Examples(self.snapshot.rows)
-        return Attacker(self.attack, self.replay.program, self.seat, clean, self.open_door)
+        return Attacker(self.attack, self.replay.program, self.place, clean, self.open_filter)
 
     def _seen(self, call: Call) -> dict[int, Whole]:
         """The previous round's updates, which are the latest releases of this size."""

@@ -21,6 +21,11 @@ from assay_node.datasets.store import Dataset
 from assay_node.privacy.ledger import Ledger
 
 NOTHING_ALLOWED = Allowance(epsilon_available=0, jobs_left=0, limited_by="policy")
+_REFUSALS = {
+    "budget": ("budget_exhausted", "The budget of {name} has no room for this job."),
+    "quota": ("quota_exhausted", "{requester} would pass its quota of ε = {quota:g} on {name}."),
+    "token": ("token_limit", "The token would pass its limit of ε = {token:g}."),
+}
 
 
 @dataclass(frozen=True)
@@ -37,26 +42,14 @@ class Limits:
 
     def check(self, batches: range, cost: Cost) -> None:
         """Refuse a job that does not fit, and say what would."""
-        left, name = self._left(batches), self.dataset.manifest.name
-        passed = next((limit for limit in left if not cost.within(left[limit])), None)
-        if passed is None:
-            return
-        most = self._largest(batches, cost.delta)[0]
-        advice = f"The largest ε that fits is {most:g}." if most else "No further job fits."
-        if passed == "budget":
-            raise RefusedError(
-                "budget_exhausted", f"The budget of {name} has no room for this job. {advice}"
-            )
-        if passed == "quota":
-            raise RefusedError(
-                "quota_exhausted",
-                f"{self.requester} would pass its quota of ε = {self.policy.requester_quota:g} "
-                f"on {name}. {advice}",
-            )
-        raise RefusedError(
-            "token_limit",
-            f"The token would pass its limit of ε = {epsilon_of(self.grant.limit):g}. {advice}",
-        )
+        name, quota = self.dataset.manifest.name, self.policy.requester_quota
+        passed = [limit for limit, left in self._left(batches).items() if not cost.within(left)]
+        if passed:
+            code, cause = _REFUSALS[passed[0]]
+            most, token = self._largest(batches, cost.delta)[0], epsilon_of(self.grant.limit)
+            advice = f"The largest ε that fits is {most:g}." if most else "No further job fits."
+            cause = cause.format(name=name, requester=self.requester, quota=quota, token=token)
+            raise RefusedError(code, f"{cause} {advice}")
 
     def allowance(self, remainder: int) -> Allowance:
         """`remainder` is the δ that a job sets aside, which depends on its kind of model."""

@@ -36,7 +36,6 @@ from assay_core.protocol.messages import (
 )
 from assay_node.consent.allowance import NOTHING_ALLOWED, Limits
 from assay_node.consent.policy import Policy
-from assay_node.datasets.store import Dataset
 from assay_node.privacy.ledger import Use
 from assay_node.site import Site, limits
 
@@ -46,17 +45,17 @@ _OPENING_SECONDS = 15.0
 
 
 @dataclass(frozen=True)
-class _Case:
+class _Allowed:
     """A request that the policy allows."""
 
-    dataset: Dataset
-    policy: Policy
     use: Use
     summary: dict[str, object]
     limits: Limits
 
 
 class Consents:
+    """Makes offers, and signs the terms of the jobs that the owner allows."""
+
     def __init__(self, site: Site, chain: Chain, key: Key) -> None:
         self._site, self._chain, self._key = site, chain, key
         self._opening: dict[str, tuple[str, float]] = {}
@@ -71,32 +70,32 @@ class Consents:
                 "clock_skew",
                 f"This provider's clock is {skew:+.0f} s off the supernode's. Check both clocks.",
             )
-        case = self._allowed(enquiry.dataset, enquiry.task, enquiry.grant, enquiry.purpose)
-        undecided = case.policy.approve_by_hand and not self._site.approvals.approved(case.summary)
+        request = self._allowed(enquiry.dataset, enquiry.task, enquiry.grant, enquiry.purpose)
+        policy = request.limits.policy
+        undecided = policy.approve_by_hand and not self._site.approvals.approved(request.summary)
         if undecided and enquiry.request is not None:
-            self._site.approvals.file(case.summary, enquiry.request)
-        version, racing = len(case.limits.chain_spent), self._racing()
+            self._site.approvals.file(request.summary, enquiry.request)
+        version, racing = len(request.limits.chain_spent), self._racing()
         # Older batches run out first. The job then uses the newer ones.
         for first in range(version):
             try:
-                case.limits.check(range(first, version), enquiry.task.cost)
+                request.limits.check(range(first, version), enquiry.task.cost)
             except RefusedError as error:
-                # A job that is only about to open may yet give its part of the budget back.
+                # A job that is only about to open may yet release its hold.
                 shortfall: Refusal | None = Refusal(
                     code=error.code, message=error.message, passing=racing or self._racing()
                 )
             else:
                 shortfall = None
                 break
-        seat = Seat(
-            provider=self._key.address, dataset=case.dataset.id, first_batch=first, version=version
-        )
+        dataset = enquiry.dataset
+        seat = Seat(provider=self._key.address, dataset=dataset, first_batch=first, version=version)
         count = self._site.ledger.row_count(self._site.count_subject(seat, enquiry.task.target))
         return Offer(
             seat=seat,
-            salt=self._salt(enquiry.task, case.dataset.id, version),
-            sealed=case.policy.trust == "majority",
-            fewest=case.policy.min_providers,
+            salt=self._salt(enquiry.task, dataset, version),
+            sealed=policy.trust == "majority",
+            fewest=policy.min_providers,
             shortfall=shortfall,
             awaiting_approval=undecided,
             row_count=None if undecided else count,
@@ -115,27 +114,25 @@ class Consents:
     def consent(self, job: Job) -> Consent:
         """Hold the job's cost on disk, and only then sign its terms."""
         seat, ledger = job.participants[job.place_of(self._key.address)].seat, self._site.ledger
-        case = self._allowed(seat.dataset, job.task, job.grant, job.purpose)
-        self._check_terms(job, seat, case)
+        request = self._allowed(seat.dataset, job.task, job.grant, job.purpose)
+        self._check_terms(job, seat, request)
         self._check_row_count(job, seat)
-        self._check_roster(job, case.policy)
-        use = (
-            case.use if job.source == NO_HASH else case.use.model_copy(update={"kind": "cache hit"})
-        )
+        self._check_roster(job, request.limits.policy)
+        new = job.source == NO_HASH
+        use = request.use if new else request.use.model_copy(update={"kind": "cache hit"})
         rival = False
         with ledger.transaction():
             if not ledger.knows(job.id):
                 if job.id in self._ended:
                     raise RefusedError("job_ended", "The job was given up before it opened.")
-                if job.source == NO_HASH:
-                    case.limits.check(range(seat.first_batch, seat.version), job.cost)
-                if case.policy.approve_by_hand:
-                    self._site.approvals.use(case.summary)
-                accounts = limits(case.dataset, seat.first_batch, seat.version)
-                ledger.hold(
-                    job.id, use, job.cost, accounts if job.cost != FREE else {}, job.deadline
-                )
-                if job.source == NO_HASH:
+                if new:
+                    request.limits.check(range(seat.first_batch, seat.version), job.cost)
+                if request.limits.policy.approve_by_hand:
+                    self._site.approvals.use(request.summary)
+                first = seat.version if job.cost == FREE else seat.first_batch
+                accounts = limits(request.limits.dataset, first, seat.version)
+                ledger.hold(job.id, use, job.cost, accounts, job.deadline)
+                if new:
                     rival = self._racing(fingerprint := job.terms.fingerprint)
                     with self._lock:
                         self._opening[job.id] = fingerprint, time.monotonic() + _OPENING_SECONDS
@@ -180,7 +177,7 @@ class Consents:
         spent = tuple(budget.spent for budget in state.budgets[: dataset.version])
         return Limits(self._site.ledger, dataset, spent, policy, requester, grant)
 
-    def _allowed(self, dataset_id: str, task: Task, grant: Grant, purpose: str) -> _Case:
+    def _allowed(self, dataset_id: str, task: Task, grant: Grant, purpose: str) -> _Allowed:
         requester, policy = self._requester(grant), self._site.policy
         own = self._limits(dataset_id, policy, requester, grant)
         dataset = own.dataset
@@ -204,9 +201,9 @@ class Consents:
             "features": features,
             "epsilon": task.epsilon,
         }
-        return _Case(dataset, policy, use, summary, own)
+        return _Allowed(use, summary, own)
 
-    def _check_terms(self, job: Job, seat: Seat, case: _Case) -> None:
+    def _check_terms(self, job: Job, seat: Seat, request: _Allowed) -> None:
         job.check_program()
         due = job.task.cost if job.source == NO_HASH else FREE
         if not job.cost.matches(due):
@@ -215,7 +212,7 @@ class Consents:
                 f"The job's noise is set for ε = {epsilon_of(job.cost):g}, "
                 f"but its task calls for {epsilon_of(due):g}.",
             )
-        if not 0 <= seat.first_batch < seat.version <= len(case.limits.chain_spent):
+        if not 0 <= seat.first_batch < seat.version <= len(request.limits.chain_spent):
             raise ProtocolError("wrong_batches", "The job names batches that were not offered.")
         if self._salt(job.task, seat.dataset, seat.version) not in job.salts:
             raise ProtocolError("wrong_fingerprint", "The fingerprint does not cover this task.")
@@ -239,7 +236,7 @@ class Consents:
             )
 
     def _check_roster(self, job: Job, policy: Policy) -> None:
-        """The share of the noise follows from the roster, so the chain has to bear it out."""
+        """The share of the noise follows from the roster, so it must match the chain."""
         if len(job.participants) < policy.min_providers:
             raise too_few(policy.min_providers, len(job.participants))
         if job.sealed and not (policy.trust == "majority" and can_seal(job.task, job.participants)):

@@ -60,6 +60,8 @@ trust = {trust}
 
 
 class Policy(Frozen):
+    """The settings of `policy.toml`."""
+
     format: Literal[1] = 1
     requesters: tuple[str, ...] = ()
     purposes: tuple[str, ...] = ()

@@ -27,7 +27,7 @@ _LONGEST_PAUSE = 2.0
 
 
 class Link(threading.Thread):
-    """Dials again whenever the connection drops, until it is stopped."""
+    """One connection to one supernode. It dials again whenever the connection drops."""
 
     def __init__(
         self,

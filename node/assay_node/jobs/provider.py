@@ -12,7 +12,6 @@ from assay_core.chain.client import Chain
 from assay_core.chain.records import Settlement, SignedSettlement
 from assay_core.chain.signing import Key
 from assay_core.config.home import Home
-from assay_core.defence.rejection import ValidationScores
 from assay_core.privacy.accounting import Cost
 from assay_core.protocol.job import Job
 from assay_core.protocol.messages import (
@@ -44,7 +43,7 @@ log = logging.getLogger(__name__)
 
 _SETTLEMENT_SECONDS = 24 * 3600
 _UNOPENED_SECONDS = 120.0
-"""A consent that has opened no job by then gives its part of the budget back."""
+"""A consent that has opened no job by then releases its hold on the budget."""
 _KEPT_SECONDS, _KEPT_JOBS = 300.0, 8
 """The last transcripts stay in memory, in case their supernode dies before it has copied them."""
 
@@ -58,6 +57,8 @@ class _Live:
 
 
 class Provider:
+    """Answers each call, and follows the jobs that are running."""
+
     def __init__(self, site: Site, chain: Chain, key: Key) -> None:
         self.site, self.chain, self.key = site, chain, key
         self._consents = Consents(site, chain, key)
@@ -105,22 +106,22 @@ class Provider:
         with self._lock:
             self._kept = {job: kept for job, kept in self._kept.items() if kept[0] > now}
             followed = dict(self._live)
-        for job, began in (dict.fromkeys(followed, 0.0) | self.site.ledger.live()).items():
-            if job.startswith("profile-") or now - began < _UNOPENED_SECONDS:
+        for job, began in (dict.fromkeys(followed, 0.0) | self.site.ledger.live("job")).items():
+            if now - began < _UNOPENED_SECONDS:
                 continue
             session = followed[job].session if job in followed else None
             if (session and session.job.deadline < now) or self.chain.job_state(job) != "open":
                 self._end(job)
 
     def open_session(self, job: Job, validation: bytes) -> Session:
-        return Session(self.site, self.chain, self._seat_key(job), job, validation)
+        return Session(self.site, self.chain, self._key_in(job), job, validation)
 
-    def _seat_key(self, job: Job) -> Key:
+    def _key_in(self, job: Job) -> Key:
         """A job that opened before a change of key still takes its releases under the old one."""
-        seated = {participant.seat.provider for participant in job.participants}
-        if self.key.address in seated:
+        addresses = {participant.seat.provider for participant in job.participants}
+        if self.key.address in addresses:
             return self.key
-        return next((k for k in Home(self.site.folder).keys if k.address in seated), self.key)
+        return next((k for k in Home(self.site.folder).keys if k.address in addresses), self.key)
 
     def _advance(self, message: Advance) -> Answer:
         if message.job and message.job.id != message.id:
@@ -134,31 +135,11 @@ class Provider:
                     return Behind(entries=0)
                 live.session = self.open_session(message.job, message.validation)
                 self._consents.forget(message.id)
-            self._check_memory(live.session, message)
             answer = live.session.advance(message)
-        if isinstance(answer, Vote) and message.block and not _seated(live.session, self.key):
+        if isinstance(answer, Vote) and message.block and live.session.key is not self.key:
+            # The job names an older key, whose vote the contract no longer counts.
             return Vote(signature=self.key.sign(self.chain.deployment, message.block))
         return answer
-
-    def _check_memory(self, session: Session, message: Advance) -> None:
-        """A release of its own that the ledger lacks shows that the disk was rolled back."""
-        replay, ledger = session.replay, self.site.ledger
-        recorded = ledger.releases(message.id)
-        for number, entry in enumerate(message.entries, message.start):
-            if replay.entries[number : number + 1] == [entry]:
-                continue
-            if number != len(replay.entries):  # A gap or a fork, which the session names.
-                return
-            paid = replay.call is not None and not isinstance(replay.call.step, ValidationScores)
-            replay.append(entry)  # It checks the signatures, so nobody can make a release up.
-            own = any(release.seat == session.seat for release in entry.releases)
-            if own and paid and number not in recorded:
-                ledger.forfeit(message.id)
-                raise RefusedError(
-                    "restored_backup",
-                    f"This provider's disk lacks its release for step {number}: it is an old copy. "
-                    "The provider leaves the job, which counts at its whole cost.",
-                )
 
     def _recall(self, message: Recall) -> Recalled:
         if message.coordinator is not None:
@@ -204,8 +185,3 @@ class Provider:
                 self._kept[job] = time.time() + _KEPT_SECONDS, live.session.replay.transcript
                 self._kept = dict(list(self._kept.items())[-_KEPT_JOBS:])
         return self._consents.end(job)
-
-
-def _seated(session: Session, key: Key) -> bool:
-    """Otherwise the seat names an older key, whose vote the contract no longer counts."""
-    return session.job.participants[session.seat].seat.provider == key.address

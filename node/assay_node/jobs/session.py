@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from functools import cached_property
 
@@ -19,71 +18,89 @@ from assay_core.protocol.details import exchange_key
 from assay_core.protocol.job import MAX_SKEW, Job
 from assay_core.protocol.messages import Advance, Behind, Contribution, Vote
 from assay_core.protocol.replay import Replay
-from assay_core.protocol.transcript import Release, release_statement
+from assay_core.protocol.transcript import Entry, Release, release_statement
 from assay_core.protocol.validation import unpack_rows
 from assay_node.datasets.store import Snapshot
 from assay_node.privacy.filter import PrivacyFilter
+from assay_node.privacy.ledger import Charge
 from assay_node.privacy.masks import Masks
 from assay_node.site import Site
 
 
 class Session:
+    """A provider's replay of one open job, and its privacy filter."""
+
     def __init__(self, site: Site, chain: Chain, key: Key, job: Job, validation: bytes) -> None:
-        if not site.ledger.knows(job.id):
-            raise RefusedError("no_consent", "This provider never consented to this job.")
         if not chain.is_open(job.terms):
             raise UnavailableError("job_not_open", "The provider's chain shows no such open job.")
-        self.job, self.seat = job, job.place_of(key.address)
+        self.job, self.key, self.place = job, key, job.place_of(key.address)
+        self.seat = job.participants[self.place].seat
         self.replay = Replay(chain.deployment, job, validation)
-        self._site, self._key, self._deployment = site, key, chain.deployment
-        self._lock = threading.Lock()
+        self._site, self._deployment = site, chain.deployment
 
     def advance(self, message: Advance) -> Behind | Contribution | Vote:
-        with self._lock:
-            known = self.replay.entries
-            if message.start > len(known):
-                return Behind(entries=len(known))
-            for number, entry in enumerate(message.entries, message.start):
-                if number == len(known):
-                    self.replay.append(entry)
-                elif entry != known[number]:
-                    raise ProtocolError(
-                        "forked_transcript", f"Step {number} is not what this provider was shown."
-                    )
-            if (asked := message.start + len(message.entries)) < len(known):
-                return self._again(asked)
-            return self._contribute() if message.block is None else self._vote(message.block)
+        """The caller holds the job's lock."""
+        known = self.replay.entries
+        if message.start > len(known):
+            return Behind(entries=len(known))
+        for number, entry in enumerate(message.entries, message.start):
+            if number == len(known):
+                self._append(entry)
+            elif entry != known[number]:
+                raise ProtocolError(
+                    "forked_transcript", f"Step {number} is not what this provider was shown."
+                )
+        if (asked := message.start + len(message.entries)) < len(known):
+            return self._again(asked)
+        return self._contribute() if message.block is None else self._vote(message.block)
 
     @cached_property
     def snapshot(self) -> Snapshot:
-        task, seat = self.job.task, self.job.participants[self.seat].seat
+        task, seat = self.job.task, self.seat
         return self._site.datasets.snapshot(
             seat.dataset, seat.first_batch, seat.version, (task.target, *task.features)
         )
 
     @cached_property
-    def door(self) -> PrivacyFilter:
-        return self.open_door(Examples(self.snapshot.rows))
+    def _filter(self) -> PrivacyFilter:
+        return self.open_filter(Examples(self.snapshot.rows))
 
-    def open_door(self, examples: Examples) -> PrivacyFilter:
+    def open_filter(self, examples: Examples) -> PrivacyFilter:
         keys = [participant.exchange_key for participant in self.job.participants]
-        masks = Masks(exchange_key(self._key), self.seat, keys) if self.job.sealed else None
+        masks = Masks(exchange_key(self.key), self.place, keys) if self.job.sealed else None
         ledger, mechanism = self._site.ledger, self.job.task.mechanism
         return PrivacyFilter(
             ledger, self.job.id, examples, self.snapshot.units, mechanism, masks=masks
         )
 
     def release(self, call: Call) -> bytes:
-        """Scores on the requester's validation rows read none of ours, and so pass no door.
+        """Scores on the requester's validation rows read none of ours, and so need no noise.
 
         They cost nothing, but the ledger lists them, as it must list all that this provider signed.
         """
         step, number, head = call.step, len(self.replay.entries), self.replay.head
         if not isinstance(step, ValidationScores):
-            return self.door.release(step, number, head, call.seal)
+            return self._filter.release(step, number, head, call.seal)
         ledger, job = self._site.ledger, self.job.id
         stored = ledger.released(job, number, head)
-        return stored or ledger.charge(job, number, head, step, step.answer(self._validation))
+        charge = Charge(step.name, step.part, step.cost)
+        return stored or ledger.charge(job, number, head, charge, step.answer(self._validation))
+
+    def _append(self, entry: Entry) -> None:
+        """A release of its own that the ledger lacks shows that the disk was rolled back."""
+        call, number, ledger = self.replay.call, len(self.replay.entries), self._site.ledger
+        self.replay.append(entry)  # It checks the signatures, so nobody can make a release up.
+        paid = call is not None and not isinstance(call.step, ValidationScores)
+        if paid and self._own(entry) and number not in ledger.releases(self.job.id):
+            ledger.forfeit(self.job.id)
+            raise RefusedError(
+                "restored_backup",
+                f"This provider's disk lacks its release for step {number}: it is an old copy. "
+                "The provider leaves the job, which counts at its whole cost.",
+            )
+
+    def _own(self, entry: Entry) -> Release | None:
+        return next((release for release in entry.releases if release.seat == self.place), None)
 
     @cached_property
     def _validation(self) -> Examples:
@@ -92,38 +109,35 @@ class Session:
 
     def _contribute(self) -> Contribution:
         call, head = self.replay.call, self.replay.head
-        if call is None or self.seat not in call.participants:
-            raise ProtocolError("not_called", "The transcript calls for no release of this seat.")
+        if call is None or self.place not in call.participants:
+            raise ProtocolError(
+                "not_called", "The transcript calls for no release of this provider."
+            )
         payload = self.release(call)
         if isinstance(call.step, RowCountStep) and call.seal is None:
             self._remember(call.step.count_in(payload, self.job.task.mechanism))
         statement = release_statement(self.job, head, sha256(payload))
-        signature = self._key.sign(self._deployment, statement)
-        return Contribution(release=Release(seat=self.seat, payload=payload, signature=signature))
+        signature = self.key.sign(self._deployment, statement)
+        return Contribution(release=Release(seat=self.place, payload=payload, signature=signature))
 
     def _remember(self, count: RowCount) -> None:
         """Now, since a job that stops for lack of rows never sends this step's entry back."""
         site, job = self._site, self.job
-        subject = site.count_subject(job.participants[self.seat].seat, job.task.target)
+        subject = site.count_subject(self.seat, job.task.target)
         site.ledger.remember_count(subject, job.id, len(self.replay.entries), count)
 
     def _again(self, number: int) -> Contribution:
         """A step that is over gets the bytes that it got before, or nothing."""
-        for release in self.replay.entries[number].releases:
-            if release.seat == self.seat:
-                return Contribution(release=release)
+        if release := self._own(self.replay.entries[number]):
+            return Contribution(release=release)
         raise ProtocolError("step_over", f"Step {number} went on without this provider.")
 
     def _vote(self, block: Block) -> Vote:
-        if self.seat >= COMMITTEE:
+        if self.place >= COMMITTEE:
             raise ProtocolError("not_called", "This provider is not on the committee.")
         self.replay.check_block(block)
-        recorded = {
-            number: release.sha256
-            for number, entry in enumerate(self.replay.entries)
-            for release in entry.releases
-            if release.seat == self.seat
-        }
+        own = map(self._own, self.replay.entries)
+        recorded = {number: release.sha256 for number, release in enumerate(own) if release}
         if dropped := self._site.ledger.releases(self.job.id).items() - recorded.items():
             raise ProtocolError(
                 "dropped_release",
@@ -135,4 +149,4 @@ class Session:
                 f"The block's time is {block.time - time.time():+.0f} s off this provider's.",
             )
         self._site.ledger.endorse(self.job.id, block.root)
-        return Vote(signature=self._key.sign(self._deployment, block))
+        return Vote(signature=self.key.sign(self._deployment, block))

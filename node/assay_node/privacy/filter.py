@@ -1,4 +1,4 @@
-"""The one door. Every value computed from a provider's rows leaves through `PrivacyFilter.release`.
+"""Every value computed from a provider's rows leaves through `PrivacyFilter.release`.
 
 What it guarantees, whoever calls it:
 
@@ -18,6 +18,7 @@ import logging
 import secrets
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from statistics import NormalDist
 from typing import Any
 
@@ -40,7 +41,7 @@ from assay_core.privacy.steps import (
     Step,
     Sum,
 )
-from assay_node.privacy.ledger import Ledger
+from assay_node.privacy.ledger import Charge, Ledger
 from assay_node.privacy.masks import Masks
 from assay_node.privacy.normals import normals
 
@@ -50,7 +51,7 @@ _CHUNK = 4096
 """Rows summed at a time in single precision, so that rounding stays far below one row's weight."""
 _BATCH = 512
 """Rows of a sample whose gradients are held at once."""
-_SLIGHT = 1 / 64
+_NEGLIGIBLE = 1 / 64
 """In DP-SGD, a gradient below this share of the clip counts as zero, which saves its product."""
 
 
@@ -81,64 +82,38 @@ class PrivacyFilter:
         stored = self._ledger.released(self._job, number, context)
         if stored is not None:
             return stored
+        charge = Charge(step.name, step.part, step.cost)
+        match step:
+            case SparseHistogram():
+                draw = partial(self._sparse_histogram, step)
+            case LocalDpSgd():
+                draw, charge = partial(self._dp_sgd, step, seal), self._dp_sgd_charge(step)
+            case Sum() if seal:
+                draw = partial(self._sealed_sum, step, seal, context)
+            case Sum():
+                draw = partial(self._sum, step)
         try:
             with np.errstate(all="ignore"):
-                if isinstance(step, SparseHistogram):
-                    payload = self._keys(step)
-                elif isinstance(step, LocalDpSgd):
-                    payload = self._epoch(step, seal)
-                else:
-                    payload = self._sealed(step, seal, context) if seal else self._sum(step)
+                payload = draw()
         except Exception:
             log.exception("The step %r failed on this provider's rows", step.name)
             raise AssayError("provider_error", "The provider's own log has the cause.") from None
-        if isinstance(step, LocalDpSgd):
-            return self._charge_epoch(step, number, context, payload)
-        return self._ledger.charge(self._job, number, context, step, payload)
-
-    def _weights(self, step: Step) -> NDArray[np.float64]:
-        """Each row's weight in the step's part.
-
-        The ledger charges the higher of the two parts' sums, which is right only if no unit is in
-        both. So the first step that reads a part fixes the held-out share.
-        """
-        if step.part == "all":
-            return self._row_weights
-        if self._held_out not in (None, step.held_out):
-            raise ValueError("a job's held-out share cannot change")
-        self._held_out = step.held_out
-        weights: NDArray[np.float64] = self._row_weights * (
-            (self._coins < step.held_out) == (step.part == "held_out")
-        )
-        return weights
+        return self._ledger.charge(self._job, number, context, charge, payload)
 
     def _sum(self, step: Sum) -> bytes:
         noisy = self._in_sigmas(step) + noise(step.size, self._mechanism)
         return pack_values(np.rint(noisy * GRID))
 
-    def _sealed(self, step: Sum, seal: Seal, context: str) -> bytes:
+    def _sealed_sum(self, step: Sum, seal: Seal, context: str) -> bytes:
         if self._masks is None or self._mechanism != "gaussian":
             raise ValueError("this job was not agreed as a sealed one")
-        # Cutting the sum to a box keeps its sensitivity, and keeps the roster's sum from wrapping.
-        boxed = np.clip(self._in_sigmas(step) * SEALED_GRID, -seal.reach, seal.reach)
-        noisy = boxed + noise(step.size, "gaussian") * (SEALED_GRID / seal.honest**0.5)
+        # Bounding each entry adds no sensitivity, and keeps the masked sum from wrapping.
+        bounded = np.clip(self._in_sigmas(step) * SEALED_GRID, -seal.reach, seal.reach)
+        noisy = bounded + noise(step.size, "gaussian") * (SEALED_GRID / seal.honest**0.5)
         mask = self._masks.mask(context, seal.roster, step.size)
         return pack_masked(np.rint(noisy).astype(np.int32) + mask)
 
-    def _in_sigmas(self, step: Sum) -> NDArray[np.float64]:
-        """The clipped sum, in units of the full noise. It has no noise yet."""
-        examples, weights = self._examples, self._weights(step)
-        if step.part == "held_out":  # They are few, so only they are measured.
-            examples, weights = examples.among(weights > 0), weights[weights > 0]
-        blocks = step.measure(examples)
-        if step.most_nonzero:  # The Laplace noise rests on this, so a fuller row counts as zero.
-            weights = weights * (sum(map(_nonzero, blocks)) <= step.most_nonzero)
-        total = clipped_sum(blocks, weights, step.clip)
-        if total.shape != (step.size,):
-            raise ValueError(f"expected {step.size} entries, got {total.shape}")
-        return total / step.sigma(self._mechanism)
-
-    def _epoch(self, step: LocalDpSgd, seal: Seal | None) -> bytes:
+    def _dp_sgd(self, step: LocalDpSgd, seal: Seal | None) -> bytes:
         """DP-SGD (Abadi et al. 2016). Every step's noisy sum is paid for, as if it left too."""
         if seal or self._mechanism != "gaussian":
             raise ValueError("sampled descent is accounted for open Gaussian noise only")
@@ -153,21 +128,19 @@ class PrivacyFilter:
             for start in range(0, len(rows) or 1, _BATCH):  # An empty batch fails alike.
                 batch = rows[start : start + _BATCH]
                 blocks = step.measure(self._examples, batch, total)
-                _add_clipped(noisy, blocks, weights[batch], step.clip, _SLIGHT * step.clip)
+                _add_clipped(noisy, blocks, weights[batch], step.clip, _NEGLIGIBLE * step.clip)
             noisy += total if step.keep == 1 else total * np.float32(step.keep)
             total = noisy
         return pack_values(np.rint(total * (GRID / step.sigma("gaussian"))))
 
-    def _charge_epoch(self, step: LocalDpSgd, number: int, context: str, payload: bytes) -> bytes:
+    def _dp_sgd_charge(self, step: LocalDpSgd) -> Charge:
         """A deposit covers as many rounds as its schedule has, whichever models they start from."""
         schedule = step.schedule
         name = f"{step.name}, {schedule.rounds} × {schedule.steps} steps for {schedule.cost}"
         first = self._ledger.count(self._job, name) % schedule.rounds == 0
-        cost = step.cost + schedule.deposit if first else step.cost
-        bill = Sum(name, lambda _: [], step.size, step.clip, cost, part=step.part)
-        return self._ledger.charge(self._job, number, context, bill, payload)
+        return Charge(name, step.part, step.cost + step.deposit if first else step.cost)
 
-    def _keys(self, step: SparseHistogram) -> bytes:
+    def _sparse_histogram(self, step: SparseHistogram) -> bytes:
         """The Gaussian sparse histogram (Gopi et al. 2020, "weighted Gaussian")."""
         weights = self._weights(step)
         held: dict[int, dict[str, None]] = defaultdict(dict)
@@ -194,6 +167,33 @@ class PrivacyFilter:
             if value > threshold
         )
         return pack_keys({key: -weight for weight, key in passed[:MAX_KEYS]})
+
+    def _in_sigmas(self, step: Sum) -> NDArray[np.float64]:
+        """The clipped sum, in units of the full noise. It has no noise yet."""
+        examples, weights = self._examples, self._weights(step)
+        if step.part == "held_out":  # They are few, so only they are measured.
+            examples, weights = examples.among(weights > 0), weights[weights > 0]
+        blocks = step.measure(examples)
+        if step.most_nonzero:  # The Laplace noise rests on this, so a fuller row counts as zero.
+            weights = weights * (sum(map(_nonzero, blocks)) <= step.most_nonzero)
+        total = clipped_sum(blocks, weights, step.clip)
+        if total.shape != (step.size,):
+            raise ValueError(f"expected {step.size} entries, got {total.shape}")
+        return total / step.sigma(self._mechanism)
+
+    def _weights(self, step: Step) -> NDArray[np.float64]:
+        """Each row's weight in the step's part.
+
+        The ledger charges the higher of the two parts' sums, which is right only if no unit is in
+        both. So the first step that reads a part fixes the held-out share.
+        """
+        if step.part == "all":
+            return self._row_weights
+        if self._held_out not in (None, step.held_out):
+            raise ValueError("a job's held-out share cannot change")
+        self._held_out = step.held_out
+        in_part = (self._coins < step.held_out) == (step.part == "held_out")
+        return np.where(in_part, self._row_weights, 0.0)
 
 
 def clipped_sum(

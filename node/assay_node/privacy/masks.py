@@ -19,18 +19,20 @@ from assay_core.protocol.details import derive, shared_secret
 
 
 class Masks:
-    def __init__(self, private: X25519PrivateKey, seat: int, exchange_keys: Sequence[str]) -> None:
-        self._seat = seat
+    """One participant's masks, from its secret with each of the others."""
+
+    def __init__(self, private: X25519PrivateKey, place: int, exchange_keys: Sequence[str]) -> None:
+        self._place = place
         self._secrets = [shared_secret(private, public) for public in exchange_keys]
 
     def mask(self, head: str, roster: Sequence[int], size: int) -> NDArray[np.int32]:
         total = np.zeros(size, np.int32)
         context = b"mask " + canonical([head, list(roster)])
         for other in roster:
-            if other != self._seat:
-                pair = canonical(sorted((self._seat, other)))
+            if other != self._place:
+                pair = canonical(sorted((self._place, other)))
                 stream = key_stream(derive(self._secrets[other], context + pair), size).view("<i4")
-                (np.add if self._seat < other else np.subtract)(total, stream, out=total)
+                (np.add if self._place < other else np.subtract)(total, stream, out=total)
         return total
 
 

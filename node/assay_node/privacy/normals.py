@@ -1,4 +1,4 @@
-"""Gaussian draws in single precision, from a stream that the door's generator keys.
+"""Gaussian draws in single precision, from a stream that the privacy filter keys.
 
 DP-SGD needs a draw for every weight at every step. Box and Muller's transform works on whole
 arrays, which makes it several times faster than NumPy's ziggurat, which draws one at a time.

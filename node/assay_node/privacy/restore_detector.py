@@ -14,7 +14,9 @@ from pathlib import Path
 from assay_core.base.errors import StorageError
 
 
-class Marks:
+class RestoreDetector:
+    """The folder of those files. A stamp is a file's name and change time."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
@@ -27,22 +29,22 @@ class Marks:
         except OSError as error:
             raise StorageError("write_failed", f"Cannot write {path}: {error.strerror}.") from error
 
-    def stands(self, mark: str) -> bool:
+    def is_current(self, stamp: str) -> bool:
         with suppress(OSError):
-            return _describe(self._path(mark)) == mark
+            return _describe(self._path(stamp)) == stamp
         return False
 
-    def remove(self, mark: str) -> None:
-        self._path(mark).unlink(missing_ok=True)
+    def remove(self, stamp: str) -> None:
+        self._path(stamp).unlink(missing_ok=True)
 
-    def sweep(self, mark: str) -> None:
-        """Remove all but `mark`. A crash can leave the one before it behind."""
+    def sweep(self, stamp: str) -> None:
+        """Remove all but `stamp`. A crash can leave the one before it behind."""
         for path in self._folder.iterdir():
-            if path != self._path(mark):
+            if path != self._path(stamp):
                 path.unlink()
 
-    def _path(self, mark: str) -> Path:
-        return self._folder / mark.partition(" ")[0]
+    def _path(self, stamp: str) -> Path:
+        return self._folder / stamp.partition(" ")[0]
 
 
 def _describe(path: Path) -> str:

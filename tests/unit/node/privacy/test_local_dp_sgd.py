@@ -1,4 +1,4 @@
-"""The door's side of DP-SGD: sampling, clipping, noise and the charge."""
+"""The filter's side of DP-SGD: sampling, clipping, noise and the charge."""
 
 import math
 from dataclasses import replace
@@ -27,7 +27,7 @@ def ledger(tmp_path):
     return ledger
 
 
-def door(ledger, rows, **options):
+def filter_of(ledger, rows, **options):
     return PrivacyFilter(ledger, "job", Examples({"x": np.zeros(rows)}), **options)
 
 
@@ -40,8 +40,8 @@ def epoch(value=0.0, size=1, seen=None, **changes):
     return replace(LocalDpSgd("descent", measure, size, 2.0, SCHEDULE), **changes)
 
 
-def released(door, step, number=0):
-    payload = door.release(step, number, "head")
+def released(privacy, step, number=0):
+    payload = privacy.release(step, number, "head")
     return unpack_values(payload, step.size) * (step.sigma("gaussian") / GRID)
 
 
@@ -49,7 +49,7 @@ def released(door, step, number=0):
 def test_a_release_holds_the_noise_that_members_expect(ledger, keep):
     seen = []
     step = epoch(size=100_000, seen=seen, keep=keep)
-    values = released(door(ledger, 0), step)
+    values = released(filter_of(ledger, 0), step)
     assert values.std() == pytest.approx(step.sigma("gaussian"), rel=0.015)
     assert seen[1][1].std() == pytest.approx(2 * noise_multiplier(SCHEDULE), rel=0.015)
     assert len(ledger.released("job", 0)) < 1.01 * step.size
@@ -58,14 +58,14 @@ def test_a_release_holds_the_noise_that_members_expect(ledger, keep):
 def test_every_sampled_row_counts_for_at_most_the_clip(ledger):
     seen = []
     step = epoch(1e9, seen=seen)
-    (total,) = released(door(ledger, 20_000), step)
+    (total,) = released(filter_of(ledger, 20_000), step)
     sampled = sum(len(batch) for batch, _ in seen)
     assert abs(total - 2 * sampled) < 6 * step.sigma("gaussian")
     assert abs(sampled - 20_000) < 6 * math.sqrt(20_000)
 
 
 def test_a_slight_gradient_counts_as_zero_and_any_other_in_full(ledger):
-    rows = door(ledger, 100_000)
+    rows = filter_of(ledger, 100_000)
     (slight,), (small,) = released(rows, epoch(0.03)), released(rows, epoch(0.04), 1)
     assert (slight, small) == pytest.approx((0, 4_000), abs=6 * epoch().sigma("gaussian"))
 
@@ -73,7 +73,7 @@ def test_a_slight_gradient_counts_as_zero_and_any_other_in_full(ledger):
 def test_batches_are_poisson_samples_of_whole_units(ledger):
     seen, units = [], np.arange(900) // 3
     step = epoch(1e9, seen=seen, schedule=replace(SCHEDULE, steps=64))
-    (total,) = released(door(ledger, 900, units=units), step)
+    (total,) = released(filter_of(ledger, 900, units=units), step)
     counts = np.array([np.bincount(units[batch], minlength=300) for batch, _ in seen])
     assert set(counts.ravel()) == {0, 3}
     assert abs(total - 2 * counts.sum() / 3) < 6 * step.sigma("gaussian")
@@ -84,20 +84,20 @@ def test_batches_are_poisson_samples_of_whole_units(ledger):
 
 def test_held_out_rows_are_never_sampled(ledger):
     seen = []
-    released(door(ledger, 1_000), replace(epoch(seen=seen), held_out=1.0))
+    released(filter_of(ledger, 1_000), replace(epoch(seen=seen), held_out=1.0))
     assert [len(batch) for batch, _ in seen] == [0] * 8
 
 
 def test_the_deposit_is_paid_once_even_across_a_restart(ledger):
-    first = door(ledger, 10).release(epoch(size=50), 0, "head")
+    first = filter_of(ledger, 10).release(epoch(size=50), 0, "head")
     for number, paid in enumerate(SCHEDULE.charges):
-        restarted = door(ledger, 10)
+        restarted = filter_of(ledger, 10)
         assert (restarted.release(epoch(size=50), number, "head") == first) == (number == 0)
         assert ledger.used("rows") == paid
 
 
 def test_a_round_beyond_the_schedule_needs_a_deposit_of_its_own(ledger):
-    opened = door(ledger, 10)
+    opened = filter_of(ledger, 10)
     for number in range(3):
         opened.release(epoch(), number, "head")
     with pytest.raises(AssayError) as refusal:
@@ -109,7 +109,7 @@ def test_a_round_beyond_the_schedule_needs_a_deposit_of_its_own(ledger):
 def test_a_failing_measure_fails_alike_without_rows(ledger):
     for rows in (0, 1_000):
         with pytest.raises(AssayError, match="own log"):
-            door(ledger, rows).release(epoch(measure=lambda *_: 1 / 0), 0, "head")
+            filter_of(ledger, rows).release(epoch(measure=lambda *_: 1 / 0), 0, "head")
 
 
 def test_a_huge_factor_beside_a_zero_one_cannot_spoil_the_sum():

@@ -28,8 +28,8 @@ def sealed_sum(folder, seal, step):
     ledger, released = Ledger(folder / "ledger"), []
     for seat, masks in enumerate(members(len(seal.roster))):
         ledger.hold(str(seat), Use(kind="job", dataset="d"), step.cost, {}, math.inf)
-        door = PrivacyFilter(ledger, str(seat), Examples({"x": np.zeros(500)}), masks=masks)
-        released.append(unpack_values(door.release(step, 0, "head", seal), step.size))
+        privacy = PrivacyFilter(ledger, str(seat), Examples({"x": np.zeros(500)}), masks=masks)
+        released.append(unpack_values(privacy.release(step, 0, "head", seal), step.size))
     return unmask(released, step.size)
 
 
