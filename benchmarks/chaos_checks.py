@@ -10,8 +10,8 @@ from assay_core.privacy.accounting import FREE, Cost
 from assay_core.protocol.messages import heads_of
 from assay_node.site import Site
 from assay_requester.client import Client
-from assay_supernode.storage.records import request_of
 from assay_supernode.storage.store import Store
+from assay_supernode.storage.stored_request import request_of
 from benchmarks.chaos_cluster import until
 
 _FIXED = ("state", "model", "block", "predictions", "providers", "leader")

@@ -184,20 +184,20 @@ def probes(corpora: dict[str, Corpus], rng: np.random.Generator) -> Iterator[Pro
         yield probe_of(np.concatenate([rng.choice(corpora[w].unseen[t], n) for (w, t), n in parts]))
 
 
-def walk_against_scan(atlas: SearchIndex, likes: list[Probe]) -> Iterator[Line]:
+def walk_against_scan(built: SearchIndex, likes: list[Probe]) -> Iterator[Line]:
     def timed(search: Callable[[Query, int], Found]) -> tuple[list[Found], float]:
-        search(Query(atlas.index, "", likes[0], None), 10)
+        search(Query(built.index, "", likes[0], None), 10)
         began = time.perf_counter()
-        found = [search(Query(atlas.index, "", like, None), 10) for like in likes]
+        found = [search(Query(built.index, "", like, None), 10) for like in likes]
         return found, (time.perf_counter() - began) / len(likes) * 1000
 
-    (scans, scan_ms), (walks, walk_ms) = timed(atlas.scan), timed(atlas.walk)
+    (scans, scan_ms), (walks, walk_ms) = timed(built.scan), timed(built.walk)
     recalls = [
         len(dict(scan.ranked).keys() & dict(walk.ranked).keys()) / len(scan.ranked)
         for scan, walk in zip(scans, walks, strict=True)
         if scan.ranked
     ]
-    size = len(atlas.slots)
+    size = len(built.slots)
     visits = np.array([walk.visited for walk in walks]) / size
     yield (
         f"Of the scan's top ten, found by the walk ({size:,} data sets)",
@@ -221,8 +221,8 @@ def main() -> None:
     tables = [c for name in ("turbine", "failures") for c in load(options.data, name).features]
 
     lines = [*precisions(corpora["newsgroups"], rng), *phrase(corpora, rng)]
-    atlas = SearchIndex(list(network(corpora, tables, 10_000, rng)))
-    lines += walk_against_scan(atlas, list(probes(corpora, rng)))
+    built = SearchIndex(list(network(corpora, tables, 10_000, rng)))
+    lines += walk_against_scan(built, list(probes(corpora, rng)))
     print("| measure | result | target |\n|---|---|---|")
     for line in lines:
         print("|", " | ".join(line), "|")

@@ -12,8 +12,11 @@ from prometheus_client import CONTENT_TYPE_LATEST, Counter, Gauge, Histogram, ge
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from assay_core.base.errors import AssayError
-from assay_supernode.services import Services
-from assay_supernode.storage.records import Record
+from assay_supernode.chain_view import ChainView
+from assay_supernode.jobs.links import Links
+from assay_supernode.retrieval.catalogue import Catalogue
+from assay_supernode.storage.store import Store
+from assay_supernode.storage.stored_request import StoredRequest
 
 _CHAIN_SECONDS = 2.0
 """A scrape waits this long for the chain, and then goes on without it."""
@@ -38,13 +41,13 @@ _JOBS = Gauge("assay_jobs", "The whole network's jobs, as the chain has them.", 
 _DATASETS = Gauge("assay_datasets_listed", "Data sets in this supernode's catalogue.")
 
 
-def request_ended(record: Record) -> None:
+def request_ended(record: StoredRequest) -> None:
     _REQUESTS.labels(record.result.state).inc()
     _DURATION.labels(record.result.state).observe(max(time.time() - record.received, 0))
     _CACHE_HITS.inc(record.result.cached)
 
 
-def mount(app: FastAPI) -> None:
+def mount(app: FastAPI, view: ChainView, store: Store, links: Links, catalogue: Catalogue) -> None:
     for state in ("done", "failed", "cancelled"):
         _REQUESTS.labels(state)
     app.add_middleware(_Timing)
@@ -55,22 +58,22 @@ def mount(app: FastAPI) -> None:
         """Counts and durations for Prometheus. Needs no token."""
         nonlocal reading
         if reading is None or reading.done():  # Scrapes share a reading, so they never pile up.
-            reading = asyncio.create_task(_read(app.state.services))
+            reading = asyncio.create_task(_read(view, store, links, catalogue))
         await asyncio.wait([reading], timeout=_CHAIN_SECONDS)
         if not reading.done():
             _CHAIN_UP.set(0)
         return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
 
-async def _read(services: Services) -> None:
-    _LINKED.set(services.links.count)
-    _DATASETS.set(len(await asyncio.to_thread(services.catalogue.entries)))
-    unended = await asyncio.to_thread(services.store.open_requests)
-    own = Tally[str](record.result.state for record in unended if record.holder == services.name)
+async def _read(view: ChainView, store: Store, links: Links, catalogue: Catalogue) -> None:
+    _LINKED.set(links.count)
+    _DATASETS.set(len(await asyncio.to_thread(catalogue.listed)))
+    unended = await asyncio.to_thread(store.open_requests)
+    own = Tally[str](record.result.state for record in unended if record.holder == view.name)
     for state in ("queued", "running"):
         _OPEN.labels(state).set(own[state])
     try:
-        history = await services.history()
+        history = await view.read()
     except AssayError:
         return _CHAIN_UP.set(0)
     jobs = Tally[str](job.state for job in history.jobs.values())

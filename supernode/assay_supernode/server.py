@@ -1,4 +1,4 @@
-"""`assay supernode`: the REST API, the providers' links and the janitor, in one process."""
+"""`assay supernode`: the REST API, the providers' links and the reconciler, in one process."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -14,28 +15,54 @@ from fastapi import FastAPI
 
 from assay_core.base.disk import sole_process
 from assay_core.config.home import Home
-from assay_core.protocol.messages import LINK_PATH
+from assay_core.protocol.messages import LINK_PATH, Presence
 from assay_supernode import console, metrics
 from assay_supernode.api import network, peering, records, requests, uploads, verification
 from assay_supernode.api.middleware import MAX_BODY, PROBLEMS, guard
+from assay_supernode.chain_view import ChainView
+from assay_supernode.cluster.peers import Peers
 from assay_supernode.cluster.reconciler import Reconciler
+from assay_supernode.jobs.links import Links
+from assay_supernode.jobs.opening import Opening, Turns
+from assay_supernode.requests.allowances import AllowanceReader
+from assay_supernode.requests.coordinator import Coordinator
+from assay_supernode.requests.planning import Planner
 from assay_supernode.requests.service import RequestService
-from assay_supernode.services import Services
+from assay_supernode.retrieval.catalogue import Catalogue
+from assay_supernode.retrieval.listings import Listings
+from assay_supernode.storage.artifacts import Artifacts
+from assay_supernode.storage.store import Store
 
 _THREADS = 128
 """Most of them only wait for the chain or the disk."""
 
 
-def create_app(services: Services) -> FastAPI:
-    desk = RequestService(services)
+def create_app(home: Home) -> FastAPI:
+    """The one place where a supernode's parts are made and given to each other."""
+    view = ChainView(home.chain(), home.key.address)
+    store, catalogue = Store(home.folder), Catalogue()
+    links, peers = Links(view.chain, home.key), Peers(home.network, home.key, lambda: view.latest)
+    listings, allowances = Listings(store, catalogue), AllowanceReader(links)
+    artifacts = Artifacts(view, store, peers, links)
+    planner = Planner(view, store, catalogue, links, allowances)
+    opening = partial(Opening, view, store, links, peers, planner, artifacts, Turns())
+    coordinator = Coordinator(view, store, links, artifacts, opening)
+    service = RequestService(view, store, links, peers, artifacts, coordinator)
+    reconciler = Reconciler(view, store, links, peers, artifacts, listings, service)
+
+    async def on_presence(provider: str, presence: Presence) -> None:
+        history = await view.read()
+        for listing in presence.listings:
+            await asyncio.to_thread(listings.accept, history, provider, listing)
+        await service.tell_of_cancelled(provider, presence.undecided)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
-        services.restock(await services.history())
-        janitor = asyncio.create_task(Reconciler(services, desk).run())
+        listings.refresh(await view.read())
+        reconciling = asyncio.create_task(reconciler.run())
         yield
-        janitor.cancel()
+        reconciling.cancel()
 
     app = FastAPI(
         title="Assay",
@@ -45,20 +72,22 @@ def create_app(services: Services) -> FastAPI:
         docs_url=None,
         redoc_url=None,
     )
-    app.state.services, app.state.desk = services, desk
+    app.state.view, app.state.store, app.state.links = view, store, links
+    app.state.catalogue, app.state.allowances = catalogue, allowances
+    app.state.artifacts, app.state.planner, app.state.requests = artifacts, planner, service
     guard(app)
     for routes in (requests, uploads, network, records, verification):
         app.include_router(routes.router)
     console.mount(app)
-    metrics.mount(app)
-    app.add_middleware(peering.PeerRoute, services, desk)
-    app.router.add_websocket_route(LINK_PATH, services.links.serve)
+    metrics.mount(app, view, store, links, catalogue)
+    app.add_middleware(peering.PeerRoute, peers, store, service)
+    app.router.add_websocket_route(LINK_PATH, partial(links.serve, on_presence=on_presence))
 
     @app.get("/healthz")
     async def health() -> dict[str, bool | int]:
         """The providers that are linked, and the other supernodes that answer. Needs no token."""
-        others = len(services.peers.present)
-        return {"ok": True, "providers": services.links.count, "supernodes": others}
+        others = len(peers.present)
+        return {"ok": True, "providers": links.count, "supernodes": others}
 
     return app
 
@@ -76,9 +105,8 @@ def serve(
     with sole_process(home.folder):
         home.announce(chain := home.chain(), url)
         chain.disconnect()
-        services = Services(home)
         uvicorn.run(
-            create_app(services),
+            create_app(home),
             host=host,
             port=port,
             ssl_certfile=certificate,

@@ -53,8 +53,9 @@ def calls(api, done):
     return found
 
 
-def test_only_the_console_and_the_providers_link_are_not_in_the_spec(calls):
-    paths = {route.path for route in iter_route_contexts(create_app(MagicMock()).routes)}
+def test_only_the_console_and_the_providers_link_are_not_in_the_spec(calls, tmp_path):
+    app = create_app(MagicMock(folder=tmp_path))
+    paths = {route.path for route in iter_route_contexts(app.routes)}
     hidden = paths - {path for _, path in calls}
     assert hidden == {"/", "/docs", "/console/{name}", "/openapi.json", "/v1/link"}
 

@@ -22,7 +22,7 @@ def test_a_member_past_its_rate_is_refused_alone_and_until_it_has_waited(monkeyp
     monkeypatch.setattr(middleware, "CALLS_A_SECOND", 4)
     monkeypatch.setattr(Grant, "holder", holder)
     app = FastAPI()
-    app.state.services = app.state.desk = MagicMock()
+    app.state.view = MagicMock()
     middleware.guard(app)
 
     @app.get("/")

@@ -6,8 +6,7 @@ from contextlib import suppress
 
 from assay_core.protocol.messages import Advance, Refusal
 from assay_supernode.cluster import reconciler
-from assay_supernode.jobs import links, opening, rounds
-from assay_supernode.jobs import quorum as gathering
+from assay_supernode.jobs import links, opening, quorum, rounds
 from assay_supernode.requests import absence, coordinator
 from benchmarks.chaos_member import Tapped
 
@@ -48,13 +47,13 @@ def prepare(role, folder):
     if skew := script(folder).get("skew"):
         true_time = time.time
         time.time = lambda: true_time() + skew
-    gathering.RETURN_SECONDS, gathering.STRAGGLER_SECONDS = 1.0, script(folder).get("straggler", 30)
+    quorum.RETURN_SECONDS, quorum.STRAGGLER_SECONDS = 1.0, script(folder).get("straggler", 30)
     reconciler.TAKEOVER_SECONDS = script(folder).get("takeover", 0.5)
     coordinator._STAND_DOWN_SECONDS = 1.0
     links.Links.await_return.__defaults__ = links.Links.ask.__defaults__ = (2.0,)
     absence.RETURN_SECONDS, absence.RESTART_SECONDS = 2.0, script(folder).get("restart", 60)
     if lost := script(folder).get("lost"):
-        gathering.LOST_SECONDS = rounds.LOST_SECONDS = opening.LOST_SECONDS = lost
+        quorum.LOST_SECONDS = rounds.LOST_SECONDS = opening.LOST_SECONDS = lost
     if role == "supernode":
         _cut_off_from_peers(folder)
     return Scripted

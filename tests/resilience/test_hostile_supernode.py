@@ -6,7 +6,7 @@ import pytest
 
 from assay_core.config.home import Home
 from assay_core.protocol.requests import Problem
-from assay_supernode.cluster.messages import Copy, Find, Keep, Ping
+from assay_supernode.cluster.messages import Find, Keep, Ping, Replica
 from assay_supernode.cluster.peers import PEER_PATH, Peers
 from benchmarks.chaos_cluster import until
 
@@ -37,15 +37,15 @@ def test_only_an_admitted_supernode_is_answered(scene):
 
 def test_a_running_request_cannot_be_ended_with_a_made_up_result(scene, hostile):
     other = scene.ask(wait=100, epsilon=scene.fresh())
-    (done,) = hostile(FIRST, Find(request=other["id"])).copies
+    (done,) = hostile(FIRST, Find(request=other["id"])).replicas
     with scene.held(queries=QUERIES) as request:
-        (true,) = hostile(FIRST, Find(request=request["id"])).copies
+        (true,) = hostile(FIRST, Find(request=request["id"])).replicas
         taken = true.record.model_copy(update={"holder": "hostile", "term": 9})
         borrowed = taken.changed(**dict(done.record.result) | {"id": request["id"]})
         failed = taken.changed(state="failed", error=Problem(code="planted", detail="Planted."))
         for name in scene.supernodes:
-            hostile(name, Keep(copy_=Copy(record=borrowed, job=done.job)))
-            hostile(name, Keep(copy_=Copy(record=failed, job=true.job)))
+            hostile(name, Keep(replica=Replica(record=borrowed, job=done.job)))
+            hostile(name, Keep(replica=Replica(record=failed, job=true.job)))
             assert scene.result(request, name)["state"] == "running"
     assert scene.ended(request, SECOND) == scene.ended(request, FIRST)
 
@@ -53,20 +53,20 @@ def test_a_running_request_cannot_be_ended_with_a_made_up_result(scene, hostile)
 def test_even_in_a_dead_holders_place_it_cannot_change_the_answer(scene, hostile):
     scene.restart(SECOND, takeover=600)
     other = scene.ask(wait=100, epsilon=scene.fresh())
-    (done,) = hostile(FIRST, Find(request=other["id"])).copies
+    (done,) = hostile(FIRST, Find(request=other["id"])).replicas
     with scene.held(queries=QUERIES) as request:
-        (true,) = hostile(FIRST, Find(request=request["id"])).copies
+        (true,) = hostile(FIRST, Find(request=request["id"])).replicas
         scene.script(FIRST, SECOND, parted=True)
     result = scene.ended(request)
     scene.kill(FIRST)
     taken = true.record.model_copy(update={"holder": "hostile", "term": 9})
     borrowed = taken.changed(**dict(done.record.result) | {"id": request["id"]})
-    hostile(SECOND, Keep(copy_=Copy(record=borrowed, job=done.job)))
+    hostile(SECOND, Keep(replica=Replica(record=borrowed, job=done.job)))
     other_queries = true.ask.replace("1013", "999")
-    hostile(SECOND, Keep(copy_=Copy(record=taken, ask=other_queries, job=true.job)))
+    hostile(SECOND, Keep(replica=Replica(record=taken, ask=other_queries, job=true.job)))
     assert scene.result(request, SECOND)["state"] == "running"
     planted = taken.changed(state="done", predictions=[0.0], leader="nobody")
-    hostile(SECOND, Keep(copy_=Copy(record=planted, job=true.job)))
+    hostile(SECOND, Keep(replica=Replica(record=planted, job=true.job)))
     served = scene.result(request, SECOND)
     assert (served["predictions"], served["leader"]) == (result["predictions"], result["leader"])
     scene.restart(FIRST, SECOND)

@@ -31,8 +31,6 @@ from assay_core.base.frozen import Frozen
 from assay_core.chain.records import Member
 from assay_core.protocol.grants import Grant, grant_in
 from assay_supernode.api import bodies
-from assay_supernode.requests.service import RequestService
-from assay_supernode.services import Services
 
 MAX_BODY = 64 * 2**20
 CALLS_A_SECOND = 200
@@ -44,6 +42,8 @@ _bearer = HTTPBearer(auto_error=False, description="A token from `assay token` o
 
 
 class ProblemDocument(Frozen):
+    """The body of every error."""
+
     type: str
     title: str
     status: int
@@ -62,10 +62,10 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class Caller:
+    """The member whose token a call bears."""
+
     member: Member
     grant: Grant
-    services: Services
-    desk: RequestService
 
 
 async def _caller(
@@ -80,10 +80,10 @@ async def _caller(
     # A caller that is past its rate costs no question to the chain.
     if state.busy_until.get(grant.requester, 0) - time.monotonic() > BURST_SECONDS:
         raise RateError("too_many_requests", f"The limit is {CALLS_A_SECOND} calls a second.")
-    member = await asyncio.to_thread(grant.holder, state.services.chain)
+    member = await asyncio.to_thread(grant.holder, state.view.chain)
     busy_until = max(state.busy_until.get(member.address, 0), time.monotonic())
     state.busy_until[member.address] = busy_until + 1 / CALLS_A_SECOND
-    request.scope["caller"] = caller = Caller(member, grant, state.services, state.desk)
+    request.scope["caller"] = caller = Caller(member, grant)
     return caller
 
 

@@ -10,6 +10,12 @@ from fastapi import Query
 from assay_core.base.frozen import Frozen
 from assay_core.chain.records import Role
 from assay_core.protocol.requests import State
+from assay_supernode.api.dependencies import (
+    CatalogueDep,
+    LinksDep,
+    StoreDep,
+    ViewDep,
+)
 from assay_supernode.api.middleware import Authorised, api_router
 from assay_supernode.requests.spending import epsilon_spent
 from assay_supernode.retrieval.catalogue import Community
@@ -67,26 +73,27 @@ class Requests(Frozen):
 
 
 @router.get("/session")
-async def session(caller: Authorised) -> Session:
+async def session(caller: Authorised, view: ViewDep) -> Session:
     """Whose token this is, and which supernode answers."""
-    history = await caller.services.history()
     return Session(
         name=caller.member.name,
         roles=caller.member.roles,
         expiry=caller.grant.expiry,
-        supernode=history.name_at(caller.services.key.address),
+        supernode=view.name,
     )
 
 
 @router.get("/network")
-async def network(caller: Authorised) -> NetworkReport:
+async def network(
+    caller: Authorised, view: ViewDep, links: LinksDep, catalogue: CatalogueDep
+) -> NetworkReport:
     """The members, who is online, and the communities of similar data sets."""
-    services, history = caller.services, await caller.services.history()
+    history = await view.read()
     online = {
-        member.address: services.links.online(member.address)
+        member.address: links.online(member.address)
         for member in history.members.values()
         if "provider" in member.roles
-    } | {services.key.address: True}
+    } | {view.address: True}
     return NetworkReport(
         members=[
             MemberReport(
@@ -96,23 +103,28 @@ async def network(caller: Authorised) -> NetworkReport:
         ],
         datasets=[
             Listed(dataset=e.listing.dataset, name=e.listing.manifest.name, provider=e.provider)
-            for e in await asyncio.to_thread(services.catalogue.entries)
+            for e in await asyncio.to_thread(catalogue.listed)
         ],
-        communities=await asyncio.to_thread(services.catalogue.communities),
+        communities=await asyncio.to_thread(catalogue.communities),
         blocks=len(history.blocks),
         cache_hits=sum(job.state == "reused" for job in history.jobs.values()),
     )
 
 
 @router.get("/requests")
-async def requests(caller: Authorised, limit: Annotated[int, Query(ge=1, le=200)] = 30) -> Requests:
+async def requests(
+    caller: Authorised,
+    view: ViewDep,
+    store: StoreDep,
+    limit: Annotated[int, Query(ge=1, le=200)] = 30,
+) -> Requests:
     """The caller's latest requests at this supernode, newest first."""
-    services, history = caller.services, await caller.services.history()
+    history = await view.read()
     summaries = []
-    for record in await asyncio.to_thread(services.store.requests_of, caller.member.name, limit):
+    for record in await asyncio.to_thread(store.requests_of, caller.member.name, limit):
         job = history.jobs.get(record.result.job or "")
         own: dict[str, Any] = record.result.model_dump(include=set(RequestSummary.model_fields))
         own |= {"received": record.received, "purpose": job.terms.purpose if job else ""}
-        own["epsilon_spent"] = await asyncio.to_thread(epsilon_spent, services, record)
+        own["epsilon_spent"] = await asyncio.to_thread(epsilon_spent, history, store, record)
         summaries.append(RequestSummary(**own))
     return Requests(requests=summaries)

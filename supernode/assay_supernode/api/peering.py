@@ -12,16 +12,16 @@ from assay_core.base.errors import AssayError, UnauthorisedError
 from assay_core.base.frozen import sha256
 from assay_core.protocol.wire import pack, unpack
 from assay_supernode.cluster.messages import Call, Cancel, Envelope, Fetch, Find, Keep, Reply, Since
-from assay_supernode.cluster.peers import PEER_PATH, read_all
+from assay_supernode.cluster.peers import PEER_PATH, Peers, read_all
 from assay_supernode.requests.service import RequestService
-from assay_supernode.services import Services
+from assay_supernode.storage.store import Store
 
 
 class PeerRoute:
     """It stands before the REST API's guards, and like them reads no stranger's body."""
 
-    def __init__(self, app: ASGIApp, services: Services, desk: RequestService) -> None:
-        self._app, self._services, self._desk = app, services, desk
+    def __init__(self, app: ASGIApp, peers: Peers, store: Store, requests: RequestService) -> None:
+        self._app, self._peers, self._store, self._requests = app, peers, store, requests
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["path"] != PEER_PATH:
@@ -35,33 +35,32 @@ class PeerRoute:
         return await response(scope, receive, send)
 
     async def _respond(self, request: Request) -> Response:
-        peers = self._services.peers
-        sender, content = peers.caller(request.headers)
+        sender, content = self._peers.caller(request.headers)
         if sha256(body := await read_all(request.stream())) != content:
             raise UnauthorisedError("bad_signature", "The body is not the one that was signed.")
-        reply = await _answer(self._services, self._desk, sender, unpack(Envelope, body).body)
+        reply = await _answer(self._store, self._requests, sender, unpack(Envelope, body).body)
 
         def signed() -> Response:
             packed = pack(reply)
-            return Response(packed, headers=peers.prove_reply(request.headers, packed))
+            return Response(packed, headers=self._peers.prove_reply(request.headers, packed))
 
         return await asyncio.to_thread(signed)
 
 
-async def _answer(services: Services, desk: RequestService, sender: str, call: Call) -> Reply:
+async def _answer(store: Store, requests: RequestService, sender: str, call: Call) -> Reply:
     match call:
         case Keep():
-            await desk.copies.accept(sender, call.copy_)
+            await requests.replication.accept(sender, call.replica)
         case Since():
-            return await asyncio.to_thread(desk.copies.since, call.changed)
+            return await asyncio.to_thread(requests.replication.since, call.changed)
         case Cancel():
-            await desk.end_as_cancelled(call.request)
+            await requests.end_as_cancelled(call.request)
         case Find():
-            return await asyncio.to_thread(desk.copies.find, call)
+            return await asyncio.to_thread(requests.replication.find, call)
         case Fetch(kind="model"):
-            return Reply(model=await asyncio.to_thread(services.store.model, call.name))
+            return Reply(model=await asyncio.to_thread(store.model, call.name))
         case Fetch(kind="job"):
-            return Reply(transcript=await asyncio.to_thread(services.store.job, call.name))
+            return Reply(transcript=await asyncio.to_thread(store.job, call.name))
         case Fetch():
-            return Reply(transcript=await asyncio.to_thread(services.store.transcript, call.name))
+            return Reply(transcript=await asyncio.to_thread(store.transcript, call.name))
     return Reply()

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from datetime import UTC, date, datetime
 from itertools import islice
 from typing import Annotated, Any, Literal
 
-from fastapi import Query, Response
+from fastapi import Depends, Query, Response
 from pydantic import Field
 
 from assay_core.audit.reports import (
@@ -23,10 +24,16 @@ from assay_core.chain.history import BlockRecord, History
 from assay_core.chain.signing import signer
 from assay_core.features.profiles import Probe
 from assay_core.protocol.wire import pack
-from assay_supernode.api.middleware import Authorised, Caller, api_router
+from assay_supernode.api.dependencies import (
+    AllowancesDep,
+    ArtifactsDep,
+    CatalogueDep,
+    LinksDep,
+    ViewDep,
+)
+from assay_supernode.api.middleware import Authorised, api_router
 from assay_supernode.api.requests import BYTES
-from assay_supernode.requests.answers import entitled_job, transcript_of
-from assay_supernode.services import Services
+from assay_supernode.requests.answers import entitled_job
 
 router = api_router()
 
@@ -41,50 +48,79 @@ class Shares(Frozen):
     shares: list[ShareRecord]
 
 
+DatasetReports = Callable[[list[str]], Awaitable[dict[str, dict[str, Any]]]]
+
+
+async def _dataset_reports(
+    caller: Authorised,
+    view: ViewDep,
+    links: LinksDep,
+    catalogue: CatalogueDep,
+    allowances: AllowancesDep,
+) -> DatasetReports:
+    history = await view.read()
+
+    def describe(datasets: list[str]) -> dict[str, dict[str, Any]]:
+        return {
+            dataset: listed.listing.manifest.model_dump(mode="json")
+            | budget_report(history, record)
+            | {"online": links.online(history.members[record.provider].address)}
+            for dataset in datasets
+            if (listed := catalogue.get(dataset)) and (record := history.datasets.get(dataset))
+        }
+
+    async def reports(datasets: list[str]) -> dict[str, dict[str, Any]]:
+        """A requester's own allowances replace what the budgets alone would allow."""
+        found = await asyncio.to_thread(describe, datasets)
+        if "requester" in caller.member.roles:
+            for dataset, own in (await allowances.read(history, caller.grant, found)).items():
+                found[dataset] |= dict(own)
+        return found
+
+    return reports
+
+
+Reports = Annotated[DatasetReports, Depends(_dataset_reports)]
+
+
 @router.get("/datasets")
 async def datasets(
-    caller: Authorised,
+    reports: Reports,
+    catalogue: CatalogueDep,
     q: Annotated[str, Query(max_length=2_000)] = "",
     limit: Annotated[int, Query(ge=1, le=1_000)] = 10,
 ) -> dict[str, Any]:
     """The data sets that match a phrase, best first and with the reasons. Without one, all."""
-    return await search(Search(q=q, limit=limit), caller)
+    return await search(Search(q=q, limit=limit), reports, catalogue)
 
 
 @router.post("/datasets/search")
-async def search(body: Search, caller: Authorised) -> dict[str, Any]:
+async def search(body: Search, reports: Reports, catalogue: CatalogueDep) -> dict[str, Any]:
     """Search by a phrase, or by the sketch of a file that `assay search --like` makes."""
-    services, history = caller.services, await caller.services.history()
-
-    def find() -> list[dict[str, Any]]:
-        hits = services.catalogue.search(body.q, body.like, limit=body.limit)
-        described = ((_describe(services, history, hit.dataset), hit) for hit in hits)
-        return [found | dict(hit) for found, hit in described if found]
-
-    return {"datasets": await _for_caller(caller, history, await asyncio.to_thread(find))}
+    hits = await asyncio.to_thread(catalogue.search, body.q, body.like, limit=body.limit)
+    found = await reports([hit.dataset for hit in hits])
+    return {"datasets": [found[hit.dataset] | dict(hit) for hit in hits if hit.dataset in found]}
 
 
 @router.get("/datasets/{id}")
-async def dataset(id: str, caller: Authorised) -> dict[str, Any]:
+async def dataset(id: str, reports: Reports, catalogue: CatalogueDep) -> dict[str, Any]:
     """A data set's manifest, its budget, and the heaviest part of its context graph."""
-    services, history = caller.services, await caller.services.history()
-    found = await asyncio.to_thread(_describe, services, history, id)
-    if found is None:
+    if (found := (await reports([id])).get(id)) is None:
         raise NotFoundError("unknown_dataset", "No data set is listed under this id.")
-    (found,) = await _for_caller(caller, history, [found | {"dataset": id}])
-    return found | {"graph": await asyncio.to_thread(services.catalogue.graph, id)}
+    return found | {"dataset": id, "graph": await asyncio.to_thread(catalogue.graph, id)}
 
 
 @router.get("/shares", response_model=Shares, responses={200: {"content": {"text/csv": {}}}})
 async def shares(
     caller: Authorised,
+    view: ViewDep,
     provider: str | None = None,
     since: date | None = None,
     until: date | None = None,
     format: Literal["json", "csv"] = "json",
 ) -> Shares | Response:
     """Who used whose data, when, why and at what cost. Failed jobs and cache hits are included."""
-    history = await caller.services.history()
+    history = await view.read()
     records = await asyncio.to_thread(share_records, history, provider, since, until)
     if format == "csv":
         return Response(await asyncio.to_thread(shares_csv, records), media_type="text/csv")
@@ -94,6 +130,7 @@ async def shares(
 @router.get("/blocks")
 async def blocks(
     caller: Authorised,
+    view: ViewDep,
     provider: str | None = None,
     since: date | None = None,
     until: date | None = None,
@@ -102,7 +139,7 @@ async def blocks(
     limit: Annotated[int, Query(ge=1, le=200)] = 25,
 ) -> dict[str, Any]:
     """The latest blocks, newest first. `more` says whether there are older ones."""
-    history = await caller.services.history()
+    history = await view.read()
 
     def wanted(record: BlockRecord) -> bool:
         seats = zip(history.jobs[record.block.job].terms.seats, record.block.shares, strict=True)
@@ -119,21 +156,23 @@ async def blocks(
 
 
 @router.get("/blocks/{number}")
-async def block(number: int, caller: Authorised) -> dict[str, Any]:
+async def block(number: int, caller: Authorised, view: ViewDep) -> dict[str, Any]:
     """A block. `signers` names the key behind each of its `votes`."""
-    history, deployment = await caller.services.history(), caller.services.chain.deployment
+    history, deployment = await view.read(), view.chain.deployment
     record = block_numbered(history, number)
     signers = [history.name_at(signer(deployment, record.block, vote)) for vote in record.votes]
     return block_report(history, record) | {"signers": signers}
 
 
 @router.get("/blocks/{number}/transcript", response_class=Response, responses=BYTES)
-async def transcript(number: int, caller: Authorised) -> Response:
+async def transcript(
+    number: int, caller: Authorised, view: ViewDep, artifacts: ArtifactsDep
+) -> Response:
     """The transcript gives the model, so it goes only to those who may have the model."""
-    history = await caller.services.history()
+    history = await view.read()
     record = block_numbered(history, number)
     entitled_job(history, caller.member, record.block.model)
-    found = await transcript_of(caller.services, record.block.job)
+    found = await artifacts.transcript(record.block.job)
     content = await asyncio.to_thread(pack, found, defaults=False)
     return Response(content, media_type="application/octet-stream")
 
@@ -143,23 +182,3 @@ def block_numbered(history: History, number: int) -> BlockRecord:
         known = f"The latest is {len(history.blocks)}." if history.blocks else "There is none yet."
         raise NotFoundError("unknown_block", f"There is no block {number}. {known}")
     return history.blocks[number - 1]
-
-
-async def _for_caller(
-    caller: Caller, history: History, datasets: list[dict[str, Any]]
-) -> list[dict[str, Any]]:
-    """A requester's own allowances replace what the budgets alone would allow."""
-    if "requester" not in caller.member.roles:
-        return datasets
-    ids = [found["dataset"] for found in datasets]
-    allowances = await caller.services.allowances.read(history, caller.grant, ids)
-    return [found | dict(allowances.get(found["dataset"], ())) for found in datasets]
-
-
-def _describe(services: Services, history: History, dataset: str) -> dict[str, Any] | None:
-    entry, record = services.catalogue.get(dataset), history.datasets.get(dataset)
-    if entry is None or record is None:
-        return None
-    online = services.links.online(history.members[record.provider].address)
-    manifest = entry.listing.manifest.model_dump(mode="json")
-    return manifest | budget_report(history, record) | {"online": online}

@@ -8,7 +8,7 @@ import time
 from collections.abc import AsyncIterator
 from typing import Annotated, Any
 
-from fastapi import Path, Query, Request, Response
+from fastapi import Depends, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
@@ -17,9 +17,14 @@ from assay_core.base.frozen import Frozen
 from assay_core.models.model import Model
 from assay_core.models.prediction import Prediction
 from assay_core.protocol.requests import MAX_QUERIES, Ask, Preview, Records, Result
+from assay_supernode.api.dependencies import (
+    ArtifactsDep,
+    PlannerDep,
+    RequestsDep,
+    ViewDep,
+)
 from assay_supernode.api.middleware import Authorised, Caller, api_router
-from assay_supernode.requests.answers import answer_queries, entitled_job, model_of
-from assay_supernode.requests.planning import make_preview, shape_task
+from assay_supernode.requests.answers import answer_queries, entitled_job
 from assay_supernode.requests.service import KEEP_ALIVE_SECONDS
 
 router = api_router()
@@ -35,7 +40,18 @@ Digest = Annotated[str, Path(pattern=r"^[0-9a-f]{64}$")]
 BYTES: dict[int | str, dict[str, Any]] = {200: {"content": {"application/octet-stream": {}}}}
 
 
+async def _model_file(
+    sha256: Digest, caller: Authorised, view: ViewDep, artifacts: ArtifactsDep
+) -> bytes:
+    return await artifacts.model(entitled_job(await view.read(), caller.member, sha256))
+
+
+ModelFile = Annotated[bytes, Depends(_model_file)]
+
+
 class Queries(Frozen):
+    """Rows to predict for."""
+
     queries: Records = Field(min_length=1, max_length=MAX_QUERIES)
 
 
@@ -48,38 +64,38 @@ class Queries(Frozen):
 async def submit(
     ask: Ask,
     caller: Authorised,
+    planner: PlannerDep,
+    service: RequestsDep,
     request: Request,
     response: Response,
     wait: Wait = 0,
 ) -> Result:
     """Ask a question. A fault that shows before any owner is asked is answered with a 4xx."""
     name = _requester(caller)
-    await shape_task(caller.services, ask)
-    result = await caller.desk.submit(
-        name, caller.grant, ask, request.headers.get("Idempotency-Key")
-    )
+    await planner.shape(ask)
+    result = await service.submit(name, caller.grant, ask, request.headers.get("Idempotency-Key"))
     response.headers["Location"] = f"/v1/requests/{result.id}"
-    if wait and (result := await caller.desk.wait(name, result.id, wait)).ended:
+    if wait and (result := await service.wait(name, result.id, wait)).ended:
         response.status_code = 200
     return result
 
 
 @router.post("/previews")
-async def preview(ask: Ask, caller: Authorised) -> Preview:
+async def preview(ask: Ask, caller: Authorised, planner: PlannerDep) -> Preview:
     """Say who would join, with which features and at what cost. It is free."""
     _requester(caller)
-    return await make_preview(caller.services, ask, caller.grant)
+    return await planner.preview(ask, caller.grant)
 
 
 @router.get("/requests/{id}")
-async def result(id: str, caller: Authorised, wait: Wait = 0) -> Result:
-    return await caller.desk.wait(caller.member.name, id, wait)
+async def result(id: str, caller: Authorised, service: RequestsDep, wait: Wait = 0) -> Result:
+    return await service.wait(caller.member.name, id, wait)
 
 
 @router.delete("/requests/{id}")
-async def cancel(id: str, caller: Authorised) -> Result:
+async def cancel(id: str, caller: Authorised, service: RequestsDep) -> Result:
     """What the job has released so far stays spent. A request that has ended stays as it is."""
-    return await caller.desk.cancel(caller.member.name, id)
+    return await service.cancel(caller.member.name, id)
 
 
 @router.get(
@@ -87,13 +103,13 @@ async def cancel(id: str, caller: Authorised) -> Result:
     response_class=StreamingResponse,
     responses={200: {"content": {"text/event-stream": {}}}},
 )
-async def events(id: str, caller: Authorised) -> StreamingResponse:
+async def events(id: str, caller: Authorised, service: RequestsDep) -> StreamingResponse:
     """Server-sent events: `progress`, `waiting`, and at the end the `result`."""
-    await caller.desk.result(caller.member.name, id)
+    await service.result(caller.member.name, id)
 
     async def stream() -> AsyncIterator[str]:
         told, waiting, spoke = 0.0, "[]", time.monotonic()
-        async for result in caller.desk.watch(caller.member.name, id):
+        async for result in service.watch(caller.member.name, id):
             for line in result.progress:
                 if line.time > told:
                     told = line.time
@@ -110,20 +126,14 @@ async def events(id: str, caller: Authorised) -> StreamingResponse:
 
 
 @router.get("/models/{sha256}", response_class=Response, responses=BYTES)
-async def model(sha256: Digest, caller: Authorised) -> Response:
+async def model(content: ModelFile) -> Response:
     """The model file, for the requesters that a share record names, and for auditors."""
-    return Response(await _model(caller, sha256), media_type="application/octet-stream")
+    return Response(content, media_type="application/octet-stream")
 
 
 @router.post("/models/{sha256}/predict")
-async def predict(sha256: Digest, body: Queries, caller: Authorised) -> Prediction:
-    content = await _model(caller, sha256)
+async def predict(body: Queries, content: ModelFile) -> Prediction:
     return await asyncio.to_thread(lambda: answer_queries(Model.from_bytes(content), body.queries))
-
-
-async def _model(caller: Caller, digest: str) -> bytes:
-    job = entitled_job(await caller.services.history(), caller.member, digest)
-    return await model_of(caller.services, job)
 
 
 def _requester(caller: Caller) -> str:

@@ -20,8 +20,7 @@ from assay_core.models.model import Model
 from assay_core.models.prediction import answers_of
 from assay_core.protocol.requests import MAX_QUERIES, check_answers
 from assay_supernode.api.middleware import Authorised, api_router
-from assay_supernode.api.requests import Digest
-from assay_supernode.requests.answers import entitled_job, model_of
+from assay_supernode.api.requests import ModelFile
 
 router = api_router()
 
@@ -75,10 +74,8 @@ async def outline(upload: Trial, caller: Authorised) -> Outline:
 
 
 @router.post("/models/{sha256}/sheet")
-async def sheet(sha256: Digest, upload: Upload, caller: Authorised) -> Sheet:
+async def sheet(upload: Upload, content: ModelFile) -> Sheet:
     """Predict for each row of a file, as CSV."""
-    job = entitled_job(await caller.services.history(), caller.member, sha256)
-    content = await model_of(caller.services, job)
     return await asyncio.to_thread(lambda: _sheet(Model.from_bytes(content), upload.table()))
 
 

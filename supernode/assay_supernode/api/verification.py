@@ -16,9 +16,16 @@ from assay_core.chain.client import Chain
 from assay_core.chain.history import BlockRecord, History
 from assay_core.protocol.requests import Problem
 from assay_core.protocol.wire import pack
-from assay_supernode.api.middleware import Authorised, Caller, api_router
+from assay_supernode.api.dependencies import (
+    ArtifactsDep,
+    StoreDep,
+    ViewDep,
+)
+from assay_supernode.api.middleware import Authorised, api_router
 from assay_supernode.api.records import block_numbered
-from assay_supernode.requests.answers import entitled_job, transcript_of
+from assay_supernode.chain_view import ChainView
+from assay_supernode.requests.answers import entitled_job
+from assay_supernode.storage.artifacts import Artifacts
 from assay_supernode.storage.store import Store
 
 router = api_router()
@@ -58,20 +65,22 @@ class Verification(Frozen):
 
 
 @router.post("/blocks/{number}/verification")
-async def verification(number: int, caller: Authorised) -> Verification:
+async def verification(
+    number: int, caller: Authorised, view: ViewDep, store: StoreDep, artifacts: ArtifactsDep
+) -> Verification:
     """Read a block's job from the chain anew, check every signature, and replay its transcript."""
-    services, history = caller.services, await caller.services.history()
+    history = await view.read()
     record = block_numbered(history, number)
     async with _one_at_a_time:
-        checks = await asyncio.to_thread(_on_chain, services.chain, record)
-        replay, checked = await _replay(caller, history, record)
+        checks = await asyncio.to_thread(_on_chain, view.chain, record)
+        replay, checked = await _replay(view, store, artifacts, history, record)
     shown = None
     with suppress(RefusedError):
         entitled_job(history, caller.member, record.block.model)
         shown = checked.defence if checked else None
     return Verification(
         ok=all(check.outcome == "passed" for check in (*checks, replay)),
-        checked_by=history.name_at(services.key.address),
+        checked_by=view.name,
         checks=[*checks, replay],
         replay_with=checked.replay_with if checked else None,
         expulsions=expulsions(history, record, shown),
@@ -98,19 +107,19 @@ def _check(rule: str, problems: list[Problem]) -> Check:
 
 
 async def _replay(
-    caller: Caller, history: History, record: BlockRecord
+    view: ChainView, store: Store, artifacts: Artifacts, history: History, record: BlockRecord
 ) -> tuple[Check, Checked | None]:
-    services, job = caller.services, record.block.job
+    job = record.block.job
 
     def check(content: bytes) -> Checked:
-        checked = check_transcript(services.chain.deployment, history, record, content)
+        checked = check_transcript(view.chain.deployment, history, record, content)
         if checked.replay_with:
-            programs = _programs(services.store, history) | {job: checked.program}
+            programs = _programs(store, history) | {job: checked.program}
             check_no_downgrade(history, job, programs)
         return checked
 
     try:
-        transcript = await transcript_of(services, job)
+        transcript = await artifacts.transcript(job)
         checked = await asyncio.to_thread(lambda: check(pack(transcript)))
     except (NotFoundError, UnavailableError) as error:
         return Check(rule=_REPLAY, outcome="not checked", detail=error.message), None

@@ -8,11 +8,13 @@ from pydantic import Field
 
 from assay_core.base.frozen import Frozen, Hash
 from assay_core.protocol.transcript import Transcript
-from assay_supernode.storage.records import Record
+from assay_supernode.storage.stored_request import StoredRequest
 
 
-class Copy(Frozen):
-    record: Record
+class Replica(Frozen):
+    """A stored request, with what another supernode needs to take it over."""
+
+    record: StoredRequest
     ask: str | None = None
     """The whole request as JSON, until it has ended."""
     job: Transcript | None = None
@@ -20,12 +22,16 @@ class Copy(Frozen):
 
 
 class Ping(Frozen):
+    """Are you there?"""
+
     kind: Literal["ping"] = "ping"
 
 
 class Keep(Frozen):
+    """Keep this replica."""
+
     kind: Literal["keep"] = "keep"
-    copy_: Copy
+    replica: Replica
 
 
 class Since(Frozen):
@@ -36,6 +42,8 @@ class Since(Frozen):
 
 
 class Find(Frozen):
+    """What do you hold of this request?"""
+
     kind: Literal["find"] = "find"
     request: str = Field(max_length=64)
     whole: bool = True
@@ -43,11 +51,15 @@ class Find(Frozen):
 
 
 class Cancel(Frozen):
+    """Cancel this request, which you run."""
+
     kind: Literal["cancel"] = "cancel"
     request: str = Field(max_length=64)
 
 
 class Fetch(Frozen):
+    """Send this model, transcript or job."""
+
     kind: Literal["model", "transcript", "job"]
     """A job is a transcript without its entries."""
     name: Hash
@@ -58,11 +70,15 @@ Call = Ping | Keep | Since | Find | Cancel | Fetch
 
 
 class Envelope(Frozen):
+    """The body of a call."""
+
     body: Annotated[Call, Field(discriminator="kind")]
 
 
 class Reply(Frozen):
-    copies: tuple[Copy, ...] = ()
+    """The answer to any call."""
+
+    replicas: tuple[Replica, ...] = ()
     changed: int = Field(0, ge=0, lt=2**63)
     model: bytes | None = None
     transcript: Transcript | None = None

@@ -1,4 +1,4 @@
-"""Work that belongs to no running request: copies, takeovers, stray jobs and settlements."""
+"""Work that belongs to no running request: replication, takeovers, stray jobs and settlements."""
 
 from __future__ import annotations
 
@@ -11,12 +11,16 @@ from functools import partial
 
 from assay_core.base.errors import AssayError, RefusedError
 from assay_core.chain.history import JobRecord
+from assay_supernode.chain_view import ChainView
+from assay_supernode.cluster.peers import Peers
 from assay_supernode.jobs import closing
 from assay_supernode.jobs.duplicates import ABANDONED
-from assay_supernode.requests.answers import hold_block
+from assay_supernode.jobs.links import Links
 from assay_supernode.requests.service import RequestService
-from assay_supernode.services import Services
-from assay_supernode.storage.records import Record, request_of
+from assay_supernode.retrieval.listings import Listings
+from assay_supernode.storage.artifacts import Artifacts
+from assay_supernode.storage.store import Store
+from assay_supernode.storage.stored_request import StoredRequest, request_of
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +34,20 @@ _LONGEST_PAUSE = 600.0
 
 
 class Reconciler:
-    def __init__(self, services: Services, desk: RequestService) -> None:
-        self._services, self._desk = services, desk
+    """Repeats the checks that bring the store, the chain and the other supernodes into line."""
+
+    def __init__(
+        self,
+        view: ChainView,
+        store: Store,
+        links: Links,
+        peers: Peers,
+        artifacts: Artifacts,
+        listings: Listings,
+        requests: RequestService,
+    ) -> None:
+        self._view, self._store, self._links, self._peers = view, store, links, peers
+        self._artifacts, self._listings, self._requests = artifacts, listings, requests
         self._due: dict[object, tuple[float, float]] = {}
         """For what has failed before: when to try again, and how long the last pause was."""
         self._followed: dict[str, asyncio.Task[None]] = {}
@@ -48,17 +64,19 @@ class Reconciler:
                 group.create_task(_repeat(chore))
 
     async def _read_chain(self) -> None:
-        await asyncio.to_thread(self._services.restock, await self._services.history())
+        await asyncio.to_thread(self._listings.refresh, await self._view.read())
 
     async def _hear_the_others(self) -> None:
         """While this supernode was away, its requests may have been cancelled or taken over."""
         with suppress(AssayError, TimeoutError):
             async with asyncio.timeout(_FIRST_LOOK_SECONDS):
-                records = await asyncio.to_thread(self._services.store.open_requests)
-                await asyncio.gather(*(self._desk.copies.look_for(r.result.id) for r in records))
+                records = await asyncio.to_thread(self._store.open_requests)
+                await asyncio.gather(
+                    *(self._requests.replication.look_for(r.result.id) for r in records)
+                )
 
     async def _follow_the_others(self, group: asyncio.TaskGroup) -> None:
-        others = self._services.peers.others
+        others = self._peers.others
         for name in self._followed.keys() - others.keys():
             self._followed.pop(name).cancel()
         for name in others.keys() - self._followed.keys():
@@ -66,80 +84,81 @@ class Reconciler:
 
     async def _catch_up(self, name: str) -> None:
         for _ in range(20):
-            if not await self._desk.copies.catch_up(name):
+            if not await self._requests.replication.catch_up(name):
                 return
 
     async def _take_over(self) -> None:
-        records = await asyncio.to_thread(self._services.store.open_requests)
+        records = await asyncio.to_thread(self._store.open_requests)
         holders = {record.holder for record in records}
-        await asyncio.gather(*map(self._services.peers.answers, holders))
+        await asyncio.gather(*map(self._peers.answers, holders))
         for record in records:
             request = record.result.id
-            if request in self._desk.running or not self._falls_to_us(record):
+            if request in self._requests.running or not self._falls_to_us(record):
                 continue
-            if record.holder != self._services.name:  # Another may have been quicker.
-                record = await self._desk.copies.look_for(request) or record
+            if record.holder != self._view.name:  # Another may have been quicker.
+                record = await self._requests.replication.look_for(request) or record
             if not record.result.ended and self._falls_to_us(record):
-                await self._desk.take_over(request)
+                await self._requests.take_over(request)
 
-    def _falls_to_us(self, record: Record) -> bool:
-        name, peers = self._services.name, self._services.peers
+    def _falls_to_us(self, record: StoredRequest) -> bool:
+        name, peers = self._view.name, self._peers
         if record.holder == name or time.time() > record.deadline + _OVERDUE_SECONDS:
             return True
         place = sorted([name, *peers.present]).index(name)
         return peers.away_for(record.holder) > TAKEOVER_SECONDS * (1 + place)
 
     async def _end_jobs(self) -> None:
-        for job in self._services.latest.jobs.values():
+        for job in self._view.latest.jobs.values():
             unsettled = job.state != "reused" and len(job.settled) < len(job.terms.seats)
-            if unsettled and job.terms.job not in self._desk.jobs:
+            if unsettled and job.terms.job not in self._requests.jobs:
                 with suppress(RefusedError):  # Another supernode came first.
                     await (self._close(job) if job.state == "open" else self._settle(job))
 
     async def _close(self, job: JobRecord) -> None:
         if cause := await self._cause_to_close(job):
             log.info("job %s: closed: %s", job.terms.job, cause)
-            await closing.close(self._services, job.terms, cause)
+            await closing.close(self._view, self._links, job.terms, cause)
 
     async def _cause_to_close(self, job: JobRecord) -> str | None:
         """A job whose request lives is never closed, whoever holds that request."""
         if job.terms.deadline < time.time():
             return "timeout"
-        store = self._services.store
+        store = self._store
         stored = await asyncio.to_thread(store.job, job.terms.job)
         record = await asyncio.to_thread(store.request, request_of(stored.job) if stored else "")
-        ours = job.supernode == self._services.key.address
-        if record is None:  # This supernode's own, if it lost its store and nobody has a copy.
-            return ABANDONED if ours and self._services.links.uptime > _OVERDUE_SECONDS else None
+        ours = job.supernode == self._view.address
+        if record is None:  # This supernode's own, if it lost its store and nobody has a replica.
+            return ABANDONED if ours and self._links.uptime > _OVERDUE_SECONDS else None
         result = record.result
         if result.ended:
             cause = result.error.code if result.error else result.state
             return cause[:60] if result.job == job.terms.job else ABANDONED
-        ticket = self._desk.running.get(result.id)
-        moved_on = ticket and ticket.result.job not in (None, job.terms.job)
+        running = self._requests.running.get(result.id)
+        moved_on = running and running.result.job not in (None, job.terms.job)
         return ABANDONED if ours and moved_on else None
 
     async def _settle(self, job: JobRecord) -> None:
-        services = self._services
         for seat in job.terms.seats:
             key = job.terms.job, seat.dataset
             if seat.dataset in job.settled:
                 self._due.pop(key, None)
-            elif services.links.online(services.address_now(seat.provider)) and self._try(key):
-                for signed in await closing.settlements(services, job.terms.job, [seat]):
-                    await asyncio.to_thread(services.chain.settle, job.terms, signed)
+            elif self._links.online(self._view.address_now(seat.provider)) and self._try(key):
+                for signed in await closing.settlements(
+                    self._view, self._links, job.terms.job, [seat]
+                ):
+                    await asyncio.to_thread(self._view.chain.settle, job.terms, signed)
                     del self._due[key]
 
     async def _hold_blocks(self) -> None:
         """Get the model and the transcript of every block, the newest first."""
-        history = self._services.latest
+        history = self._view.latest
         self._lacking += [record.block.job for record in history.blocks[self._blocks_seen :]]
         self._blocks_seen = len(history.blocks)
         for job in self._lacking[::-1]:
-            if job in self._desk.jobs or not self._try(job):
+            if job in self._requests.jobs or not self._try(job):
                 continue
             with suppress(AssayError):
-                await hold_block(self._services, history.jobs[job])
+                await self._artifacts.hold_block(history.jobs[job])
                 self._lacking.remove(job)
                 del self._due[job]
 

@@ -21,53 +21,51 @@ from assay_core.chain.records import (
 from assay_core.chain.signing import signer
 from assay_core.protocol.job import MAX_SKEW
 from assay_core.protocol.messages import Lead, Refusal, Settle, Settled, Vote
-from assay_supernode.jobs.links import expect
+from assay_supernode.chain_view import ChainView
+from assay_supernode.jobs.links import Links, expect
 from assay_supernode.jobs.rounds import Rounds
 from assay_supernode.requests.running import RunningRequest
-from assay_supernode.services import Services
 
 _SETTLE_SECONDS = 3.0
 _BALLOTS = 3
 """A block's time grows stale while a member is waited for, and the vote then begins again."""
 
 
-async def commit(services: Services, ticket: RunningRequest, rounds: Rounds) -> None:
+async def commit(view: ChainView, links: Links, request: RunningRequest, rounds: Rounds) -> None:
     job, terms = rounds.job, rounds.job.terms
-    # The model is on disk before any block names it.
-    await asyncio.to_thread(lambda: services.store.put_model(rounds.replay.model_file))
-    block, votes = await _ballot(services, rounds)
+    block, votes = await _ballot(view, rounds)
     size = len(committee(terms))
-    ticket.report("block", f"{len(votes)} of {size} members replayed the transcript and signed")
-    signed = await settlements(services, job.id, terms.seats)
+    request.report("block", f"{len(votes)} of {size} members replayed the transcript and signed")
+    signed = await settlements(view, links, job.id, terms.seats)
     lead = Lead(job=job, block=block, votes=votes, settlements=signed)
     causes = []
     for rank, leader in enumerate(ranking(terms, block)):
         name = job.participants[job.place_of(leader)].name
         if rank:
-            ticket.waiting_for([f"{name} (to send the block in the leader's place)"])
-            await _until_turn(services, block.time + rank * LEAD_DELAY)
-        address = services.address_now(leader)
-        answer = await services.links.ask(address, lead, 2 * LEAD_DELAY, patience=LEAD_DELAY)
-        if (await services.history()).jobs[job.id].state != "open":
+            request.waiting_for([f"{name} (to send the block in the leader's place)"])
+            await _until_turn(view, block.time + rank * LEAD_DELAY)
+        address = view.address_now(leader)
+        answer = await links.ask(address, lead, 2 * LEAD_DELAY, patience=LEAD_DELAY)
+        if (await view.read()).jobs[job.id].state != "open":
             return
         causes.append(f"{name}: {answer.message if isinstance(answer, Refusal) else 'It did not.'}")
     raise UnavailableError("no_leader", f"No member sent the block. {' '.join(causes)}")
 
 
-async def close(services: Services, terms: Terms, cause: str) -> None:
+async def close(view: ChainView, links: Links, terms: Terms, cause: str) -> None:
     """End a job without a block. Its providers free what they did not spend."""
-    signed = await settlements(services, terms.job, terms.seats)
-    if await asyncio.to_thread(services.chain.job_state, terms.job) == "open":
-        await asyncio.to_thread(services.chain.close, terms, cause, signed)
+    signed = await settlements(view, links, terms.job, terms.seats)
+    if await asyncio.to_thread(view.chain.job_state, terms.job) == "open":
+        await asyncio.to_thread(view.chain.close, terms, cause, signed)
 
 
 async def settlements(
-    services: Services, job: str, seats: Iterable[Seat]
+    view: ChainView, links: Links, job: str, seats: Iterable[Seat]
 ) -> tuple[SignedSettlement, ...]:
     """End the job at each provider that is at hand. The others settle when they are back."""
     calls = (
-        services.links.ask(
-            services.address_now(seat.provider),
+        links.ask(
+            view.address_now(seat.provider),
             Settle(id=job, dataset=seat.dataset),
             _SETTLE_SECONDS,
             patience=0,
@@ -78,13 +76,13 @@ async def settlements(
     return tuple(answer.settlement for answer in answers if isinstance(answer, Settled))
 
 
-async def _ballot(services: Services, rounds: Rounds) -> tuple[Block, tuple[str, ...]]:
+async def _ballot(view: ChainView, rounds: Rounds) -> tuple[Block, tuple[str, ...]]:
     size = len(committee(rounds.job.terms))
 
     async def vote() -> tuple[Block, tuple[str, ...]]:
         block = rounds.replay.block(int(time.time()))
-        calls = {seat: _vote(services, rounds, seat, block) for seat in range(size)}
-        votes = await rounds.gathering.gather("the vote on the block", calls, quorum(size))
+        calls = {voter: _vote(view, rounds, voter, block) for voter in range(size)}
+        votes = await rounds.collector.collect("the vote on the block", calls, quorum(size))
         return block, tuple(votes.values())
 
     for _ in range(_BALLOTS):
@@ -93,13 +91,13 @@ async def _ballot(services: Services, rounds: Rounds) -> tuple[Block, tuple[str,
     return await vote()
 
 
-async def _vote(services: Services, rounds: Rounds, seat: int, block: Block) -> str:
-    signature = expect(Vote, await rounds.show(seat, block)).signature
-    if signer(services.chain.deployment, block, signature) != rounds.gathering.address(seat):
+async def _vote(view: ChainView, rounds: Rounds, voter: int, block: Block) -> str:
+    signature = expect(Vote, await rounds.show(voter, block)).signature
+    if signer(view.chain.deployment, block, signature) != rounds.collector.address(voter):
         raise ProtocolError("bad_signature", "Its vote is not its signature over the block.")
     return signature
 
 
-async def _until_turn(services: Services, turn: int) -> None:
-    while (left := turn - await asyncio.to_thread(services.chain.now)) > 0:
+async def _until_turn(view: ChainView, turn: int) -> None:
+    while (left := turn - await asyncio.to_thread(view.chain.now)) > 0:
         await asyncio.sleep(min(left, 0.5))

@@ -10,28 +10,40 @@ import time
 
 from assay_core.chain.history import History, JobRecord
 from assay_core.protocol.transcript import Transcript
+from assay_supernode.chain_view import ChainView
 from assay_supernode.cluster.messages import Fetch
+from assay_supernode.cluster.peers import Peers
 from assay_supernode.jobs.quorum import LOST_SECONDS
-from assay_supernode.requests.answers import transcripts_elsewhere
 from assay_supernode.requests.running import RunningRequest
-from assay_supernode.services import Services
+from assay_supernode.storage.artifacts import Artifacts
+from assay_supernode.storage.store import Store
 
 ABANDONED = "abandoned"
 """The cause with which a job is closed that its request no longer wants."""
 
 
 class DuplicateJobs:
-    def __init__(self, services: Services, ticket: RunningRequest) -> None:
-        self._services, self._ticket = services, ticket
+    """Finds the jobs that any supernode has opened for one request."""
+
+    def __init__(
+        self,
+        view: ChainView,
+        store: Store,
+        peers: Peers,
+        artifacts: Artifacts,
+        request: RunningRequest,
+    ) -> None:
+        self._view, self._store, self._peers = view, store, peers
+        self._artifacts, self._request = artifacts, request
         self._unrelated: set[str] = set()
 
     async def first(self, history: History) -> JobRecord | None:
         """The request's first job on the chain, whichever supernode opened it."""
-        record = self._ticket.record
-        marks = record.deadline, record.grant.requester, record.question.purpose
+        record = self._request.record
+        wanted = record.deadline, record.grant.requester, record.question.purpose
         for job in history.jobs.values():
             terms = job.terms
-            if (terms.deadline, terms.requester, terms.purpose) != marks or job.cause == ABANDONED:
+            if (terms.deadline, terms.requester, terms.purpose) != wanted or job.cause == ABANDONED:
                 continue
             if terms.job == record.result.job or await self._is_for_the_request(job):
                 return job
@@ -42,30 +54,30 @@ class DuplicateJobs:
         if job.terms.job in self._unrelated:
             return False
         found = await self._find(job)
-        if found is None or not self._ticket.record.made(found.job):
+        if found is None or not self._request.record.made(found.job):
             self._unrelated.add(job.terms.job)
             return False
-        await asyncio.to_thread(self._services.store.add_job, found.job, found.validation)
+        await asyncio.to_thread(self._store.add_job, found.job, found.validation)
         return True
 
     async def _find(self, job: JobRecord) -> Transcript | None:
         """Only the opener's own word, or its long silence, ends the search."""
-        services, record, wanted = self._services, self._ticket.record, job.terms.job
-        opener, peers = services.latest.name_at(job.supernode), services.peers
+        record, wanted = self._request.record, job.terms.job
+        opener, peers = self._view.latest.name_at(job.supernode), self._peers
         while True:
-            stored = await asyncio.to_thread(services.store.job, wanted)
-            if stored or opener == services.name:
+            stored = await asyncio.to_thread(self._store.job, wanted)
+            if stored or opener == self._view.name:
                 return stored
             call = Fetch(kind="job", name=wanted)
             if opener in peers.present and (reply := await peers.call(opener, call)):
                 return reply.transcript if _is(wanted, reply.transcript) else None
-            async for found in transcripts_elsewhere(services, job.terms):
+            async for found in self._artifacts.transcripts_elsewhere(job.terms):
                 if _is(wanted, found):
                     return found
             half_time = (record.received + record.deadline) / 2
             if peers.away_for(opener) > LOST_SECONDS or time.time() > half_time:
                 return None
-            self._ticket.waiting_for([f"{opener} (offline, and may have opened this job)"])
+            self._request.waiting_for([f"{opener} (offline, and may have opened this job)"])
             await asyncio.sleep(0.5)
 
 

@@ -61,6 +61,8 @@ class Outgoing:
 
 
 class Link:
+    """One provider's connection, and the calls that wait for its answer."""
+
     def __init__(self, socket: WebSocket) -> None:
         self.socket = socket
         self.encoder: str | None = None
@@ -80,12 +82,12 @@ class Link:
 
 
 class Links:
-    """A provider that is slow still answers pings. One that is dead or cut off loses its link."""
+    """All providers' links. A slow provider still answers pings, and a dead one loses its link."""
 
-    def __init__(
-        self, chain: Chain, key: Key, on_presence: Callable[[str, Presence], Awaitable[None]]
-    ) -> None:
-        self._chain, self._key, self._on_presence = chain, key, on_presence
+    def __init__(self, chain: Chain, key: Key) -> None:
+        self._chain, self._key = chain, key
+        self.mark = secrets.token_hex(16)
+        """By which providers tell this process from another coordinator."""
         self._links: dict[str, Link] = {}
         self._linked: dict[str, asyncio.Event] = defaultdict(asyncio.Event)
         self._started = time.monotonic()
@@ -164,7 +166,9 @@ class Links:
         task.add_done_callback(self._notices.discard)
         return task
 
-    async def serve(self, socket: WebSocket) -> None:
+    async def serve(
+        self, socket: WebSocket, on_presence: Callable[[str, Presence], Awaitable[None]]
+    ) -> None:
         await socket.accept()
         link, provider = Link(socket), ""
         try:
@@ -173,7 +177,7 @@ class Links:
                 _BYTES.labels("received").inc(len(frame))
                 message = unpack(Up, frame)
                 if isinstance(message.body, Presence):
-                    await self._on_presence(provider, message.body)
+                    await on_presence(provider, message.body)
                     link.encoder = message.body.encoder
                     if (old := self._links.get(provider)) not in (None, link):
                         self._drop(provider, old)

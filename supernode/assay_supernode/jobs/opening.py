@@ -15,47 +15,66 @@ from assay_core.chain.history import History, JobRecord
 from assay_core.chain.signing import signer
 from assay_core.protocol.job import Job, fingerprint
 from assay_core.protocol.messages import Consent, Proposal, Refusal, awaiting_approval
+from assay_supernode.chain_view import ChainView
+from assay_supernode.cluster.peers import Peers
 from assay_supernode.jobs import closing
 from assay_supernode.jobs.duplicates import DuplicateJobs
+from assay_supernode.jobs.links import Links
 from assay_supernode.jobs.quorum import LOST_SECONDS
-from assay_supernode.requests import absence
-from assay_supernode.requests.answers import model_of
 from assay_supernode.requests.plan import Plan, to_approve
-from assay_supernode.requests.planning import ANSWER_SECONDS, make_plan
+from assay_supernode.requests.planning import ANSWER_SECONDS, Planner
 from assay_supernode.requests.running import RunningRequest
-from assay_supernode.services import Services
+from assay_supernode.storage.artifacts import Artifacts
+from assay_supernode.storage.store import Store
 
 _RACES = 10
 """How often a request gives way to others that want the same budget or the same job."""
 _PROMPT_SECONDS = 2.0
-"""If an opening takes longer, another supernode may have taken over and given its consents back."""
+"""If an opening takes longer, another supernode may have taken over and released its consents."""
 
 Turns = WeakValueDictionary[str, asyncio.Lock]
 """By fingerprint: at one supernode, equal requests try to open one after the other."""
 
 
 class Opening:
-    def __init__(self, services: Services, ticket: RunningRequest, turns: Turns) -> None:
-        self._services, self._ticket, self._turns = services, ticket, turns
+    """One request's attempts to get its job onto the chain."""
+
+    def __init__(
+        self,
+        view: ChainView,
+        store: Store,
+        links: Links,
+        peers: Peers,
+        planner: Planner,
+        artifacts: Artifacts,
+        turns: Turns,
+        request: RunningRequest,
+    ) -> None:
+        self._view, self._store, self._links, self._peers = view, store, links, peers
+        self._planner, self._artifacts = planner, artifacts
+        self._turns, self._request = turns, request
         self._opened: str | None = None
         self._proposed = 0.0
-        self._twins, self._races = DuplicateJobs(services, ticket), 0
+        self._duplicates = DuplicateJobs(view, store, peers, artifacts, request)
+        self._races = 0
         self._strikes: Counter[str] = Counter()
         self._barred: dict[str, Refusal] = {}
         """Data sets whose owners keep making an offer and then give no consent."""
-        self._given_back: str | None = None
+        self._released: str | None = None
 
     async def job(self) -> JobRecord | None:
-        """The request's job on the chain. Consents that opened none are given back."""
-        services, named = self._services, self._ticket.result.job
-        doubtful = named not in (None, self._given_back, self._opened)
-        job = await self._twins.first(await services.history() if doubtful else services.latest)
-        if doubtful and named and named not in services.latest.jobs:
-            stored = await asyncio.to_thread(services.store.job, named)
+        """The request's job on the chain. Consents that opened none are released."""
+        named = self._request.result.job
+        doubtful = named not in (None, self._released, self._opened)
+        job = await self._duplicates.first(
+            await self._view.read() if doubtful else self._view.latest
+        )
+        if doubtful and named and named not in self._view.latest.jobs:
+            stored = await asyncio.to_thread(self._store.job, named)
             if stored:
-                await self._give_back(stored.job)
+                await self._release(stored.job)
         if job and job.terms.job != named:
-            await self._ticket.save(state="running", job=job.terms.job, waiting_for=())
+            await self._request.save(state="running", job=job.terms.job, waiting_for=())
         return job
 
     def is_fresh(self, job: JobRecord) -> bool:
@@ -65,38 +84,38 @@ class Opening:
 
     async def retrieve(self) -> Plan:
         """Who would join, once absent providers, racing jobs and owners have had their time."""
-        services, ticket, began = self._services, self._ticket, time.monotonic()
+        request, began = self._request, time.monotonic()
         while True:
-            plan = await make_plan(services, ticket.ask, ticket.record.grant, self._barred)
-            expected = absence.expected(services, plan, time.monotonic() - began)
+            plan = await self._planner.plan(request.ask, request.record.grant, self._barred)
+            expected = self._planner.expected(plan, time.monotonic() - began)
             racing = any(offer.shortfall and offer.shortfall.passing for _, offer in plan.willing)
             if expected and (self._has_time or plan.all_absent):
-                ticket.waiting_for(expected)
-                await services.links.await_any_link(1.0)
+                request.waiting_for(expected)
+                await self._links.await_any_link(1.0)
             elif racing and not plan.source and self._races < 2 * _RACES and self._has_time:
-                ticket.waiting_for(["another request, which may not need its budget"])
+                request.waiting_for(["another request, which may not need its budget"])
                 await self._give_way()
             elif plan.undecided and not plan.refusal:
                 await self._await_approval(plan)
             else:
                 break
-        if plan.seated and not plan.refusal:
-            names = ", ".join(entry.listing.manifest.name for entry, _ in plan.seated)
-            ticket.report("retrieval", f"Found {names}")
+        if plan.consenting and not plan.refusal:
+            names = ", ".join(listed.listing.manifest.name for listed, _ in plan.consenting)
+            request.report("retrieval", f"Found {names}")
         return plan
 
     async def _await_approval(self, plan: Plan) -> None:
         """List the request with its undecided owners, or go on without them once time is short."""
         owners = {e.listing.dataset: plan.history.members[e.provider] for e in plan.undecided}
         calls = (
-            self._services.links.ask(
-                owner.address, plan.enquiry(dataset, self._ticket.result.id), ANSWER_SECONDS
+            self._links.ask(
+                owner.address, plan.enquiry(dataset, self._request.result.id), ANSWER_SECONDS
             )
             for dataset, owner in owners.items()
         )
         await asyncio.gather(*calls)
         if self._has_time:
-            self._ticket.waiting_for(to_approve(plan.undecided))
+            self._request.waiting_for(to_approve(plan.undecided))
             await asyncio.sleep(1)
         else:
             self._barred |= dict.fromkeys(owners, Refusal.of(awaiting_approval()))
@@ -105,16 +124,16 @@ class Opening:
         """Equal requests share one job: the later ones wait, and then find it in the cache."""
         if plan.source:
             return False
-        history = self._services.latest
+        history = self._view.latest
         if len(plan.joining) < len(plan.willing):  # An equal job may hold the missing budget.
-            history = await self._services.history()
+            history = await self._view.read()
         waited = _cached_since(plan, history)
         while self._equal_job(plan, history):
-            if await self._twins.first(history):
+            if await self._duplicates.first(history):
                 return True
-            self._ticket.waiting_for(["an equal request"])
+            self._request.waiting_for(["an equal request"])
             await asyncio.sleep(0.1)
-            waited, history = True, await self._services.history()
+            waited, history = True, await self._view.read()
         return waited
 
     async def open(self, plan: Plan) -> None:
@@ -122,53 +141,53 @@ class Opening:
 
         Where another request comes between, nothing is opened, and the caller plans anew.
         """
-        if await self._twins.first(self._services.latest):
+        if await self._duplicates.first(self._view.latest):
             return
         if refusal := plan.refusal:
-            await self._ticket.save(passed_over=plan.passed_over, unused=plan.unused)
+            await self._request.save(passed_over=plan.passed_over, unused=plan.unused)
             raise refusal
         if source := plan.source:
-            await model_of(self._services, source)  # No share record for a model that is lost.
+            await self._artifacts.model(source)  # No share record for a model that is lost.
             lost = await self._open(plan)
         else:
             async with self._turns.setdefault(plan.fingerprint, asyncio.Lock()):
-                lost = not self._overtaken(plan, self._services.latest) and await self._open(plan)
+                lost = not self._overtaken(plan, self._view.latest) and await self._open(plan)
         if lost:
             await self._give_way()
 
     async def _open(self, plan: Plan) -> bool:
         """Returns whether it lost a race."""
-        services, ticket = self._services, self._ticket
-        job = ticket.record.marked(plan.job(ticket.record.deadline))
-        await asyncio.to_thread(services.store.add_job, job, plan.validation)
-        await ticket.save(
+        request = self._request
+        job = request.record.marked(plan.job(request.record.deadline))
+        await asyncio.to_thread(self._store.add_job, job, plan.validation)
+        await request.save(
             state="running",
             job=job.id,
             passed_over=plan.passed_over,
             unused=plan.unused,
             waiting_for=(),
         )
-        if ticket.result.ended:
+        if request.result.ended:
             raise asyncio.CancelledError
         self._proposed = time.monotonic()
-        signatures, _ = await asyncio.gather(self._consents(job), ticket.share())
+        signatures, _ = await asyncio.gather(self._consents(job), request.share())
         new = job.source == NO_HASH
         try:
-            if signatures and not (new and self._overtaken(plan, await services.history())):
-                write = services.chain.open if new else services.chain.reuse
+            if signatures and not (new and self._overtaken(plan, await self._view.read())):
+                write = self._view.chain.open if new else self._view.chain.reuse
                 await asyncio.to_thread(write, job.terms, signatures)
                 self._opened = job.id
         except RefusedError:
             if self._races >= _RACES:
                 raise
         if self._opened != job.id:
-            await self._give_back(job)
+            await self._release(job)
             return True
-        await services.history()
+        await self._view.read()
         if new:
-            ticket.report("opening", f"Reserved ε = {job.task.epsilon:g} on each data set")
+            request.report("opening", f"Reserved ε = {job.task.epsilon:g} on each data set")
         else:
-            ticket.report("cache", "The cache holds this model, and its owners consent")
+            request.report("cache", "The cache holds this model, and its owners consent")
         return False
 
     async def _consents(self, job: Job) -> list[str] | None:
@@ -189,20 +208,20 @@ class Opening:
         return [consent.signature for consent in consents]
 
     async def _consent(self, job: Job, provider: str) -> Consent | Refusal:
-        answer = await self._services.links.ask(provider, Proposal(job=job), ANSWER_SECONDS)
+        answer = await self._links.ask(provider, Proposal(job=job), ANSWER_SECONDS)
         if isinstance(answer, Refusal):
             return answer
         with suppress(AssayError):
-            deployment = self._services.chain.deployment
+            deployment = self._view.chain.deployment
             if isinstance(answer, Consent) and (
                 signer(deployment, job.terms, answer.signature) == provider
             ):
                 return answer
         return Refusal(code="bad_signature", message="Its answer is no consent to this job.")
 
-    async def _give_back(self, job: Job) -> None:
-        await closing.settlements(self._services, job.id, job.terms.seats)
-        self._given_back = job.id
+    async def _release(self, job: Job) -> None:
+        await closing.settlements(self._view, self._links, job.id, job.terms.seats)
+        self._released = job.id
 
     async def _give_way(self) -> None:
         self._races += 1
@@ -225,13 +244,13 @@ class Opening:
         return next(equal, None) if self._has_time else None
 
     def _opener_away_for(self, job: JobRecord) -> float:
-        opener = self._services.latest.name_at(job.supernode)
-        return 0.0 if opener == self._services.name else self._services.peers.away_for(opener)
+        opener = self._view.latest.name_at(job.supernode)
+        return 0.0 if opener == self._view.name else self._peers.away_for(opener)
 
     @property
     def _has_time(self) -> bool:
         """Others are waited for until half of the request's time is gone."""
-        record = self._ticket.record
+        record = self._request.record
         return time.time() < (record.received + record.deadline) / 2
 
 

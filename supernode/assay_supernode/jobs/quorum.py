@@ -11,9 +11,9 @@ from typing import TypeVar
 from assay_core.base.errors import AssayError, ProtocolError
 from assay_core.protocol.job import Job
 from assay_core.protocol.transcript import Release
-from assay_supernode.jobs.links import RETURN_SECONDS
+from assay_supernode.chain_view import ChainView
+from assay_supernode.jobs.links import RETURN_SECONDS, Links
 from assay_supernode.requests.running import RunningRequest
-from assay_supernode.services import Services
 
 LOST_SECONDS = 120.0
 """How long a job waits for a provider that it cannot do without."""
@@ -26,34 +26,36 @@ _LATE_AGAIN_SECONDS = 1.0
 Reply = TypeVar("Reply")
 
 
-def consents_given_back() -> ProtocolError:
-    return ProtocolError("given_back", "The owners' consents were given back.")
+def consents_released() -> ProtocolError:
+    return ProtocolError("given_back", "The owners' consents were released.")
 
 
 class QuorumCollector:
-    def __init__(self, services: Services, ticket: RunningRequest, job: Job) -> None:
-        self._services, self._ticket, self._job = services, ticket, job
+    """Collects the replies of a job's participants, each known by its index in the job."""
+
+    def __init__(self, view: ChainView, links: Links, request: RunningRequest, job: Job) -> None:
+        self._view, self._links, self._request, self._job = view, links, request, job
         self._late: set[int] = set()
-        """Seats that missed their last call. They are still called, but hardly waited for."""
+        """Those who missed their last call. They are still called, but hardly waited for."""
         self._stepped = False
         """Whether a step has had its quorum."""
         self._answered = False
         """Whether any provider has released anything, so that a new job would cost more."""
-        self._allowance = STRAGGLER_SHARE * ticket.ask.timeout
+        self._patience = STRAGGLER_SHARE * request.ask.timeout
         self._refused: dict[int, str] = defaultdict(str)
 
-    def address(self, seat: int) -> str:
-        return self._services.address_now(self._job.participants[seat].seat.provider)
+    def address(self, index: int) -> str:
+        return self._view.address_now(self._job.participants[index].seat.provider)
 
-    def active(self, seat: int) -> bool:
-        member = self._services.latest.member_at(self.address(seat))
+    def active(self, index: int) -> bool:
+        member = self._view.latest.member_at(self.address(index))
         return member is not None and member.active
 
-    def refuses(self, seat: int, code: str) -> None:
-        """Note a passing refusal, for whoever watches."""
-        self._refused[seat] = code
+    def refuses(self, index: int, code: str) -> None:
+        """Note a retryable refusal, for whoever watches."""
+        self._refused[index] = code
 
-    async def gather(
+    async def collect(
         self,
         what: str,
         calls: Mapping[int, Awaitable[Reply]],
@@ -61,7 +63,7 @@ class QuorumCollector:
         enough: Callable[[Collection[int]], bool] = lambda _: True,
     ) -> dict[int, Reply]:
         """Wait for all; or for `needed` that are `enough`, and then for the rest a while."""
-        tasks = {asyncio.ensure_future(call): seat for seat, call in calls.items()}
+        tasks = {asyncio.ensure_future(call): index for index, call in calls.items()}
         replies: dict[int, Reply] = {}
         faults: dict[int, AssayError] = {}
         began, sufficed = time.monotonic(), None
@@ -70,26 +72,26 @@ class QuorumCollector:
             while tasks and len(replies) + len(tasks) >= needed:
                 done, _ = await asyncio.wait(tasks, timeout=0.25)
                 for task in done:
-                    seat = tasks.pop(task)
+                    index = tasks.pop(task)
                     try:
-                        replies[seat] = task.result()
-                        self._answered |= isinstance(replies[seat], Release)
+                        replies[index] = task.result()
+                        self._answered |= isinstance(replies[index], Release)
                     except AssayError as error:
-                        faults[seat] = error
+                        faults[index] = error
                 self._check_open()
                 now = time.monotonic()
                 if len(replies) >= needed and (enough(replies) or now - began > LOST_SECONDS):
                     sufficed = sufficed or now
-                    limit = min(max(STRAGGLER_SECONDS, 4 * (sufficed - began)), self._allowance)
+                    limit = min(max(STRAGGLER_SECONDS, 4 * (sufficed - began)), self._patience)
                     if all(self._given_up(s, now - sufficed, limit) for s in tasks.values()):
-                        self._allowance -= now - sufficed
+                        self._patience -= now - sufficed
                         break
-                self._ticket.waiting_for(map(self._state, sorted(tasks.values())))
+                self._request.waiting_for(map(self._state, sorted(tasks.values())))
         finally:
             for task in tasks:
                 task.cancel()
                 task.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
-        self._ticket.waiting_for(())
+        self._request.waiting_for(())
         if len(replies) < needed:
             raise self._no_quorum(f"{needed} of {len(calls)} must answer for {what}.", faults)
         self._late = (self._late | set(calls)) - set(replies)
@@ -97,32 +99,32 @@ class QuorumCollector:
         return replies
 
     def _check_open(self) -> None:
-        if (job := self._services.latest.jobs.get(self._job.id)) and job.state != "open":
+        if (job := self._view.latest.jobs.get(self._job.id)) and job.state != "open":
             raise ProtocolError("job_ended", "The job has ended on the chain.")
 
-    def _given_up(self, seat: int, waited: float, limit: float) -> bool:
-        if not self.active(seat):
+    def _given_up(self, index: int, waited: float, limit: float) -> bool:
+        if not self.active(index):
             return True
-        if self._services.links.away_for(self.address(seat)) > RETURN_SECONDS:
+        if self._links.away_for(self.address(index)) > RETURN_SECONDS:
             return True
-        return waited > (_LATE_AGAIN_SECONDS if seat in self._late else max(limit, 1.0))
+        return waited > (_LATE_AGAIN_SECONDS if index in self._late else max(limit, 1.0))
 
-    def _state(self, seat: int) -> str:
-        online = self._services.links.online(self.address(seat))
-        state = (self._refused[seat] or "working") if online else "offline"
-        return f"{self._job.participants[seat].name} ({state})"
+    def _state(self, index: int) -> str:
+        online = self._links.online(self.address(index))
+        state = (self._refused[index] or "working") if online else "offline"
+        return f"{self._job.participants[index].name} ({state})"
 
     def _no_quorum(self, need: str, faults: Mapping[int, AssayError]) -> ProtocolError:
         if any(error.code == "other_coordinator" for error in faults.values()):
             return ProtocolError("other_coordinator", "another supernode, which carries the job on")
-        # If consents are given back just as the first step is called, an owner that has not heard
+        # If consents are released just as the first step is called, an owner that has not heard
         # pays for it. A request risks that once: hostile owners must not drain it by repeats.
-        affordable = not self._answered or not (self._stepped or self._ticket.given_back)
+        affordable = not self._answered or not (self._stepped or self._request.left_paid_job)
         if affordable and all(error.code == "job_ended" for error in faults.values()):
-            self._ticket.given_back |= self._answered
-            return consents_given_back()
+            self._request.left_paid_job |= self._answered
+            return consents_released()
         causes = " ".join(
-            f"{self._job.participants[seat].name} ({error.code}): {error}"
-            for seat, error in sorted(faults.items())[:8]
+            f"{self._job.participants[index].name} ({error.code}): {error}"
+            for index, error in sorted(faults.items())[:8]
         )
         return ProtocolError("no_quorum", f"{need} {causes}")

@@ -17,46 +17,50 @@ from assay_core.base.errors import AssayError
 from assay_core.chain.records import COMMITTEE, quorum
 from assay_core.protocol.messages import Recalled, heads_of
 from assay_core.protocol.transcript import Transcript
-from assay_supernode.jobs.quorum import consents_given_back
+from assay_supernode.jobs.quorum import consents_released
 from assay_supernode.jobs.rounds import Rounds
-from assay_supernode.requests.answers import remembered_by
-from assay_supernode.services import Services
+from assay_supernode.storage.artifacts import Artifacts
+from assay_supernode.storage.store import Store
 
 log = logging.getLogger(__name__)
 
 
-async def recall(services: Services, rounds: Rounds) -> None:
-    seats = range(len(rounds.job.participants))
-    rounds.unclaimed = set(seats)
-    claims = {seat: rounds.claim(seat) for seat in seats}
-    held = await rounds.gathering.gather("the job to go on", claims, quorum(len(seats)))
-    withdrawn = sum(not recalled.live for recalled in held.values())
-    if withdrawn > len(seats) - quorum(len(seats)) and not any(r.released for r in held.values()):
-        raise consents_given_back()
-    await _resume_best(services, rounds, held)
+async def recover(store: Store, artifacts: Artifacts, rounds: Rounds) -> None:
+    indices = range(len(rounds.job.participants))
+    rounds.unclaimed = set(indices)
+    claims = {index: rounds.claim(index) for index in indices}
+    held = await rounds.collector.collect("the job to go on", claims, quorum(len(indices)))
+    withdrawn = sum(not holds.live for holds in held.values())
+    if withdrawn > len(indices) - quorum(len(indices)) and not any(
+        r.released for r in held.values()
+    ):
+        raise consents_released()
+    await _resume_best(store, artifacts, rounds, held)
     heads = heads_of(rounds.replay.transcript)
-    for seat, recalled in held.items():
-        rounds.shown[seat] = len(recalled.heads) if _begins(heads, recalled.heads) else 0
-    rounds.past = _lost_entries(held, len(heads), min(len(seats), COMMITTEE))
+    for index, holds in held.items():
+        rounds.shown[index] = len(holds.heads) if _begins(heads, holds.heads) else 0
+    rounds.past = _lost_entries(held, len(heads), min(len(indices), COMMITTEE))
     log.info("job %s: goes on after step %d", rounds.job.id, len(heads))
 
 
-async def _resume_best(services: Services, rounds: Rounds, held: Mapping[int, Recalled]) -> None:
+async def _resume_best(
+    store: Store, artifacts: Artifacts, rounds: Rounds, held: Mapping[int, Recalled]
+) -> None:
     """The transcript that most providers can go on from, and of those the longest."""
     own: Transcript | None = None
     with suppress(AssayError):  # A damaged one is as good as none.
-        own = await asyncio.to_thread(services.store.transcript, rounds.job.id)
+        own = await asyncio.to_thread(store.transcript, rounds.job.id)
     offers: dict[int | None, tuple[str, ...]] = {None: heads_of(own) if own else ()}
-    offers |= {seat: recalled.heads for seat, recalled in held.items()}
+    offers |= {index: holds.heads for index, holds in held.items()}
 
     def merit(source: int | None) -> tuple[int, int]:
         heads = offers[source]
-        return sum(_begins(heads, recalled.heads) for recalled in held.values()), len(heads)
+        return sum(_begins(heads, holds.heads) for holds in held.values()), len(heads)
 
     for source in sorted(offers, key=merit, reverse=True):
         found = own
         if source is not None:
-            found = await remembered_by(services, rounds.gathering.address(source), rounds.job.id)
+            found = await artifacts.held_by(rounds.collector.address(source), rounds.job.id)
         if found is None or not _begins(heads_of(found), offers[source]):
             continue
         try:
@@ -65,7 +69,7 @@ async def _resume_best(services: Services, rounds: Rounds, held: Mapping[int, Re
             log.warning("job %s: a transcript does not hold: %s", rounds.job.id, error)
             continue
         if source is not None:
-            await asyncio.to_thread(services.store.put_entries, rounds.job.id, 0, found.entries)
+            await asyncio.to_thread(store.put_entries, rounds.job.id, 0, found.entries)
         return
 
 
@@ -73,10 +77,10 @@ def _lost_entries(
     held: Mapping[int, Recalled], known: int, voters: int
 ) -> dict[int, tuple[str, set[int]]]:
     """Providers that restarted have no entries, but their disks say what each step led to."""
-    released = {seat: dict(recalled.released) for seat, recalled in held.items()}
+    released = {index: dict(holds.released) for index, holds in held.items()}
     witnesses = Counter(step for steps in released.values() for step in steps.items())
     return {
-        number - 1: (head, {seat for seat, steps in released.items() if number - 1 not in steps})
+        number - 1: (head, {index for index, steps in released.items() if number - 1 not in steps})
         for (number, head), count in witnesses.items()
         if number > known and count > voters - quorum(voters)
     }

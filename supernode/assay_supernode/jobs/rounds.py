@@ -21,67 +21,73 @@ from assay_core.protocol.messages import (
 from assay_core.protocol.replay import Replay
 from assay_core.protocol.requests import Stage
 from assay_core.protocol.transcript import Entry, Release, Transcript
-from assay_supernode.jobs.links import Outgoing, expect
+from assay_supernode.chain_view import ChainView
+from assay_supernode.jobs.links import Links, Outgoing, expect
 from assay_supernode.jobs.quorum import LOST_SECONDS, QuorumCollector
 from assay_supernode.requests.running import RunningRequest
-from assay_supernode.services import Services
+from assay_supernode.storage.store import Store
 
 
 class Rounds:
-    def __init__(self, services: Services, ticket: RunningRequest, replay: Replay) -> None:
+    """A job's steps, and how far each participant has followed them."""
+
+    def __init__(
+        self, view: ChainView, links: Links, store: Store, request: RunningRequest, replay: Replay
+    ) -> None:
         self.replay, self.job = replay, replay.job
-        self.gathering = QuorumCollector(services, ticket, self.job)
+        self.collector = QuorumCollector(view, links, request, self.job)
         self.shown = dict.fromkeys(range(len(self.job.participants)), 0)
-        """How many entries each seat is known to have."""
+        """How many entries each participant is known to have."""
         self.unclaimed: set[int] = set()
-        """Seats that may still follow an earlier coordinator."""
+        """Those who may still follow an earlier coordinator."""
         self.past: dict[int, tuple[str, set[int]]] = {}
         """Entries that were shown and then lost: the hash after each, and who is not in it."""
-        self._services, self._ticket = services, ticket
+        self._view, self._links, self._store, self._request = view, links, store, request
         self._doubtful: set[int] = set()
-        """Seats that missed any step. If they had released it, they will not vote."""
+        """Those who missed any step. If they had released it, they will not vote."""
         self._latest: tuple[object, Outgoing] | None = None
 
     async def train(self) -> None:
         while call := self.replay.call:
             stage, message = _describe(call)
             for line in (*call.notes, message):
-                self._ticket.report(stage, line, call.round, call.rounds, call.suspects)
-            entry = await self._collect(call)
-            await self._record(entry)
+                self._request.report(stage, line, call.round, call.rounds, call.suspects)
+            await self._record(await self._collect(call))
+        # The model is on disk before any block names it.
+        await asyncio.to_thread(lambda: self._store.put_model(self.replay.model_file))
 
     def resume(self, transcript: Transcript) -> None:
         """Go on from this transcript. If it does not hold, nothing changes."""
-        replay = Replay(self._services.chain.deployment, self.job, self.replay.validation)
+        replay = Replay(self._view.chain.deployment, self.job, self.replay.validation)
         doubtful: set[int] = set()
         for entry in transcript.entries:
             doubtful |= _missing(replay.call, entry)
             replay.append(entry)
         self.replay, self._doubtful = replay, doubtful
 
-    async def claim(self, seat: int) -> Recalled:
-        """Make a seat follow this supernode, and learn what it holds."""
-        question = Recall(id=self.job.id, coordinator=self._services.mark)
-        recalled = expect(Recalled, await self._ask(seat, Outgoing(question)))
-        self.unclaimed.discard(seat)
+    async def claim(self, index: int) -> Recalled:
+        """Make a participant follow this supernode, and learn what it holds."""
+        question = Recall(id=self.job.id, coordinator=self._links.mark)
+        recalled = expect(Recalled, await self._ask(index, Outgoing(question)))
+        self.unclaimed.discard(index)
         return recalled
 
-    async def show(self, seat: int, block: Block | None = None) -> Answer:
-        """Bring a seat up to date, and return what it answers."""
+    async def show(self, index: int, block: Block | None = None) -> Answer:
+        """Bring a participant up to date, and return what it answers."""
         entries = tuple(self.replay.entries)
-        if seat in self.unclaimed:
-            await self.claim(seat)
+        if index in self.unclaimed:
+            await self.claim(index)
         while True:
-            start = self.shown[seat]
-            answer = await self._ask(seat, self._advance(start, entries, block))
+            start = self.shown[index]
+            answer = await self._ask(index, self._advance(start, entries, block))
             if not isinstance(answer, Behind) or answer.entries >= start:
                 if not isinstance(answer, Refusal):
-                    self.shown[seat] = len(entries)
+                    self.shown[index] = len(entries)
                 return answer
-            self.shown[seat] = answer.entries
+            self.shown[index] = answer.entries
 
     def _advance(self, start: int, entries: tuple[Entry, ...], block: Block | None) -> Outgoing:
-        """Seats that have kept up all get the same message."""
+        """Those who have kept up all get the same message."""
         key = start, len(entries), self.replay.head, block
         if self._latest is None or self._latest[0] != key:
             message = Advance(
@@ -91,22 +97,22 @@ class Rounds:
                 job=None if start else self.job,
                 validation=b"" if start else self.replay.validation,
                 block=block,
-                coordinator=self._services.mark,
+                coordinator=self._links.mark,
             )
             self._latest = key, Outgoing(message)
         return self._latest[1]
 
-    async def _ask(self, seat: int, question: Outgoing) -> Answer:
-        """Ask again after a passing refusal, and wait for a provider that is away."""
-        links, began = self._services.links, time.monotonic()
-        while self.gathering.active(seat):
-            address = self.gathering.address(seat)  # It changes if the provider changes its key.
+    async def _ask(self, index: int, question: Outgoing) -> Answer:
+        """Ask again after a retryable refusal, and wait for a provider that is away."""
+        links, began = self._links, time.monotonic()
+        while self.collector.active(index):
+            address = self.collector.address(index)  # It changes if the provider changes its key.
             answer = await links.call(address, question, patience=0)
             if not isinstance(answer, Refusal) or not answer.passing:
                 return answer
             if max(time.monotonic() - began, links.away_for(address)) > LOST_SECONDS:
                 return answer
-            self.gathering.refuses(seat, "" if answer.code == "offline" else answer.code)
+            self.collector.refuses(index, "" if answer.code == "offline" else answer.code)
             await asyncio.sleep(0.25)
         return Refusal(code="not_admitted", message="The consortium's admin has revoked it.")
 
@@ -116,15 +122,15 @@ class Rounds:
         if len(set(call.participants) - absent) < call.quorum:  # No ledger records a free step.
             absent = set()
 
-        def keeps_the_vote(seats: Collection[int]) -> bool:
-            doubtful = self._doubtful | set(call.participants) - set(seats)
-            return sum(seat not in doubtful for seat in range(voters)) >= quorum(voters)
+        def keeps_the_vote(indices: Collection[int]) -> bool:
+            doubtful = self._doubtful | set(call.participants) - set(indices)
+            return sum(index not in doubtful for index in range(voters)) >= quorum(voters)
 
-        calls = {seat: self._release(seat) for seat in call.participants if seat not in absent}
-        releases = await self.gathering.gather(
+        calls = {index: self._release(index) for index in call.participants if index not in absent}
+        releases = await self.collector.collect(
             f"the {call.step.name}", calls, call.quorum, keeps_the_vote
         )
-        entry = Entry(releases=tuple(releases[seat] for seat in sorted(releases)))
+        entry = Entry(releases=tuple(releases[index] for index in sorted(releases)))
         if head not in (None, entry.after(self.replay.head)):
             raise UnavailableError(
                 "no_transcript", "Only the supernode that began this job still has its transcript."
@@ -132,16 +138,16 @@ class Rounds:
         self._doubtful |= _missing(call, entry)
         return entry
 
-    async def _release(self, seat: int) -> Release:
-        release = expect(Contribution, await self.show(seat)).release
-        if release.seat != seat:
-            raise ProtocolError("uncalled_release", "It answered for another seat.")
+    async def _release(self, index: int) -> Release:
+        release = expect(Contribution, await self.show(index)).release
+        if release.seat != index:
+            raise ProtocolError("uncalled_release", "It answered for another participant.")
         self.replay.check(release)
         return release
 
     async def _record(self, entry: Entry) -> None:
         """On disk before anyone is shown it, so that a restart cannot fork the transcript."""
-        store, number = self._services.store, len(self.replay.entries)
+        store, number = self._store, len(self.replay.entries)
         await asyncio.gather(
             asyncio.to_thread(store.put_entries, self.job.id, number, [entry]),
             asyncio.to_thread(self.replay.append, entry),

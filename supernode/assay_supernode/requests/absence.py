@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 from assay_core.chain.history import JobRecord
-from assay_supernode.jobs.links import RETURN_SECONDS
+from assay_supernode.jobs.links import RETURN_SECONDS, Links
 from assay_supernode.jobs.quorum import LOST_SECONDS
 from assay_supernode.requests.plan import Plan
-from assay_supernode.services import Services
+from assay_supernode.retrieval.catalogue import Catalogue
+from assay_supernode.storage.store import Store
 
 RESTART_SECONDS = 60.0
 """How long a provider has to link after this supernode starts, or when a request needs it."""
 
 
-def cached_with_absent(services: Services, plan: Plan) -> bool:
+def cached_with_absent(store: Store, plan: Plan) -> bool:
     """Whether the cache would answer if the absent providers were here.
 
     The fingerprint needs their salts, so it is looked for among the stored jobs instead.
     """
     history = plan.history
-    absent = {entry.listing.dataset for entry, _ in plan.absent}
+    absent = {listed.listing.dataset for listed, _ in plan.absent}
     present = {offer.seat.dataset for _, offer in plan.willing}
     salts = {offer.salt for _, offer in plan.willing}
 
@@ -30,7 +31,7 @@ def cached_with_absent(services: Services, plan: Plan) -> bool:
             for seat in seats
         ):
             return False
-        stored = services.store.job(job.terms.job)
+        stored = store.job(job.terms.job)
         if stored is None or len(seats) < len(plan.joining):
             return False
         theirs = set(stored.job.salts) - {plan.cap_salt}
@@ -41,11 +42,13 @@ def cached_with_absent(services: Services, plan: Plan) -> bool:
     )
 
 
-def expected(services: Services, plan: Plan, waited: float = 0.0) -> tuple[str, ...]:
+def expected(
+    links: Links, catalogue: Catalogue, plan: Plan, waited: float = 0.0
+) -> tuple[str, ...]:
     """Whom a request that has waited this long goes on waiting for, each with the cause."""
-    links, members = services.links, plan.history.members
-    causes = dict.fromkeys(_unlisted(services, plan), "offline") | {
-        entry.provider: why.code for entry, why in plan.absent if why.passing
+    members = plan.history.members
+    causes = dict.fromkeys(_unlisted(links, catalogue, plan), "offline") | {
+        listed.provider: why.code for listed, why in plan.absent if why.passing
     }
     needed = plan.refusal is not None and bool(plan.absent)
 
@@ -67,7 +70,7 @@ def expected(services: Services, plan: Plan, waited: float = 0.0) -> tuple[str, 
     return tuple(f"{name} ({causes[name]})" for name in waiting)
 
 
-def _unlisted(services: Services, plan: Plan) -> set[str]:
+def _unlisted(links: Links, catalogue: Catalogue, plan: Plan) -> set[str]:
     """Owners whose data sets may fit, and whose manifests this supernode has yet to be sent."""
     members = plan.history.members
     return {
@@ -75,6 +78,6 @@ def _unlisted(services: Services, plan: Plan) -> set[str]:
         for dataset in plan.history.datasets.values()
         if not dataset.withdrawn
         and members[dataset.provider].active
-        and not services.links.online(members[dataset.provider].address)
-        and not services.catalogue.get(dataset.id)
+        and not links.online(members[dataset.provider].address)
+        and not catalogue.get(dataset.id)
     }

@@ -20,7 +20,7 @@ from assay_core.models.task import Options, Task
 from assay_core.protocol.requests import Ask, check_answers
 from assay_core.protocol.validation import pack_rows
 from assay_supernode.requests.selection import Selection, select
-from assay_supernode.retrieval.catalogue import Catalogue, Entry
+from assay_supernode.retrieval.catalogue import Catalogue, ListedDataset
 from assay_supernode.retrieval.reputation import reputation
 
 _FAINT = 0.25
@@ -31,7 +31,7 @@ _ALIKE = 0.6
 
 class Shaped(NamedTuple):
     history: History
-    entries: dict[str, Entry]
+    by_id: dict[str, ListedDataset]
     selection: Selection
     task: Task
     validation: bytes
@@ -39,14 +39,14 @@ class Shaped(NamedTuple):
 
 def shape(catalogue: Catalogue, history: History, ask: Ask) -> Shaped:
     # Where nothing holds the target, all the manifests serve to suggest a near name.
-    found = catalogue.holding(ask.target) or catalogue.entries()
-    entries = {e.listing.dataset: e for e in found if e.listing.dataset in history.datasets}
-    relevance = catalogue.relevance(f"{ask.about} {ask.target}", entries)
-    standing = {key: reputation(history.members[e.provider]) for key, e in entries.items()}
-    order = sorted(entries, key=lambda key: (-relevance[key] * standing[key], -standing[key]))
-    strangers = off_subject(catalogue, ask.about, {key: entries[key].listing for key in order})
+    found = catalogue.holding(ask.target) or catalogue.listed()
+    by_id = {e.listing.dataset: e for e in found if e.listing.dataset in history.datasets}
+    relevance = catalogue.relevance(f"{ask.about} {ask.target}", by_id)
+    standing = {key: reputation(history.members[e.provider]) for key, e in by_id.items()}
+    order = sorted(by_id, key=lambda key: (-relevance[key] * standing[key], -standing[key]))
+    strangers = off_subject(catalogue, ask.about, {key: by_id[key].listing for key in order})
     selection = select(
-        {key: entries[key].listing.manifest for key in order if key not in strangers},
+        {key: by_id[key].listing.manifest for key in order if key not in strangers},
         ask.target,
         features=ask.features,
         exclude=ask.exclude,
@@ -58,7 +58,7 @@ def shape(catalogue: Catalogue, history: History, ask: Ask) -> Shaped:
     if ask.pick == "random":
         fitting = tuple(secrets.SystemRandom().sample(fitting, len(fitting)))
     selection = replace(selection, fitting=fitting, unfit={**selection.unfit, **unfit})
-    return Shaped(history, entries, selection, *_task(ask, selection))
+    return Shaped(history, by_id, selection, *_task(ask, selection))
 
 
 def off_subject(catalogue: Catalogue, about: str, listings: Mapping[str, Listing]) -> list[str]:

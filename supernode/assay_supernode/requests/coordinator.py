@@ -1,6 +1,6 @@
 """The life of a request. It goes on from what the store, the chain and the providers hold.
 
-So it can begin again at any point: after a passing fault, a restart, or at another supernode.
+So it can begin again at any point: after a retryable fault, a restart, or at another supernode.
 """
 
 from __future__ import annotations
@@ -9,21 +9,25 @@ import asyncio
 import random
 import re
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from assay_core.base.errors import AssayError, ProtocolError
 from assay_core.chain.history import JobRecord
 from assay_core.protocol.messages import passes
 from assay_core.protocol.replay import Replay
+from assay_supernode.chain_view import ChainView
 from assay_supernode.jobs import closing
 from assay_supernode.jobs.duplicates import ABANDONED
-from assay_supernode.jobs.opening import Opening, Turns
+from assay_supernode.jobs.links import Links
+from assay_supernode.jobs.opening import Opening
 from assay_supernode.jobs.quorum import LOST_SECONDS
-from assay_supernode.jobs.recovery import recall
+from assay_supernode.jobs.recovery import recover
 from assay_supernode.jobs.rounds import Rounds
 from assay_supernode.requests.answers import describe_answer
 from assay_supernode.requests.running import RunningRequest
-from assay_supernode.services import Services
+from assay_supernode.storage.artifacts import Artifacts
+from assay_supernode.storage.store import Store
 
 SILENT_CHAIN = "the chain (it does not answer)"
 _STAND_DOWN_SECONDS = 5.0
@@ -45,74 +49,85 @@ def obstacle(supernode: str, error: AssayError) -> str:
 
 
 class Coordinator:
-    def __init__(self, services: Services) -> None:
-        self._services, self._turns = services, Turns()
+    """Brings requests to their end, and waits out the faults that may pass."""
 
-    async def answer(self, ticket: RunningRequest) -> None:
+    def __init__(
+        self,
+        view: ChainView,
+        store: Store,
+        links: Links,
+        artifacts: Artifacts,
+        opening: Callable[[RunningRequest], Opening],
+    ) -> None:
+        self._view, self._store, self._links = view, store, links
+        self._artifacts, self._opening = artifacts, opening
+
+    async def answer(self, request: RunningRequest) -> None:
         """Bring a request to its end, or raise the cause."""
         try:
-            async with asyncio.timeout(ticket.record.deadline - time.time()):
-                return await self._persevere(ticket)
+            async with asyncio.timeout(request.record.deadline - time.time()):
+                return await self._run_with_retries(request)
         except TimeoutError:
-            waiting = ", ".join(ticket.result.waiting_for) or "its next step"
+            waiting = ", ".join(request.result.waiting_for) or "its next step"
         with suppress(AssayError, TimeoutError):  # The block may have come while nobody looked.
             async with asyncio.timeout(_LAST_LOOK_SECONDS):
-                return await self._deliver(ticket)
+                return await self._deliver(request)
         raise ProtocolError(
             "timeout",
-            f"The request's {ticket.ask.timeout} s ran out while it waited for {waiting}.",
+            f"The request's {request.ask.timeout} s ran out while it waited for {waiting}.",
         )
 
-    async def _live(self, ticket: RunningRequest) -> None:
-        opening = Opening(self._services, ticket, self._turns)
+    async def _run(self, request: RunningRequest) -> None:
+        opening = self._opening(request)
         while (job := await opening.job()) is None:
             plan = await opening.retrieve()
             if not await opening.wait_for_equal(plan):
                 await opening.open(plan)
         if job.state == "open":
-            await self._train_and_commit(ticket, job, fresh=opening.is_fresh(job))
-        await self._deliver(ticket)
+            await self._train_and_commit(request, job, fresh=opening.is_fresh(job))
+        await self._deliver(request)
 
-    async def _train_and_commit(self, ticket: RunningRequest, job: JobRecord, fresh: bool) -> None:
-        services = self._services
-        transcript = await asyncio.to_thread(services.store.job, job.terms.job)
+    async def _train_and_commit(self, request: RunningRequest, job: JobRecord, fresh: bool) -> None:
+        transcript = await asyncio.to_thread(self._store.job, job.terms.job)
         assert transcript, "a request names no job that is not stored"
-        replay = await asyncio.to_thread(Replay.of, services.chain.deployment, transcript)
-        rounds = Rounds(services, ticket, replay)
+        replay = await asyncio.to_thread(Replay.of, self._view.chain.deployment, transcript)
+        rounds = Rounds(self._view, self._links, self._store, request, replay)
         try:
             if not fresh:
-                await recall(services, rounds)
+                await recover(self._store, self._artifacts, rounds)
             await rounds.train()
-            await closing.commit(services, ticket, rounds)
+            await closing.commit(self._view, self._links, request, rounds)
         except AssayError as error:
             # The chain decides. Another supernode may have ended the job meanwhile.
-            if (await services.history()).jobs[job.terms.job].state != "open":
+            if (await self._view.read()).jobs[job.terms.job].state != "open":
                 return
             if error.code != "given_back" or rounds.replay.entries:
                 raise
-            await closing.close(services, job.terms, ABANDONED)
-            await services.history()
+            await closing.close(self._view, self._links, job.terms, ABANDONED)
+            await self._view.read()
 
-    async def _deliver(self, ticket: RunningRequest) -> None:
-        job = self._services.latest.jobs.get(ticket.result.job or "")
+    async def _deliver(self, request: RunningRequest) -> None:
+        job = self._view.latest.jobs.get(request.result.job or "")
         if job and job.cause == "cancelled":
-            return await ticket.save(state="cancelled", waiting_for=())
-        answer = await describe_answer(self._services, ticket.result, ticket.ask.queries)
-        ticket.report(
+            return await request.save(state="cancelled", waiting_for=())
+        answer = await describe_answer(
+            self._view, self._artifacts, request.result, request.ask.queries
+        )
+        request.report(
             "block", f"Block {answer['block'].number}, sent by its leader {answer['leader']}"
         )
-        return await ticket.save(**answer)
+        return await request.save(**answer)
 
-    async def _persevere(self, ticket: RunningRequest) -> None:
-        """Wait passing faults out, for as long as each deserves."""
+    async def _run_with_retries(self, request: RunningRequest) -> None:
+        """Retry after a fault, for as long as its kind allows."""
         stand_down, failing_since, failed = _STAND_DOWN_SECONDS, 0.0, 0.0
         while True:
             try:
-                return await self._live(ticket)
+                return await self._run(request)
             except AssayError as error:
                 now, pause = time.time(), 1.0
                 failing_since, failed = failing_since if now - failed < LOST_SECONDS else now, now
-                job = self._services.latest.jobs.get(ticket.result.job or "")
+                job = self._view.latest.jobs.get(request.result.job or "")
                 if error.code == "other_coordinator":
                     pause, stand_down = stand_down * random.uniform(1, 2), 2 * stand_down
                     failed = 0.0
@@ -122,14 +137,14 @@ class Coordinator:
                     failed = 0.0
                 elif not passes(error) or now - failing_since > LOST_SECONDS:
                     raise
-                ticket.waiting_for([obstacle(self._services.name, error)])
-            await self._pause(ticket, pause)
+                request.waiting_for([obstacle(self._view.name, error)])
+            await self._pause(request, pause)
 
-    async def _pause(self, ticket: RunningRequest, seconds: float) -> None:
+    async def _pause(self, request: RunningRequest, seconds: float) -> None:
         """At least a second, and after that no longer than the job is open."""
         until = time.monotonic() + seconds
         while True:
             await asyncio.sleep(1)
-            job = self._services.latest.jobs.get(ticket.result.job or "")
+            job = self._view.latest.jobs.get(request.result.job or "")
             if time.monotonic() >= until or not job or job.state != "open":
                 return

@@ -35,7 +35,7 @@ from assay_core.protocol.requests import (
     Problem,
 )
 from assay_core.workflows.training.feasibility import Forecast, forecast
-from assay_supernode.retrieval.catalogue import Entry
+from assay_supernode.retrieval.catalogue import ListedDataset
 
 _CONSENT_SECONDS = 300
 _FAULTS = ("clock_skew", "provider_error", "bad_policy", "malformed_message")
@@ -51,16 +51,16 @@ class Plan:
     task: Task
     validation: bytes
     unused: dict[str, str]
-    willing: list[tuple[Entry, Offer]] = field(default_factory=list)
+    willing: list[tuple[ListedDataset, Offer]] = field(default_factory=list)
     """Best first, one for each provider. Some may lack the budget for a new job."""
-    refused: list[tuple[Entry, Refusal]] = field(default_factory=list)
+    refused: list[tuple[ListedDataset, Refusal]] = field(default_factory=list)
     cached_with_absent: bool = False
     """Whether the cache would answer if the absent providers were here."""
 
     @property
-    def absent(self) -> list[tuple[Entry, Refusal]]:
+    def absent(self) -> list[tuple[ListedDataset, Refusal]]:
         """Data sets that fit, and are missing for a fault or a delay and not by a decision."""
-        return [(entry, why) for entry, why in self.refused if why.passing or why.code in _FAULTS]
+        return [(listed, why) for listed, why in self.refused if why.passing or why.code in _FAULTS]
 
     @property
     def all_absent(self) -> bool:
@@ -68,12 +68,12 @@ class Plan:
         return not self.willing and 0 < len(self.absent) == len(fitting)
 
     @property
-    def undecided(self) -> list[Entry]:
+    def undecided(self) -> list[ListedDataset]:
         """Data sets that the answer needs, and whose owners have yet to approve by hand."""
-        return [entry for entry, offer in self.seated if offer.awaiting_approval]
+        return [listed for listed, offer in self.consenting if offer.awaiting_approval]
 
     @property
-    def joining(self) -> list[tuple[Entry, Offer]]:
+    def joining(self) -> list[tuple[ListedDataset, Offer]]:
         """Who would train a new job."""
         able = [pair for pair in self.willing if pair[1].shortfall is None]
         most = min(self.ask.max_providers or MAX_PROVIDERS, MAX_PROVIDERS)
@@ -83,9 +83,11 @@ class Plan:
             able = [pair for pair in able if pair[1].fewest <= len(able[:most])]
         return able[:most]
 
-    def _organisations_first(self, able: list[tuple[Entry, Offer]]) -> list[tuple[Entry, Offer]]:
+    def _organisations_first(
+        self, able: list[tuple[ListedDataset, Offer]]
+    ) -> list[tuple[ListedDataset, Offer]]:
         """The best match of each organisation comes first, as far as the request demands."""
-        best: dict[str, tuple[Entry, Offer]] = {}
+        best: dict[str, tuple[ListedDataset, Offer]] = {}
         for pair in able:
             best.setdefault(self.history.members[pair[0].provider].organisation, pair)
         first = list(best.values())[: self.ask.min_organisations or 1]
@@ -98,7 +100,7 @@ class Plan:
     @property
     def _would_seal(self) -> bool:
         """Sealed mode is picked whenever all the owners allow it."""
-        members = [self.history.members[entry.provider] for entry, _ in self.joining]
+        members = [self.history.members[listed.provider] for listed, _ in self.joining]
         return all(offer.sealed for _, offer in self.joining) and can_seal(self.task, members)
 
     @property
@@ -140,25 +142,25 @@ class Plan:
         return None
 
     @property
-    def seated(self) -> list[tuple[Entry, Offer]]:
+    def consenting(self) -> list[tuple[ListedDataset, Offer]]:
         """Whose consent the answer needs."""
         if (source := self.source) is None:
             return self.joining
-        offers = {offer.seat.dataset: (entry, offer) for entry, offer in self.willing}
+        offers = {offer.seat.dataset: (listed, offer) for listed, offer in self.willing}
         return [offers[seat.dataset] for seat in source.terms.seats]
 
     @property
     def passed_over(self) -> tuple[Candidate, ...]:
         joining = self.joining
-        seated = {offer.seat.dataset for _, offer in self.seated}
+        consenting = {offer.seat.dataset for _, offer in self.consenting}
         reasons = list(self.refused)
-        for entry, offer in self.willing:
-            if offer.seat.dataset not in seated:
+        for listed, offer in self.willing:
+            if offer.seat.dataset not in consenting:
                 reason = Refusal(code="not_picked", message="The job has all of its providers.")
                 if offer.fewest > len(joining):
                     reason = Refusal.of(too_few(offer.fewest, len(joining)))
-                reasons.append((entry, offer.shortfall or reason))
-        return tuple(_candidate(entry, reason) for entry, reason in reasons)
+                reasons.append((listed, offer.shortfall or reason))
+        return tuple(_candidate(listed, reason) for listed, reason in reasons)
 
     def refuse(self, refusals: Mapping[str, Refusal]) -> None:
         """Go on without the data sets whose owners made an offer and then did not consent."""
@@ -214,8 +216,8 @@ class Plan:
         if ask.skip_absent or ask.min_organisations or len(self.joining) == ask.max_providers:
             return False
         away = {e.provider for e, why in self.absent if why.code in ("offline", "no_answer")}
-        fitting = {entry.provider for entry, _ in self.willing}
-        fitting |= {entry.provider for entry, why in self.refused if why.code != "unfit"}
+        fitting = {listed.provider for listed, _ in self.willing}
+        fitting |= {listed.provider for listed, why in self.refused if why.code != "unfit"}
         return 2 * len(away) > len(fitting)
 
     def _needs_absent(self, cause: str) -> RefusedError:
@@ -241,7 +243,7 @@ class Plan:
         free = self.cached_with_absent or self.ask.cached_only or not expected
         left = [one.epsilon_available for one in allowances.values() if one.epsilon_available]
         return Preview(
-            joining=tuple(_candidate(entry) for entry, _ in self.seated),
+            joining=tuple(_candidate(listed) for listed, _ in self.consenting),
             passed_over=self.passed_over,
             target=self.task.target.name,
             features=tuple(column.name for column in self.task.features),
@@ -262,11 +264,11 @@ class Plan:
 
     def job(self, deadline: int) -> Job:
         """A new job, or a cache hit."""
-        source, seated = self.source, self.seated
-        seats = source.terms.seats if source else [offer.seat for _, offer in seated]
+        source, consenting = self.source, self.consenting
+        seats = source.terms.seats if source else [offer.seat for _, offer in consenting]
         participants = [
-            Participant.of(seat, self.history.members[entry.provider])
-            for seat, (entry, _) in zip(seats, seated, strict=True)
+            Participant.of(seat, self.history.members[listed.provider])
+            for seat, (listed, _) in zip(seats, consenting, strict=True)
         ]
         parties = {self.grant.requester, *(p.seat.provider for p in participants)}
         return Job(
@@ -294,14 +296,14 @@ class Plan:
         )
 
 
-def to_approve(entries: Iterable[Entry]) -> tuple[str, ...]:
-    return tuple(f"{entry.provider} (to approve)" for entry in entries)
+def to_approve(datasets: Iterable[ListedDataset]) -> tuple[str, ...]:
+    return tuple(f"{listed.provider} (to approve)" for listed in datasets)
 
 
 def _causes(candidates: Sequence[Candidate]) -> str:
     return " ".join(f"{c.provider}: {c.why_not.detail}" for c in candidates[:8] if c.why_not)
 
 
-def _candidate(entry: Entry, refusal: Refusal | None = None) -> Candidate:
+def _candidate(listed: ListedDataset, refusal: Refusal | None = None) -> Candidate:
     why_not = refusal and Problem(code=refusal.code, detail=refusal.message)
-    return Candidate(name=entry.listing.manifest.name, provider=entry.provider, why_not=why_not)
+    return Candidate(name=listed.listing.manifest.name, provider=listed.provider, why_not=why_not)

@@ -10,18 +10,22 @@ from typing import Any
 
 from assay_core.protocol.requests import Ask, Progress, Result, Stage
 from assay_supernode import metrics
-from assay_supernode.storage.records import Record
 from assay_supernode.storage.store import Store
+from assay_supernode.storage.stored_request import StoredRequest
 
 log = logging.getLogger(__name__)
 
 
 class RunningRequest:
     def __init__(
-        self, store: Store, record: Record, ask: Ask, share: Callable[[Record], Awaitable[None]]
+        self,
+        store: Store,
+        record: StoredRequest,
+        ask: Ask,
+        share: Callable[[StoredRequest], Awaitable[None]],
     ) -> None:
         self.record, self.ask = record, ask
-        self.given_back = False
+        self.left_paid_job = False
         """Whether it has left a job whose first step some owner had paid for."""
         self.changed = asyncio.Event()
         """Set, and replaced, whenever the result changes."""
@@ -72,7 +76,7 @@ class RunningRequest:
     async def share(self) -> None:
         await self._share(self.record)
 
-    def _show(self, record: Record) -> None:
+    def _show(self, record: StoredRequest) -> None:
         if self.result.ended:
             return
         self.record, changed, self.changed = record, self.changed, asyncio.Event()

@@ -6,33 +6,34 @@ import asyncio
 import time
 from collections import defaultdict
 
-from assay_core.chain.history import JobRecord
+from assay_core.chain.history import History, JobRecord
 from assay_core.privacy.accounting import Cost, epsilon_of
-from assay_supernode.services import Services
-from assay_supernode.storage.records import Record, request_of
+from assay_supernode.chain_view import ChainView
+from assay_supernode.storage.store import Store
+from assay_supernode.storage.stored_request import StoredRequest, request_of
 
 _CLOSING_SECONDS = 5.0
 
 
-async def spent_once_closed(services: Services, record: Record) -> float | None:
+async def spent_once_closed(view: ChainView, store: Store, record: StoredRequest) -> float | None:
     """A request ends on disk before its job is closed, so the closing is given a moment."""
     if record.result.ended and (named := record.result.job):
-        until, job = time.monotonic() + _CLOSING_SECONDS, services.latest.jobs.get(named)
+        until, job = time.monotonic() + _CLOSING_SECONDS, view.latest.jobs.get(named)
         while job is None or job.state == "open":
-            job = (await services.history()).jobs.get(named)
+            job = (await view.read()).jobs.get(named)
             if job is None or job.state != "open" or time.monotonic() > until:
                 break
             await asyncio.sleep(0.1)
-    return await asyncio.to_thread(epsilon_spent, services, record)
+    return await asyncio.to_thread(epsilon_spent, view.latest, store, record)
 
 
-def epsilon_spent(services: Services, record: Record) -> float | None:
+def epsilon_spent(history: History, store: Store, record: StoredRequest) -> float | None:
     """The most that the request cost any one data set. None until the request has ended."""
     if not record.result.ended:
         return None
     totals: dict[str, Cost] = defaultdict(Cost)
-    for job in services.latest.jobs.values():
-        if _was_opened_for(services, record, job):
+    for job in history.jobs.values():
+        if _was_opened_for(store, record, job):
             # Until half have settled, the reservation counts. Any of the rest released no more
             # than the quorum did, which overlaps that half.
             for seat, spent in zip(job.terms.seats, job.spent, strict=True):
@@ -41,11 +42,11 @@ def epsilon_spent(services: Services, record: Record) -> float | None:
     return max(map(epsilon_of, totals.values()), default=0.0)
 
 
-def _was_opened_for(services: Services, record: Record, job: JobRecord) -> bool:
+def _was_opened_for(store: Store, record: StoredRequest, job: JobRecord) -> bool:
     """A takeover can leave a request with an abandoned job beside its own."""
     if job.terms.job == record.result.job:
         return True
     if job.terms.deadline != record.deadline or job.state != "closed":
         return False
-    stored = services.store.job(job.terms.job)
+    stored = store.job(job.terms.job)
     return stored is not None and request_of(stored.job) == record.result.id

@@ -25,7 +25,9 @@ _COMMUNITY_SAMPLE = 32
 
 
 @dataclass(frozen=True)
-class Entry:
+class ListedDataset:
+    """A listing, with the name of its provider."""
+
     listing: Listing
     provider: str
 
@@ -49,23 +51,23 @@ class Community(Frozen):
 class Catalogue:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        """Guards the entries, and is never held for long."""
-        self._entries: dict[str, tuple[Entry, Description]] = {}
+        """Guards the data sets, and is never held for long."""
+        self._datasets: dict[str, tuple[ListedDataset, Description]] = {}
         self._holders: dict[str, set[str]] = defaultdict(set)
         self._changed: set[str] = set()
-        self._atlas_lock = threading.Lock()
-        """Guards the atlas, which a search brings up to date. It is taken before `_lock`."""
-        self._atlas = SearchIndex([])
+        self._search_lock = threading.Lock()
+        """Guards the search index, which a search brings up to date. It is taken before `_lock`."""
+        self._search = SearchIndex([])
 
     def put(self, listing: Listing, provider: str) -> None:
         """List a data set, in place of its earlier version. A late, older version is ignored."""
         description = Description(listing, provider)
         with self._lock:
-            known = self._entries.get(listing.dataset)
+            known = self._datasets.get(listing.dataset)
             if known and known[0].listing.version > listing.version:
                 return
             self._forget(listing.dataset)
-            self._entries[listing.dataset] = Entry(listing, provider), description
+            self._datasets[listing.dataset] = ListedDataset(listing, provider), description
             self._changed.add(listing.dataset)
             for key in description.every_column:
                 self._holders[key].add(listing.dataset)
@@ -74,17 +76,17 @@ class Catalogue:
         with self._lock:
             self._forget(dataset)
 
-    def get(self, dataset: str) -> Entry | None:
+    def get(self, dataset: str) -> ListedDataset | None:
         with self._lock:
-            known = self._entries.get(dataset)
+            known = self._datasets.get(dataset)
         return known[0] if known else None
 
-    def entries(self) -> list[Entry]:
+    def listed(self) -> list[ListedDataset]:
         """Everything that is listed, by name."""
         with self._lock:
-            return self._by_name(self._entries)
+            return self._by_name(self._datasets)
 
-    def holding(self, column_name: str) -> list[Entry]:
+    def holding(self, column_name: str) -> list[ListedDataset]:
         """The data sets with a column of this name or alias, whatever its role, by name."""
         with self._lock:
             keys = column_keys(column_name) & self._holders.keys()
@@ -102,27 +104,27 @@ class Catalogue:
             raise InputError("bad_search", f"A search needs a limit of 1 or more, not {limit}.")
         if near is not None and not (abs(near[0]) <= 90 and abs(near[1]) <= 180):
             raise InputError("bad_search", "A site is a latitude and a longitude, in degrees.")
-        with self._atlas_lock:
-            atlas = self._current()
-            query = Query(atlas.index, text, like, near)
+        with self._search_lock:
+            search = self._current()
+            query = Query(search.index, text, like, near)
             if text.strip() or like is not None:
-                ranked = atlas.best(query, limit).ranked
+                ranked = search.best(query, limit).ranked
             else:
-                ranked = [(slot, 0.0) for slot in atlas.by_name(atlas.slots.values())]
-            return [_hit(atlas, query, slot, score) for slot, score in ranked]
+                ranked = [(slot, 0.0) for slot in search.by_name(search.slots.values())]
+            return [_hit(search, query, slot, score) for slot, score in ranked]
 
     def relevance(self, text: str, datasets: Iterable[str]) -> dict[str, float]:
         """Each candidate's score for a phrase. Nothing but the candidates' listings shapes it."""
         scores = dict.fromkeys(datasets, 0.0)
         with self._lock:
-            known = {id_: self._entries[id_][1] for id_ in sorted(scores) if id_ in self._entries}
+            known = {id_: self._datasets[id_][1] for id_ in sorted(scores) if id_ in self._datasets}
         found = Index(list(known.values())).matches(text).scores()
         return scores | dict(zip(known, np.round(found, 6).tolist(), strict=True))
 
     def graph(self, dataset: str) -> dict[str, list[dict[str, Any]]]:
         """The heaviest part of a data set's context graph, ready for JSON."""
         with self._lock:
-            known = self._entries.get(dataset)
+            known = self._datasets.get(dataset)
         if known is None:
             raise NotFoundError("unknown_dataset", "No data set is listed under this id.")
         whole = known[1].graph()
@@ -136,47 +138,47 @@ class Catalogue:
     def communities(self) -> list[Community]:
         """The groups of similar data sets. Their numbers may change when the catalogue does."""
         members: dict[int, list[Description]] = defaultdict(list)
-        with self._atlas_lock:
-            atlas = self._current()
-            for slot in atlas.by_name(atlas.slots.values()):
-                members[atlas.community(slot)].append(atlas.index.descriptions[slot])
+        with self._search_lock:
+            search = self._current()
+            for slot in search.by_name(search.slots.values()):
+                members[search.community(slot)].append(search.index.descriptions[slot])
         return [_community(number, members[number]) for number in sorted(members)]
 
     def _forget(self, dataset: str) -> None:
-        if known := self._entries.pop(dataset, None):
+        if known := self._datasets.pop(dataset, None):
             self._changed.add(dataset)
             for key in known[1].every_column:
                 self._holders[key].remove(dataset)
                 if not self._holders[key]:
                     del self._holders[key]
 
-    def _by_name(self, datasets: Iterable[str]) -> list[Entry]:
-        known = sorted((self._entries[id_] for id_ in datasets), key=lambda pair: pair[1].order)
-        return [entry for entry, _ in known]
+    def _by_name(self, datasets: Iterable[str]) -> list[ListedDataset]:
+        known = sorted((self._datasets[id_] for id_ in datasets), key=lambda pair: pair[1].order)
+        return [listed for listed, _ in known]
 
     def _current(self) -> SearchIndex:
-        """Take in what has changed. Only when the atlas has no room left is it drawn anew."""
+        """Take in what has changed. Only when the index has no room left is it rebuilt."""
         with self._lock:
             changed, self._changed = self._changed, set()
-            anew = len(changed) > self._atlas.room
-            wanted = self._entries if anew else changed & self._entries.keys()
-            descriptions = [self._entries[dataset][1] for dataset in sorted(wanted)]
+            anew = len(changed) > self._search.room
+            wanted = self._datasets if anew else changed & self._datasets.keys()
+            descriptions = [self._datasets[dataset][1] for dataset in sorted(wanted)]
         if anew:
-            self._atlas = SearchIndex(descriptions)
+            self._search = SearchIndex(descriptions)
         else:
-            self._atlas.change(changed, descriptions)
-        return self._atlas
+            self._search.change(changed, descriptions)
+        return self._search
 
 
-def _hit(atlas: SearchIndex, query: Query, slot: int, score: float) -> Hit:
-    description = atlas.index.descriptions[slot]
+def _hit(search: SearchIndex, query: Query, slot: int, score: float) -> Hit:
+    description = search.index.descriptions[slot]
     return Hit(
         dataset=description.listing.dataset,
         name=description.listing.manifest.name,
         provider=description.provider,
         score=score,
         why=query.why(slot),
-        community=atlas.community(slot),
+        community=search.community(slot),
     )
 
 

@@ -55,7 +55,7 @@ class Communities:
         self.labels[slots] = np.argmax(places @ self.centres.T, axis=1)
 
     def place_of(self, sketch: Vectors) -> Vectors:
-        return normalised(self._index.backdrop.centred(sketch) @ self._axes[:BUCKETS])
+        return normalised(self._index.centroid.centred(sketch) @ self._axes[:BUCKETS])
 
     def _features(self, slots: Slots) -> Vectors:
         declared = np.zeros((len(slots), _DECLARED), np.float32)

@@ -65,7 +65,7 @@ class Index:
         self.sureness = np.zeros(slots)
         """The part of each entry's direction, by length, that is plainly not noise."""
 
-        self.backdrop = CorpusCentroid(descriptions)
+        self.centroid = CorpusCentroid(descriptions)
         for description in descriptions:
             self.add(description)
 
@@ -83,9 +83,9 @@ class Index:
             self._filled += 1
             self._sketches[row] = sketch
             self._spread[row], self._noise[row] = description.spread, description.noise
-            self._along[row] = self.backdrop.along(description, sketch)
-            _, self._length[row] = self.backdrop.lengths(sketch, description.noise)
-            plain, whole = self.backdrop.lengths(self.backdrop.centred(sketch), description.noise)
+            self._along[row] = self.centroid.along(description, sketch)
+            _, self._length[row] = self.centroid.lengths(sketch, description.noise)
+            plain, whole = self.centroid.lengths(self.centroid.centred(sketch), description.noise)
             self._centred_length[row], self.sureness[slot] = whole, plain / whole
         return slot
 
@@ -119,7 +119,7 @@ class Index:
         else:
             rows = self.rows[slots]
             products = self._products(rows, sketch)
-        along, removed = float(sketch @ self.backdrop.centre), self.backdrop.removed
+        along, removed = float(sketch @ self.centroid.centre), self.centroid.removed
         centred = products - removed * along * self._along[rows]
         cosine = centred / self._centred_length[rows] / math.sqrt(1 - removed * along**2)
         floor = np.maximum(_FAINTEST_LIKENESS * self._length[rows], SIGNIFICANT * self._noise[rows])
@@ -130,7 +130,7 @@ class Index:
         """The centred sketches, scaled so that what is not noise has a length of about 1."""
         rows = self.rows[slots]
         lengths = self._centred_length[rows, None].astype(np.float32)
-        return self.backdrop.centred(self._sketches[rows]) / lengths
+        return self.centroid.centred(self._sketches[rows]) / lengths
 
     def _products(self, rows: Slots, sketch: Vectors) -> Vectors:
         """A few rows at a time, so that the gathered copy stays in the processor's cache."""

@@ -72,7 +72,7 @@ class Query:
             return []
         named = [t for t in self._index.descriptions[slot].named if len(t) > 1]
         part = cut(named)
-        weights = estimates(self._index.backdrop.centred(self.sketch), part).min(axis=-1)
+        weights = estimates(self._index.centroid.centred(self.sketch), part).min(axis=-1)
         shared = [i for i in np.argsort(-weights)[:_SHOWN] if weights[i] > 3 * self.sketch.std()]
         words = ", ".join(part.spelt(np.array(shared, np.intp)))
         return ["its texts are like yours" + (f": {words}" if words else "")]

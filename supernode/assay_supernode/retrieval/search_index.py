@@ -1,6 +1,6 @@
 """The index, the communities and the tables of one catalogue, kept in step with each other.
 
-An atlas takes in changes one at a time until they amount to a quarter of its size. It is then drawn
+An index takes in changes one at a time until they amount to a quarter of its size. It is then drawn
 anew, so the work for each change stays small on average and the communities stay true.
 """
 
@@ -19,7 +19,7 @@ from assay_supernode.retrieval.queries import Query
 from assay_supernode.retrieval.routing import Routing
 
 SMALL = 64
-"""Up to this many entries, every change draws the atlas anew: that takes milliseconds."""
+"""Up to this many entries, every change draws the index anew: that takes milliseconds."""
 WALK_FROM = 1_000
 """Below this many profiles, a scan is quicker than a walk."""
 

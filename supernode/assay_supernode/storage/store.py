@@ -13,7 +13,7 @@ from assay_core.features.profiles import Listing
 from assay_core.protocol.job import Job
 from assay_core.protocol.transcript import Entry, Transcript
 from assay_core.protocol.wire import pack, unpack
-from assay_supernode.storage.records import Record
+from assay_supernode.storage.stored_request import StoredRequest
 
 _SCHEMA = """
 CREATE TABLE requests (
@@ -46,12 +46,12 @@ class Store:
         self._db = Database(folder / "store.sqlite", _SCHEMA)
         self._models = folder / "models"
 
-    def add_request(self, record: Record, ask: str) -> Record:
+    def add_request(self, record: StoredRequest, ask: str) -> StoredRequest:
         """Returns the first request with this one's key."""
         with self._db.transaction():
             return self.request(record.key) or self.put_request(record, ask)
 
-    def put_request(self, record: Record, ask: str | None = None) -> Record:
+    def put_request(self, record: StoredRequest, ask: str | None = None) -> StoredRequest:
         """Returns what stands. A request that has ended never changes, and loses its queries."""
         values = {
             name: getattr(record, name)
@@ -63,7 +63,7 @@ class Store:
             written = db.execute(_PUT, values).rowcount
             return record if written else self.request(record.result.id) or record
 
-    def request(self, request: str) -> Record | None:
+    def request(self, request: str) -> StoredRequest | None:
         """By its id, or by the key that it shares with its repetitions."""
         found = self._records("id = ?1 OR key = ?1 ORDER BY rowid LIMIT 1", request)
         return found[0] if found else None
@@ -74,21 +74,21 @@ class Store:
             row = db.execute("SELECT ask FROM requests WHERE id = ?", [request]).fetchone()
         return row[0] if row else None
 
-    def requests_of(self, requester: str, limit: int) -> list[Record]:
+    def requests_of(self, requester: str, limit: int) -> list[StoredRequest]:
         return self._records("requester = ? ORDER BY received DESC LIMIT ?", requester, limit)
 
-    def open_requests(self) -> list[Record]:
+    def open_requests(self) -> list[StoredRequest]:
         """All that have not ended, whichever supernode holds them."""
         return self._records("ended = 0 ORDER BY received")
 
-    def changes(self, since: int, limit: int) -> list[tuple[int, Record]]:
+    def changes(self, since: int, limit: int) -> list[tuple[int, StoredRequest]]:
         """Each change has a higher number than all before it, even in a restored store."""
         with self._db.transaction() as db:
             rows = db.execute(
                 "SELECT changed, record FROM requests WHERE changed > ? ORDER BY changed LIMIT ?",
                 [since, limit],
             ).fetchall()
-        return [(changed, Record.model_validate_json(record)) for changed, record in rows]
+        return [(changed, StoredRequest.model_validate_json(record)) for changed, record in rows]
 
     def cursor(self, supernode: str) -> int:
         """The last of another supernode's changes that this one has seen."""
@@ -176,7 +176,7 @@ class Store:
         content = (self._models / digest).read_bytes() if self.has_model(digest) else b""
         return content if sha256(content) == digest else None
 
-    def _records(self, where: str, *values: object) -> list[Record]:
+    def _records(self, where: str, *values: object) -> list[StoredRequest]:
         with self._db.transaction() as db:
             rows = db.execute(f"SELECT record FROM requests WHERE {where}", values).fetchall()
-        return [Record.model_validate_json(record) for (record,) in rows]
+        return [StoredRequest.model_validate_json(record) for (record,) in rows]

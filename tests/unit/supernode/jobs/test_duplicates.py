@@ -5,6 +5,7 @@ import time
 from types import SimpleNamespace as Fake
 
 from assay_supernode.jobs.duplicates import DuplicateJobs
+from assay_supernode.storage.artifacts import Artifacts
 
 DEADLINE = int(time.time()) + 600
 ONE, TWO = "1" * 64, "2" * 64
@@ -27,16 +28,12 @@ def chosen(opener, store, peers, ask=None):
         result=Fake(job=TWO),
         made=lambda job: True,
     )
-    services = Fake(
-        name="here",
-        latest=history,
-        store=Fake(job=store.get, add_job=lambda *_: None),
-        peers=peers,
-        links=Fake(ask=ask),
-        address_now=str,
-    )
-    twins = DuplicateJobs(services, Fake(record=record, waiting_for=lambda _: None))
-    return asyncio.run(twins.first(history)).terms.job
+    view = Fake(name="here", latest=history, address_now=str)
+    store = Fake(job=store.get, add_job=lambda *_: None)
+    artifacts = Artifacts(view, store, peers, Fake(ask=ask))
+    request = Fake(record=record, waiting_for=lambda _: None)
+    duplicates = DuplicateJobs(view, store, peers, artifacts, request)
+    return asyncio.run(duplicates.first(history)).terms.job
 
 
 def test_an_own_job_counts_even_if_it_was_mined_after_it_was_given_up():

@@ -8,11 +8,11 @@ from assay_core.protocol.transcript import Release
 from assay_supernode.jobs.quorum import QuorumCollector
 
 
-def test_consents_given_back_behind_a_partition_get_one_new_job():
+def test_consents_released_behind_a_partition_get_one_new_job():
     """One owner never heard of it, and released the first step."""
-    services = SimpleNamespace(latest=SimpleNamespace(jobs={}))
-    ticket = SimpleNamespace(
-        given_back=False, waiting_for=lambda _: None, ask=SimpleNamespace(timeout=60)
+    view = SimpleNamespace(latest=SimpleNamespace(jobs={}))
+    request = SimpleNamespace(
+        left_paid_job=False, waiting_for=lambda _: None, ask=SimpleNamespace(timeout=60)
     )
     job = SimpleNamespace(id="job", participants=[SimpleNamespace(name=n) for n in "abcde"])
 
@@ -24,5 +24,7 @@ def test_consents_given_back_behind_a_partition_get_one_new_job():
     for code in ("given_back", "no_quorum"):
         calls = {seat: answer(seat) for seat in range(5)}
         with pytest.raises(AssayError) as caught:
-            asyncio.run(QuorumCollector(services, ticket, job).gather("the row count", calls, 4))
+            asyncio.run(
+                QuorumCollector(view, None, request, job).collect("the row count", calls, 4)
+            )
         assert caught.value.code == code

@@ -123,7 +123,7 @@ def test_of_equal_matches_the_nearer_comes_first(catalogue):
 def test_without_a_phrase_everything_is_listed_by_name(catalogue):
     expected = ["east", "mill", "west", "x0", "x1", "x2"]
     assert names(catalogue.search(limit=2)) == expected
-    assert [entry.listing.manifest.name for entry in catalogue.entries()] == expected
+    assert [entry.listing.manifest.name for entry in catalogue.listed()] == expected
 
 
 def test_an_empty_catalogue_answers():

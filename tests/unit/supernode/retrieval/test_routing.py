@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from assay_supernode.retrieval import search_index as atlases
+from assay_supernode.retrieval import search_index
 from assay_supernode.retrieval.catalogue import Catalogue
 from assay_supernode.retrieval.descriptions import Description
 from assay_supernode.retrieval.queries import Query
@@ -24,53 +24,53 @@ def listings():
     return made
 
 
-def atlas_of(listings):
+def index_of(listings):
     return SearchIndex([Description(listed, "owner") for listed in listings])
 
 
 @pytest.fixture(scope="module")
-def atlas(listings):
-    return atlas_of(listings)
+def built(listings):
+    return index_of(listings)
 
 
-def compare(atlas):
+def compare(built):
     """The share of the scan's top ten that the walk finds, and the share of entries it visits."""
     found = visited = 0
     for subject in range(SUBJECTS):
-        query = Query(atlas.index, "", like(documents(subject, 20, seed=1)), None)
-        walk, scan = atlas.walk(query, 10), atlas.scan(query, 10)
+        query = Query(built.index, "", like(documents(subject, 20, seed=1)), None)
+        walk, scan = built.walk(query, 10), built.scan(query, 10)
         found += len(dict(walk.ranked).keys() & dict(scan.ranked).keys())
         visited += walk.visited
-    return found / (10 * SUBJECTS), visited / SUBJECTS / len(atlas.slots)
+    return found / (10 * SUBJECTS), visited / SUBJECTS / len(built.slots)
 
 
-def test_the_walk_finds_what_the_scan_finds_and_visits_few(atlas):
-    recall, visited = compare(atlas)
+def test_the_walk_finds_what_the_scan_finds_and_visits_few(built):
+    recall, visited = compare(built)
     assert recall >= 0.95
     assert visited <= 0.15
 
 
-def test_similar_data_has_near_ids(atlas):
-    ids, subjects = atlas.routing.ids[:SIZE], np.arange(SIZE) % SUBJECTS
-    prefix = atlas.routing.bits - np.frexp(ids[:, None] ^ ids)[1]
+def test_similar_data_has_near_ids(built):
+    ids, subjects = built.routing.ids[:SIZE], np.arange(SIZE) % SUBJECTS
+    prefix = built.routing.bits - np.frexp(ids[:, None] ^ ids)[1]
     same = subjects[:, None] == subjects
     assert prefix[same].mean() > prefix[~same].mean() + 2
 
 
 def test_added_entries_are_linked_by_their_ids_and_walked_to(listings):
-    atlas = atlas_of(listings[:1000])
-    routing = atlas.routing
+    built = index_of(listings[:1000])
+    routing = built.routing
     added = [Description(listed, "owner") for listed in listings[1000:]]
-    atlas.change({description.listing.dataset for description in added}, added)
+    built.change({description.listing.dataset for description in added}, added)
     holders, buckets, _ = linked = np.nonzero(routing.nearness)
     differing = routing.ids[holders] ^ routing.ids[routing.links[linked]]
     assert (routing.bits - np.frexp(differing)[1] == buckets).all()
-    assert compare(atlas)[0] >= 0.95
+    assert compare(built)[0] >= 0.95
 
 
 def test_a_table_prefers_the_nearer_of_equal_entries(listings):
     sites = [(50, 10), (30, 120)] * 8
-    routing = atlas_of(
+    routing = index_of(
         [listing(f"p{n}", listings[0].profile, site=site) for n, site in enumerate(sites[:14])]
     ).routing
     assert (routing.links[0, 0, :6] % 2 == 0).all()
@@ -86,7 +86,7 @@ def test_a_large_catalogue_takes_changes_in_without_being_drawn_anew(listings, m
     assert all(hit.name.startswith("3x") for hit in hits)
 
     for name in ("Index", "Communities", "Routing"):
-        monkeypatch.setattr(atlases, name, None)
+        monkeypatch.setattr(search_index, name, None)
     monkeypatch.setattr(SearchIndex, "scan", None)
     catalogue.remove(hits[0].dataset)
     after = [hit.dataset for hit in catalogue.search(like=probe)]

@@ -12,7 +12,7 @@ from assay_core.protocol.requests import Ask, Result
 _ID_LENGTH = 32
 
 
-class Record(Frozen):
+class StoredRequest(Frozen):
     """A request, as far as it has come."""
 
     requester: str
@@ -43,7 +43,7 @@ class Record(Frozen):
         fixed = [self.key, self.origin, self.grant.id, self.deadline, self.question.digest()]
         return sha256(canonical(fixed))[:_ID_LENGTH]
 
-    def changed(self, **changes: object) -> Record:
+    def changed(self, **changes: object) -> StoredRequest:
         """The record with these fields of its result changed."""
         return self.model_copy(update={"result": self.result.model_copy(update=changes)})
 

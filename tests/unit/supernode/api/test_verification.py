@@ -5,28 +5,26 @@ from types import SimpleNamespace
 
 from assay_core.base.errors import UnavailableError
 from assay_core.chain import abi
-from assay_supernode.api import verification
+from assay_supernode.api.verification import verification
+from assay_supernode.chain_view import ChainView
 from tests.chain_fixtures import bare_anvil, rpc
 from tests.unit.core.chain.consortium import Consortium
 
 
-def outcomes(group, number):
-    async def history():
-        return group.admin.history()
+class Lost:
+    async def transcript(self, job):
+        raise UnavailableError("no_transcript", "Nobody holds it.")
 
-    key = group.keys[group.admin.history().members["hub"].address]
-    services = SimpleNamespace(chain=group.client(), history=history, key=key)
-    caller = SimpleNamespace(services=services, member=group.admin.member(group.requester))
-    verdict = asyncio.run(verification.verification(number, caller))
+
+def outcomes(group, number):
+    view = ChainView(group.client(), group.admin.history().members["hub"].address)
+    caller = SimpleNamespace(member=group.admin.member(group.requester))
+    verdict = asyncio.run(verification(number, caller, view, None, Lost()))
     assert verdict.checked_by == "hub" and not verdict.ok
     return [check.outcome for check in verdict.checks]
 
 
-def test_a_forged_admission_fails_and_a_lost_transcript_is_not_passed(monkeypatch):
-    async def lost(*_):
-        raise UnavailableError("no_transcript", "Nobody holds it.")
-
-    monkeypatch.setattr(verification, "transcript_of", lost)
+def test_a_forged_admission_fails_and_a_lost_transcript_is_not_passed():
     with bare_anvil() as url:
         group = Consortium(url, providers=2)
         group.commit(group.open())
