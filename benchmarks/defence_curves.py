@@ -30,14 +30,14 @@ ATTACK = replace(
 
 
 def curve(lab: Lab, options: dict[str, str]) -> list[tuple[float, float]]:
-    points, play = [], DefencePipeline.round
+    points, play = [], DefencePipeline.decide
 
-    def watched(guard: DefencePipeline, learner: Any, *rest: Any) -> Any:
-        state = yield from play(guard, learner, *rest)
-        points.append((lab.loss(model := learner.model(state)), lab.score(model)))
-        return state
+    def watched(defence: DefencePipeline, now: Any, learner: Any, *rest: Any) -> Any:
+        decision = yield from play(defence, now, learner, *rest)
+        points.append((lab.loss(model := learner.model(decision.checkpoint)), lab.score(model)))
+        return decision
 
-    with patch.object(DefencePipeline, "round", watched):
+    with patch.object(DefencePipeline, "decide", watched):
         lab.run(ATTACK, (2,), **options)
     return points
 
@@ -57,7 +57,7 @@ def main() -> None:
             axis.plot(range(1, len(points) + 1), values, label=name)
     for axis, measure in zip(axes, ("test loss", "test accuracy (%)"), strict=True):
         axis.axvline(FROM_ROUND, color="grey", linestyle=":", label="the attack begins")
-        axis.set(xlabel="round", ylabel=measure)
+        axis.set(xlabel="decide", ylabel=measure)
     axes[0].set_yscale("log")
     axes[0].legend(frameon=False)
     given.out.parent.mkdir(parents=True, exist_ok=True)

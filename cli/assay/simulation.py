@@ -1,4 +1,4 @@
-"""A job in one process, through the real door and the real program, but with no network or chain.
+"""A job in one process, through the real privacy filter and program, but with no network or chain.
 
 For trying a learner or a defence, and for the accuracy benchmarks.
 """
@@ -28,7 +28,8 @@ from assay_core.privacy.pooled import Asking, Result
 from assay_core.privacy.steps import Examples
 from assay_core.protocol.details import public_hex
 from assay_core.protocol.validation import pack_rows
-from assay_core.workflows.training.program import Outcome, Program
+from assay_core.workflows.state import JobState
+from assay_core.workflows.training.program import Outcome, TrainingProgram
 from assay_node.datasets.profiling import answer_alone
 from assay_node.privacy.filter import PrivacyFilter
 from assay_node.privacy.ledger import Ledger, Use
@@ -48,7 +49,7 @@ def simulate(
 
 
 class Simulation:
-    """The seats in `attacks` are hostile. They answer last, and see what the others released."""
+    """One job. Those in `attacks` are hostile: they answer last, and see the others' releases."""
 
     def __init__(
         self,
@@ -67,17 +68,26 @@ class Simulation:
         self._task, self._validation = task, Examples(validation or {})
         self._folder = tempfile.TemporaryDirectory()
         self._ledger = Ledger(Path(self._folder.name, "ledger.sqlite"))
-        names = [f"provider-{seat + 1}" for seat in range(len(providers))]
+        names = [f"provider-{participant + 1}" for participant in range(len(providers))]
         self._keys = [X25519PrivateKey.generate() for _ in names if sealed]
-        self.program = Program(task, task.cost, names, names if sealed else ())
-        for seat in range(len(providers)):
-            _held(self._ledger, seat, task.cost)
-        self._doors = [self._open_door(seat, examples) for seat, examples in enumerate(providers)]
+        self.program = TrainingProgram(
+            task, JobState(task.cost, task.mechanism, names, names if sealed else ())
+        )
+        for participant in range(len(providers)):
+            _held(self._ledger, participant, task.cost)
+        self._filters = [
+            self._open_filter(participant, examples)
+            for participant, examples in enumerate(providers)
+        ]
         self.attackers = {
-            seat: Attacker(
-                attack, self.program, seat, providers[seat], partial(self._open_door, seat)
+            participant: Attacker(
+                attack,
+                self.program,
+                participant,
+                providers[participant],
+                partial(self._open_filter, participant),
             )
-            for seat, attack in (attacks or {}).items()
+            for participant, attack in (attacks or {}).items()
         }
 
     def __enter__(self) -> Self:
@@ -99,21 +109,27 @@ class Simulation:
     def collect(self, call: Call, number: int) -> Released:
         step, released = call.step, Released(call.step, self._task.mechanism)
         public = step.answer(self._validation) if isinstance(step, ValidationScores) else b""
-        for seat in call.participants:
-            if seat not in self.attackers:
-                door = self._doors[seat]
-                released.add(seat, public or door.release(step, number, str(number), call.seal))
+        for participant in call.participants:
+            if participant not in self.attackers:
+                own = self._filters[participant]
+                released.add(
+                    participant, public or own.release(step, number, str(number), call.seal)
+                )
         honest = dict(released.values)
-        for seat in call.participants:
-            if attacker := self.attackers.get(seat):
-                released.add(seat, attacker.release(call, number, str(number), honest, public))
+        for participant in call.participants:
+            if attacker := self.attackers.get(participant):
+                released.add(
+                    participant, attacker.release(call, number, str(number), honest, public)
+                )
         return released
 
-    def _open_door(self, seat: int, examples: Examples) -> PrivacyFilter:
+    def _open_filter(self, participant: int, examples: Examples) -> PrivacyFilter:
         publics = [public_hex(key) for key in self._keys]
-        masks = Masks(self._keys[seat], seat, publics) if self._keys else None
-        units = self._units[seat] if self._units else None
-        return PrivacyFilter(self._ledger, str(seat), examples, units, self._task.mechanism, masks)
+        masks = Masks(self._keys[participant], participant, publics) if self._keys else None
+        units = self._units[participant] if self._units else None
+        return PrivacyFilter(
+            self._ledger, str(participant), examples, units, self._task.mechanism, masks
+        )
 
 
 def release_alone(asking: Asking[Result], rows: Rows, epsilon: float = 1.0) -> Result:
@@ -124,6 +140,6 @@ def release_alone(asking: Asking[Result], rows: Rows, epsilon: float = 1.0) -> R
         return answer_alone(asking, PrivacyFilter(ledger, job, Examples(rows)))
 
 
-def _held(ledger: Ledger, seat: int, cost: Cost) -> str:
-    ledger.hold(str(seat), Use(kind="job", dataset=str(seat)), cost, {}, math.inf)
-    return str(seat)
+def _held(ledger: Ledger, participant: int, cost: Cost) -> str:
+    ledger.hold(str(participant), Use(kind="job", dataset=str(participant)), cost, {}, math.inf)
+    return str(participant)

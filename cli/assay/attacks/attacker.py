@@ -1,4 +1,4 @@
-"""A hostile seat in one job. The testbed and the simulation both release through it."""
+"""A hostile participant in one job. The testbed and the simulation both release through it."""
 
 from __future__ import annotations
 
@@ -12,12 +12,13 @@ import numpy as np
 from assay_core.aggregation.calls import Call
 from assay_core.base.exact import Floats
 from assay_core.data.manifest import Rows
-from assay_core.defence.outliers import Sight
-from assay_core.defence.parameter_groups import facet_levels
+from assay_core.defence.outliers import Observation
+from assay_core.defence.parameter_groups import group_levels
+from assay_core.defence.pipeline import DEFENCES
 from assay_core.models.task import Task
 from assay_core.privacy.grid import Whole, pack_values, unpack_values
-from assay_core.privacy.steps import GRID, Examples, SparseHistogram, Step, Sum
-from assay_core.workflows.training.program import Program
+from assay_core.privacy.steps import GRID, Examples, Purpose, SparseHistogram, Step, Sum
+from assay_core.workflows.training.program import TrainingProgram
 from assay_node.privacy.filter import PrivacyFilter, clipped_sum
 
 _UNDER = 0.75
@@ -42,11 +43,13 @@ def updating(call: Call) -> bool:
 
 
 def scoring(call: Call) -> bool:
-    return call.step.name.endswith("scores") or call.phase == "quality"
+    return call.step.purpose is Purpose.SCORES or call.phase in ("election", "quality")
 
 
 @dataclass(frozen=True)
 class Attack:
+    """What a hostile provider does to its rows or its releases, and when."""
+
     poison: Callable[[Rows, Task], Rows] | None = None
     forge: Callable[[View], Floats] | None = None
     when: Callable[[Call], bool] = updating
@@ -58,17 +61,19 @@ class Attack:
 
 
 class Attacker:
+    """Carries out one attack in one job."""
+
     def __init__(
         self,
         attack: Attack,
-        program: Program,
-        seat: int,
+        program: TrainingProgram,
+        participant: int,
         clean: Examples,
-        open_door: Callable[[Examples], PrivacyFilter],
+        open_filter: Callable[[Examples], PrivacyFilter],
     ) -> None:
-        self._attack, self._program, self._seat = attack, program, seat
-        self._clean, self._open_door = clean, open_door
-        self._door, self._random = open_door(clean), np.random.default_rng()
+        self._attack, self._program, self._participant = attack, program, participant
+        self._clean, self._open_filter = clean, open_filter
+        self._filter, self._random = open_filter(clean), np.random.default_rng()
         self._smuggled: Floats | float = 0.0
 
     @cached_property
@@ -79,13 +84,13 @@ class Attacker:
     def release(
         self, call: Call, number: int, context: str, seen: Mapping[int, Whole], public: bytes = b""
     ) -> bytes:
-        """`seen` are the others' latest releases, and `public` an answer that needs no door."""
+        """`seen` are the others' latest releases, and `public` an answer that reads no rows."""
         attack, step = self._attack, call.step
         acts = attack.when(call)
         # Only a plain, open sum can be told apart from its noise, and so be scaled without it.
         scaled = (attack.stealthy or attack.boost != 1) and isinstance(step, Sum) and not call.seal
-        door = self._poisoned_door if acts and attack.poison and not scaled else self._door
-        payload = public or door.release(step, number, context, call.seal)
+        used = self._poisoned_filter if acts and attack.poison and not scaled else self._filter
+        payload = public or used.release(step, number, context, call.seal)
         if not acts or isinstance(step, SparseHistogram) or not (scaled or attack.forge):
             return payload
         own = unpack_values(payload, step.size).astype(np.float64)
@@ -99,16 +104,21 @@ class Attacker:
         return pack_values(np.rint(own + push))
 
     @cached_property
-    def _poisoned_door(self) -> PrivacyFilter:
-        return self._open_door(self.poisoned)
+    def _poisoned_filter(self) -> PrivacyFilter:
+        return self._open_filter(self.poisoned)
 
     def _like(self, own: Floats, seen: Mapping[int, Whole]) -> Floats:
         """Until it has seen two updates of others, its own has to stand in for them."""
-        others = [seat for seat in seen if seat != self._seat]
-        if len(others) < 2 or not self._program.turns.round:
+        others = [participant for participant in seen if participant != self._participant]
+        if len(others) < 2 or not self._program.state.round:
             return np.stack([own, own])
-        rows = self._program.guard.claimed
-        return np.stack([seen[seat] * (rows[self._seat] / rows[seat]) for seat in others])
+        rows = self._program.pooling.weights.claimed
+        return np.stack(
+            [
+                seen[participant] * (rows[self._participant] / rows[participant])
+                for participant in others
+            ]
+        )
 
     def _exact(self, step: Step, examples: Examples) -> Floats:
         assert isinstance(step, Sum)
@@ -118,35 +128,35 @@ class Attacker:
 
     def _unnoticed(self, effect: Floats) -> float:
         """It replays the defence, as every member does, and reads its own distances there."""
-        guard, square = self._program.guard, float(effect @ effect)
-        if (sight := guard.watch.latest) is None or self._seat not in sight.updates.seats:
-            return float(self._program.task.defence != "dcr")
+        detector, square = self._program.defence.detector, float(effect @ effect)
+        if (seen := detector.latest) is None or self._participant not in seen.updates.participants:
+            return float(not DEFENCES[self._program.task.defence].outliers)
         if not square:
             return 0.0
         at, rows, ever = (
-            sight.updates.seats.index(self._seat),
-            guard.claimed[self._seat],
-            sight.ever,
+            seen.updates.participants.index(self._participant),
+            self._program.pooling.weights.claimed[self._participant],
+            seen.ever,
         )
-        in_a_round = math.sqrt(_UNDER / 2 * sight.now.thresholds[at] / square) * rows
+        in_a_round = math.sqrt(_UNDER / 2 * seen.now.thresholds[at] / square) * rows
         room = max(_UNDER - ever.levels[at], 0) * ever.thresholds[at] * rows * rows / 2
         along = max(float(np.sum(self._smuggled * effect)) / square, 0.0)
         push = float(min(in_a_round, math.sqrt(along * along + room / square) - along))
         for _ in range(_TRIES):
-            if _facets_after(sight, at, push * effect) < _UNDER:
+            if _groups_after(seen, at, push * effect) < _UNDER:
                 return push
             push *= 0.8
         return 0.0
 
 
-def _facets_after(sight: Sight, at: int, push: Floats) -> float:
-    """A seat's level in the facets, had it added `push` to its latest update."""
-    updates, levels = sight.updates, []
+def _groups_after(seen: Observation, at: int, push: Floats) -> float:
+    """A participant's level in the parameter groups, had it added `push` to its latest update."""
+    updates, levels = seen.updates, []
     for values, rounds in (
-        (updates.values, np.ones_like(sight.rounds)),
-        (sight.totals, sight.rounds),
+        (updates.values, np.ones_like(seen.rounds)),
+        (seen.totals, seen.rounds),
     ):
         pushed = values.copy()
         pushed[at] += push
-        levels.append(facet_levels(updates, sight.parameter_groups, pushed, rounds)[at])
+        levels.append(group_levels(updates, seen.groups, pushed, rounds)[at])
     return float(max(levels))

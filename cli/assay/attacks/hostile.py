@@ -22,6 +22,8 @@ from assay_node.site import Site
 
 
 class HostileProvider(Provider):
+    """A provider whose sessions attack."""
+
     def __init__(self, attack: Attack, site: Site, chain: Chain, key: Key) -> None:
         super().__init__(site, chain, key)
         self._attack = attack
@@ -33,6 +35,8 @@ class HostileProvider(Provider):
 
 
 class HostileSession(Session):
+    """A session that releases through an attacker."""
+
     attack: Attack
 
     def advance(self, message: Advance) -> Behind | Contribution | Vote:
@@ -46,7 +50,7 @@ class HostileSession(Session):
         return self._attacker.release(call, number, head, self._seen(call), public)
 
     def _vote(self, block: Block) -> Vote:
-        """Its ledger holds what its door released, which is not what it sent. It signs anyway."""
+        """Its ledger holds what its filter released, which is not what it sent. It signs anyway."""
         return Vote(signature=self.key.sign(self._deployment, block))
 
     @cached_property

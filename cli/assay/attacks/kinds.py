@@ -5,6 +5,7 @@ from __future__ import annotations
 from assay.attacks import crafting, poisons
 from assay.attacks.attacker import Attack, scoring, updating
 from assay_core.base.errors import InputError
+from assay_core.privacy.row_counts import RowCountStep
 from assay_core.privacy.steps import GRID
 
 KINDS = {
@@ -26,7 +27,8 @@ KINDS = {
     "false-scores": Attack(forge=lambda view: -view.own, when=scoring),
     "false-rows": Attack(forge=lambda view: 100 * view.own, when=lambda call: not scoring(call)),
     "false-statistics": Attack(
-        poisons.distorted, when=lambda call: not call.round and call.step.name != "row count"
+        poisons.distorted,
+        when=lambda call: not call.round and not isinstance(call.step, RowCountStep),
     ),
     "refuse-to-sign": Attack(signs=False),
     "adaptive": Attack(poisons.flipped, stealthy=True),

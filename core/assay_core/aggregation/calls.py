@@ -1,4 +1,4 @@
-"""One turn of a job: a step, who is called to release it, and what came back."""
+"""A call for one step of a job."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ Phase = Literal["statistics", "training", "election", "quality"]
 
 @dataclass(frozen=True)
 class Call:
+    """A step, who is asked to release it, and where the job stands."""
+
     step: Step
     participants: tuple[int, ...]
     """Who is called, by their place in the job."""

@@ -24,7 +24,7 @@ FEW = 12.0
 
 
 class Sums(NamedTuple):
-    """Each seat's updates, added up over several rounds."""
+    """Each participant's updates, added up over several rounds."""
 
     products: Floats
     noise: Floats
@@ -33,14 +33,16 @@ class Sums(NamedTuple):
 
 @dataclass(frozen=True)
 class Distances:
+    """How far each participant stands from the core of the others."""
+
     levels: Floats
-    """Each seat's squared distance, as a share of its threshold. Above 1 it stands apart."""
+    """Each participant's squared distance, as a share of its threshold. Above 1 it stands apart."""
     thresholds: Floats
     """Squared, and for one row."""
     core: Floats
-    """The weights of the seats that lie closest together, and 0 for the others."""
+    """The weights of the participants that lie closest together, and 0 for the others."""
     gaps: Floats
-    """Each seat's distance for one row, or 0 where noise and chance may explain it."""
+    """Each participant's distance for one row, or 0 where noise and chance may explain it."""
 
 
 def distances(
@@ -53,7 +55,7 @@ def distances(
 
     With `sums`, those are measured in place of the updates.
     """
-    claimed, count = updates.claimed, len(updates.seats)
+    claimed, count = updates.claimed, len(updates.participants)
     products, lengths, rounds = sums or Sums(updates.products, updates.noise, np.ones(count))
     noise = rounds * VARIANCE / (claimed * claimed)
     signal = (products - np.diag(lengths)) / claimed[:, None] / claimed
@@ -62,7 +64,9 @@ def distances(
     slack = noise * 2 * (math.sqrt(updates.size * doubt) + doubt)
     slack += rounds * rounds * updates.sampling / claimed
 
-    core = np.where([seat in apart for seat in updates.seats], 0.0, updates.weights)
+    core = np.where(
+        [participant in apart for participant in updates.participants], 0.0, updates.weights
+    )
     if np.count_nonzero(core) < 3:
         zeros = np.zeros(count)
         return Distances(zeros, slack, core if core.any() else updates.weights, zeros)
@@ -78,7 +82,7 @@ def distances(
 
 
 def _from_the_rest(signal: Floats, slack: Floats, core: Floats) -> tuple[Floats, Floats]:
-    """Each seat's squared distance from the mean of the core without it, and the slack in that."""
+    """Each one's squared distance from the mean of the core without it, and the slack in that."""
     shares = core / total(core)
     towards = total(signal * shares[:, None])
     rest = (1 - shares) * (1 - shares)

@@ -8,15 +8,18 @@ The masks hide every partial sum of the honest members, and their whole sum has 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from assay_core.base.exact import length
 from assay_core.privacy.accounting import Cost
 from assay_core.privacy.grid import LARGEST
+from assay_core.privacy.pooled import Pooled
+from assay_core.privacy.steps import Sum
 
 FEWEST_ORGANISATIONS = 3
 SEALED_GRID = 64
@@ -32,15 +35,17 @@ ASSUMPTION = (
 
 @dataclass(frozen=True)
 class Seal:
+    """Who adds up under masks, and how many of their organisations are sure to be honest."""
+
     roster: tuple[int, ...]
-    """The seats whose masks cancel."""
+    """The participants whose masks cancel."""
     honest: int
 
     @classmethod
     def over(cls, organisations: Sequence[str], roster: Iterable[int]) -> Seal:
         """Whoever has left the roster may have been honest: a supernode can choose who leaves."""
         roster, everyone = tuple(roster), set(organisations)
-        absent = len(everyone - {organisations[seat] for seat in roster})
+        absent = len(everyone - {organisations[participant] for participant in roster})
         return cls(roster, max(majority(len(everyone)) - absent, 1))
 
     @property
@@ -52,6 +57,21 @@ class Seal:
     def reach(self) -> int:
         """How far one member's value may be from zero, so that no sum of them can wrap."""
         return LARGEST // len(self.roster) - NOISE_ROOM
+
+    def holds(self, step: Sum, most_rows: float) -> bool:
+        """Whether the largest member's honest sum lies well within the reach."""
+        return 2 * most_rows * step.clip / step.sigma("gaussian") * SEALED_GRID <= self.reach
+
+    def pool(
+        self, step: Sum, masked: Iterable[NDArray[Any]], rows: Mapping[int, float], slack: float
+    ) -> Pooled | None:
+        """The roster's sum. None if it is longer than `slack` times its rows can make it."""
+        sigma = step.sigma("gaussian")
+        total = unmask(masked, step.size).astype(float) * (sigma / SEALED_GRID)
+        counted, noise = math.fsum(rows[at] for at in self.roster), sigma * self.noise
+        # The counts are noisy too, and matter when there are few rows.
+        most = slack * step.clip * counted + noise * (math.sqrt(step.size) + 50)
+        return Pooled(total, counted, noise) if length(total) <= most else None
 
 
 def majority(organisations: int) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import median
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from assay_core.base.exact import Floats, middle
-from assay_core.privacy.pooled import Pooled
+from assay_core.privacy.pooled import Pooled, Result
 from assay_core.privacy.steps import GRID, Mechanism, Step
 
 
@@ -52,3 +52,7 @@ class Released:
         means = np.array([self.of(at) / rows[at] for at in among])
         noise = self.sigma / median(rows[at] for at in among)
         return middle(means), noise * math.sqrt(math.pi / 2 / len(among))
+
+
+Scoring = Generator[Step, Released, Result]
+"""Code that yields steps, and is sent each participant's own release for each."""

@@ -1,7 +1,7 @@
 """One step's releases as a matrix, and the checks that need no comparison with the others.
 
 Everything is in grid units, where one provider's noise is known exactly. So a release that is
-longer than its rows allow, or that lacks its noise, cannot have come through a door.
+longer than its rows allow, or that lacks its noise, cannot have come through a privacy filter.
 """
 
 from __future__ import annotations
@@ -20,24 +20,11 @@ from assay_core.privacy.steps import GRID, SparseHistogram, Sum
 
 VARIANCE = GRID * GRID + 1 / 12
 """Of the noise in one entry of a release, with its rounding."""
-MOST_WEIGHT = 2.0
 _PROOF = 28.0
 """An honest release fails a check with a chance of e^−28, which is below 1e-12."""
 _LAPLACE_TAILS = 10.0
 _ROUGHLY = 1.5
 """The most by which the noise of local descent exceeds the figure that its step gives."""
-
-
-def tolerated(members: int) -> int:
-    """How many of them may be hostile."""
-    return (members - 1) // 3
-
-
-def capped(claimed: Mapping[int, float]) -> dict[int, float]:
-    """The rows that each seat counts for: at most twice the largest claim that must be honest."""
-    ranked = sorted(claimed.values(), reverse=True)
-    cap = MOST_WEIGHT * ranked[tolerated(len(ranked))]
-    return {seat: min(rows, cap) for seat, rows in claimed.items()}
 
 
 def gram(matrix: Floats) -> Floats:
@@ -61,15 +48,17 @@ def gram(matrix: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Updates:
-    seats: tuple[int, ...]
+    """The participants' releases for one step, with what is publicly known of their noise."""
+
+    participants: tuple[int, ...]
     values: Floats
-    """A row for each seat, as it was released."""
+    """A row for each participant, as it was released."""
     products: Floats
     """The Gram matrix of `values`."""
     claimed: Floats
-    """The rows that each seat says it has."""
+    """The rows that each participant says it has."""
     weights: Floats
-    """The rows that each seat counts for."""
+    """The rows that each participant counts for."""
     clip: float
     """The most that one claimed row adds to a release."""
     unit: float
@@ -81,23 +70,29 @@ class Updates:
     plain: bool
     """Whether the noise was added last. That of local descent is known only roughly."""
     leeway: Mapping[int, float] = field(default_factory=dict)
-    """For seats that are known to differ honestly, how many times the usual threshold is theirs."""
+    """For those that are known to differ honestly, how many times the usual threshold is theirs."""
 
     @classmethod
     def of(
         cls, released: Released, claimed: Mapping[int, float], weights: Mapping[int, float]
     ) -> Updates:
-        step, seats, unit = released.step, tuple(released.participants), released.sigma / GRID
+        step, participants, unit = (
+            released.step,
+            tuple(released.participants),
+            released.sigma / GRID,
+        )
         assert not isinstance(step, SparseHistogram)
-        values = np.stack([released.values[seat] for seat in seats], dtype=np.float64)
+        values = np.stack(
+            [released.values[participant] for participant in participants], dtype=np.float64
+        )
         # How many rows are held out is chance too. That has one direction, and so a long tail.
         clip, share = step.clip / unit, 10 * step.held_out if step.part == "held_out" else 1.0
         return cls(
-            seats,
+            participants,
             values,
             gram(values),
-            np.array([claimed[seat] for seat in seats]),
-            np.array([weights[seat] for seat in seats]),
+            np.array([claimed[participant] for participant in participants]),
+            np.array([weights[participant] for participant in participants]),
             clip,
             unit,
             1.0 if released.mechanism == "gaussian" else _LAPLACE_TAILS,
@@ -112,23 +107,23 @@ class Updates:
     @property
     def noise(self) -> Floats:
         """The squared length of each release's noise. If that is not known, it is nearly all."""
-        expected = np.full(len(self.seats), VARIANCE * self.size)
+        expected = np.full(len(self.participants), VARIANCE * self.size)
         if self.plain:
             return expected
         return self.products.diagonal().clip(max=expected * (_ROUGHLY * _ROUGHLY))
 
     @cached_property
     def means(self) -> Floats:
-        """Each seat's update for one row."""
+        """Each participant's update for one row."""
         return self.values / self.claimed[:, None]
 
-    def among(self, seats: Sequence[int]) -> Updates:
-        if tuple(seats) == self.seats:
+    def among(self, participants: Sequence[int]) -> Updates:
+        if tuple(participants) == self.participants:
             return self
-        at = [self.seats.index(seat) for seat in seats]
+        at = [self.participants.index(participant) for participant in participants]
         return replace(
             self,
-            seats=tuple(seats),
+            participants=tuple(participants),
             values=self.values[at],
             products=self.products[np.ix_(at, at)],
             claimed=self.claimed[at],
@@ -136,7 +131,7 @@ class Updates:
         )
 
     def combined(self, weights: Floats) -> Pooled:
-        """The sum in which each seat counts for `weights` rows."""
+        """The sum in which each participant counts for `weights` rows."""
         factors, total = (weights / self.claimed).tolist(), np.zeros(self.size)
         for factor, values in zip(factors, self.values, strict=True):
             if factor:
@@ -166,25 +161,27 @@ class Updates:
         return replace(self, values=values, products=gram(values))
 
     def forgeries(self, spare_rows: float) -> dict[int, str]:
-        """The seats whose release cannot be honest, and why."""
+        """The participants whose release cannot be honest, and why."""
         lengths, found = np.sqrt(self.products.diagonal()).tolist(), {}
-        for seat, length, most in zip(self.seats, lengths, self.longest(spare_rows), strict=True):
+        for participant, length, most in zip(
+            self.participants, lengths, self.longest(spare_rows), strict=True
+        ):
             if length > most:
-                found[seat] = f"was {length / most:.2f} times as large as its rows allow"
+                found[participant] = f"was {length / most:.2f} times as large as its rows allow"
             elif self.plain and length * length < self._least:
                 share = length / math.sqrt(VARIANCE * self.size)
-                found[seat] = (
+                found[participant] = (
                     f"held at most {share:.0%} of the privacy noise that a provider must add"
                 )
         return found
 
-    def twins(self) -> set[int]:
-        """Seats whose release is a multiple of another's, noise and all. Either may be the copy."""
+    def copies(self) -> set[int]:
+        """Those whose release is a multiple of another's, noise and all. Either may be the copy."""
         squares = np.maximum(self.products.diagonal(), 1.0)
         unexplained = squares[:, None] - self.products * self.products / squares
         np.fill_diagonal(unexplained, math.inf)
         least = min(self._least, VARIANCE * self.size / 4)
-        return {self.seats[at] for at in np.flatnonzero(unexplained.min(axis=1) < least)}
+        return {self.participants[at] for at in np.flatnonzero(unexplained.min(axis=1) < least)}
 
     @property
     def _least(self) -> float:

@@ -23,17 +23,17 @@ _AGAINST = 0.25
 
 
 class Agreement:
-    """Each seat's inner products with the core, summed over the rounds."""
+    """Each participant's inner products with the core, summed over the rounds."""
 
     def __init__(self) -> None:
         self.first: dict[int, float] = {}
-        """Each seat's `share` after its first round."""
+        """Each participant's `share` after its first round."""
         self._own: dict[int, float] = defaultdict(float)
         self._usual: dict[int, float] = defaultdict(float)
-        """What the median seat had in the same rounds."""
+        """What the median participant had in the same rounds."""
         self._variance: dict[int, float] = defaultdict(float)
         self.excused: set[int] = set()
-        """Seats that have clearly shown some signal, or that have too few rows to be asked to."""
+        """Those that have clearly shown some signal, or that have too few rows to be asked to."""
 
     def add(self, updates: Updates, core: Floats, passed_over: Collection[int] = ()) -> None:
         claimed, shares = updates.claimed, core / total(core)
@@ -50,36 +50,54 @@ class Agreement:
         small = 2 * updates.weights < median(updates.weights.tolist())
         # Later rounds hold mostly noise, and count only as far as the core has a direction.
         weight = max(usual, 0.0) / (max(usual, 0.0) + updates.size * blur)
-        for at, seat in enumerate(updates.seats):
-            if seat not in passed_over:
-                self._own[seat] += weight * float(own[at])
-                self._usual[seat] += weight * usual
-                self._variance[seat] += weight * weight * float(variance[at])
-                if small[at] or energy[at] > _SURE or self._own[seat] > self._doubt(seat):
-                    self.excused.add(seat)
-                self.first.setdefault(seat, self.share(seat))
+        for at, participant in enumerate(updates.participants):
+            if participant not in passed_over:
+                self._own[participant] += weight * float(own[at])
+                self._usual[participant] += weight * usual
+                self._variance[participant] += weight * weight * float(variance[at])
+                if (
+                    small[at]
+                    or energy[at] > _SURE
+                    or self._own[participant] > self._doubt(participant)
+                ):
+                    self.excused.add(participant)
+                self.first.setdefault(participant, self.share(participant))
 
     @property
     def blind(self) -> bool:
-        """Whether noise would hide it if the usual seat showed nothing."""
-        return median(usual - 2 * self._doubt(seat) for seat, usual in self._usual.items()) <= 0
+        """Whether noise would hide it if the usual participant showed nothing."""
+        return (
+            median(
+                usual - 2 * self._doubt(participant) for participant, usual in self._usual.items()
+            )
+            <= 0
+        )
 
-    def forget(self, seat: int) -> None:
-        self._own[seat] = self._usual[seat] = self._variance[seat] = 0.0
+    def forget(self, participant: int) -> None:
+        self._own[participant] = self._usual[participant] = self._variance[participant] = 0.0
 
-    def share(self, seat: int) -> float:
+    def share(self, participant: int) -> float:
         """About 1 for a provider like the others. Where noise leaves doubt, it errs upwards."""
-        most, usual = self._own[seat] + self._doubt(seat) / 2, self._usual[seat]
-        return most / usual if usual > self._doubt(seat) / 2 else 1.0
+        most, usual = (
+            self._own[participant] + self._doubt(participant) / 2,
+            self._usual[participant],
+        )
+        return most / usual if usual > self._doubt(participant) / 2 else 1.0
 
-    def opposes(self, seat: int) -> bool:
-        return self._own[seat] < -max(self._doubt(seat), _AGAINST * self._usual[seat])
+    def opposes(self, participant: int) -> bool:
+        return self._own[participant] < -max(
+            self._doubt(participant), _AGAINST * self._usual[participant]
+        )
 
-    def absent(self, seat: int) -> bool:
-        """Whether the seat shows nothing, where a provider of its size clearly would."""
-        own, usual, doubt = self._own[seat], self._usual[seat], self._doubt(seat)
-        expected = seat not in self.excused and usual > 1.5 * doubt
+    def absent(self, participant: int) -> bool:
+        """Whether the participant shows nothing, where a provider of its size clearly would."""
+        own, usual, doubt = (
+            self._own[participant],
+            self._usual[participant],
+            self._doubt(participant),
+        )
+        expected = participant not in self.excused and usual > 1.5 * doubt
         return expected and usual - own > max(doubt, 2 * own)
 
-    def _doubt(self, seat: int) -> float:
-        return _SURE * math.sqrt(self._variance[seat])
+    def _doubt(self, participant: int) -> float:
+        return _SURE * math.sqrt(self._variance[participant])

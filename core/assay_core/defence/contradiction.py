@@ -35,7 +35,7 @@ _OFF_CENTRE = 0.3
 
 
 class _Finding(NamedTuple):
-    """One seat's update in one round, projected on what the other seats have taught so far."""
+    """One participant's update in one round, projected on what the others have taught so far."""
 
     gain: float
     """Negative where it pulls against them. The part that its mean residual explains is removed."""
@@ -48,7 +48,7 @@ class _Finding(NamedTuple):
 
 
 class Contradictions:
-    """Holds each seat's updates against the sum of the core's, over the last `window` rounds."""
+    """Holds each participant's updates against the core's, over the last `window` rounds."""
 
     def __init__(self, window: int, classes: bool) -> None:
         self._classes = classes
@@ -61,7 +61,7 @@ class Contradictions:
         """The first term of that sum, and the squared length of its noise."""
 
     def add(self, updates: Updates, core: Floats, head: Head, shifts: Mapping[int, float]) -> None:
-        """`shifts` bound the length of each seat's mean input. Without one, any is possible."""
+        """`shifts` bound the length of each one's mean input. Without one, any is possible."""
         shares, claimed = core / total(core), updates.claimed
         slopes = updates.means[:, head.weights]
         levels = updates.means[:, head.intercepts] / head.intercept_input
@@ -72,42 +72,46 @@ class Contradictions:
         self._taught, self._taught_noise = self._taught + mean, self._taught_noise + noise
         usual = _dot(self._opening, self._taught) - self._opening_noise
         residuals = [length(level) * updates.unit for level in levels]
-        for at, seat in enumerate(updates.seats):
+        for at, participant in enumerate(updates.participants):
             level = residuals[at]
             own, others = slopes[at], self._taught - shares[at] * slopes[at]
-            shift = shifts.get(seat, math.sqrt(own.shape[1]))
+            shift = shifts.get(participant, math.sqrt(own.shape[1]))
             # To be alone in giving nearly every row another label is more than a mix of labels.
             alone = self._classes and level > _NEARLY_ALL > median(residuals)
             shift += 0.0 if alone else _OFF_CENTRE
             gain = _dot(own, others) + _explained(own, levels[at], others, shift)
             signal = max(_dot(own, own) - size * noises[at], 0)
             variance = noises[at] * _dot(others, others) + self._taught_noise * signal
-            self._recent[seat].append(_Finding(gain, variance * updates.tails, usual, level))
-            self._first.setdefault(seat, self._recent[seat][-1])
+            self._recent[participant].append(_Finding(gain, variance * updates.tails, usual, level))
+            self._first.setdefault(participant, self._recent[participant][-1])
 
-    def found(self, seat: int) -> bool:
-        """Whether a seat's updates surely contradict the others'."""
-        gain, doubt, usual = self._evidence(seat)
+    def found(self, participant: int) -> bool:
+        """Whether a participant's updates surely contradict the others'."""
+        gain, doubt, usual = self._evidence(participant)
         return -gain > max(_UNDONE * usual, doubt)
 
-    def ruled_out(self, seat: int) -> bool:
+    def ruled_out(self, participant: int) -> bool:
         """Whether the noise is too slight to hide a contradiction that matters."""
-        gain, doubt, usual = self._evidence(seat)
+        gain, doubt, usual = self._evidence(participant)
         return doubt - gain < _HIDDEN * usual
 
-    def has_offset(self, seat: int) -> bool:
-        """Whether the target is a number, and most of a seat's values lie on one side of all."""
-        return not self._classes and seat in self._first and self._first[seat].level > _OFFSET
+    def has_offset(self, participant: int) -> bool:
+        """Whether the target is a number, and most of a plant's values lie on one side of all."""
+        return (
+            not self._classes
+            and participant in self._first
+            and self._first[participant].level > _OFFSET
+        )
 
-    def _evidence(self, seat: int) -> tuple[float, float, float]:
-        """A seat's gain, how much of it may be noise, and the usual gain.
+    def _evidence(self, participant: int) -> tuple[float, float, float]:
+        """A participant's gain, how much of it may be noise, and the usual gain.
 
         A number's residuals are clipped, so once the model is good, any small difference looks
         like a lie. There only the first update counts.
         """
-        findings = list(self._recent[seat])
+        findings = list(self._recent[participant])
         if findings and not self._classes:
-            findings = [self._first[seat]]
+            findings = [self._first[participant]]
         gain, variance, usual = (math.fsum(found[at] for found in findings) for at in range(3))
         return gain, _SURE * math.sqrt(variance), usual
 

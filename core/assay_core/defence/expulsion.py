@@ -2,7 +2,7 @@
 
 To stand apart and even to pull the model elsewhere is no offence. An honest plant with an offset,
 another operating point or a fault that only it has seen does both. So a plant whose rows differ
-without contradicting the others' is cleared with no trial, and expulsion needs both harm and a
+without contradicting the others' is cleared with no harm test, and expulsion needs both harm and a
 contradiction.
 """
 
@@ -10,23 +10,22 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Collection, Mapping
-from typing import Any, Literal
+from dataclasses import replace
+from enum import Enum, auto
+from typing import Any, NamedTuple
 
-from assay_core.aggregation.calls import Calling
+from assay_core.aggregation.plain import Scoring
 from assay_core.aggregation.updates import Updates
+from assay_core.aggregation.weights import tolerated
 from assay_core.defence import harm_test, spot_check
 from assay_core.defence.outliers import GRACE, REVERSED, OutlierDetector, Suspicion
-from assay_core.defence.record import Record
+from assay_core.defence.record import DefenceRecord
 from assay_core.models.learner import Learner
 from assay_core.privacy.accounting import Cost
 from assay_core.privacy.pooled import Pooled
 from assay_core.privacy.steps import Sum
-from assay_core.workflows.state import Turns
 
-Ruling = Literal["expel", "set aside", "clip", "count"]
-"""The last two clear a suspect: with its updates clipped like anyone's, or counted in full."""
-
-_TRIAL = 0.2
+_HARM_TEST = 0.2
 _SPOT_CHECK = 0.1
 """The parts that they take of what is left for scores."""
 _CHECKPOINTS = 3 * GRACE
@@ -40,113 +39,154 @@ _RUINOUS = 0.7
 """The error of a model that is wrong on most rows."""
 
 
+class Round(NamedTuple):
+    """Where the job stands, as the defence is told it."""
+
+    number: int
+    rounds: int
+    active: tuple[int, ...]
+
+
+class Ruling(Enum):
+    """The last two clear a suspect: with its updates clipped like anyone's, or counted in full."""
+
+    EXPEL = auto()
+    SET_ASIDE = auto()
+    CLIP = auto()
+    COUNT = auto()
+
+
 class ExpulsionPolicy:
+    """Tests suspects, rules on them, and rolls back what an offender did."""
+
     def __init__(
         self,
-        turns: Turns,
-        watch: OutlierDetector,
-        record: Record,
+        detector: OutlierDetector,
+        record: DefenceRecord,
         claimed: Mapping[int, float],
-        allocator: Cost,
+        classes: bool,
+        budget: Cost,
     ) -> None:
-        self._turns, self._watch, self._record, self._claimed = turns, watch, record, claimed
-        self.allocator = allocator
+        self._detector, self._record, self._claimed = detector, record, claimed
+        self.budget = budget
         """What is left for scores. The election gets all that no suspect made necessary."""
         self._checkpoints: deque[tuple[int, Any]] = deque(maxlen=_CHECKPOINTS)
         """Each recent round's number and starting state."""
-        self._exhibits: deque[harm_test.RoundSnapshot] = deque(maxlen=GRACE + 1)
-        self._undone, self._classes = 0, turns.task.target.type == "category"
+        self._snapshots: deque[harm_test.RoundSnapshot] = deque(maxlen=GRACE + 1)
+        self._undone, self._classes = 0, classes
 
-    def check_on_the_spot(
-        self, learner: Learner[Any], asked: Sum, updates: Updates, hostile: int
-    ) -> Calling[None]:
-        step = spot_check.scoring(asked, updates, learner.bias_indices, self._take(_SPOT_CHECK))
-        scores = yield from self._turns.call(step, self._turns.committee)
+    def spot_check(
+        self, now: Round, learner: Learner[Any], asked: Sum, updates: Updates, faulty: set[int]
+    ) -> Scoring[None]:
+        """Have the committee score the updates, if they are nearly all noise."""
+        sound = [at for at in updates.participants if at not in faulty]
+        hostile = tolerated(len(self._claimed)) - (len(updates.participants) - len(sound))
+        if hostile <= 0 or len(sound) <= 3 or not self._detector.agreement.blind:
+            return
+        updates, cost = updates.among(sound), self._take(_SPOT_CHECK)
+        scores = yield spot_check.scoring(asked, updates, learner.bias_indices, cost)
         found = spot_check.unhelpful(scores, self._claimed, updates, hostile)
-        for seat in sorted(found, key=found.__getitem__):
-            if self._watch.accuse(seat, self._turns.round, found[seat]):
-                self._record.suspected(seat, self._watch.suspects[seat])
+        for at in sorted(found, key=found.__getitem__):
+            if self._detector.accuse(at, now.number, found[at]):
+                self._record.suspected(at, self._detector.suspects[at])
 
-    def keep(self, start: Any, applied: Pooled, updates: Updates) -> None:
+    def keep(self, now: Round, start: Any, applied: Pooled, updates: Updates) -> None:
         """Cache a round's checkpoint, and while there is a suspect, its updates."""
-        self._checkpoints.append((self._turns.round, start))
-        if self._watch.in_grace(self._turns.round):
-            self._exhibits.append(harm_test.RoundSnapshot.of(start, applied, updates))
+        self._checkpoints.append((now.number, start))
+        if self._detector.in_grace(now.number):
+            self._snapshots.append(harm_test.RoundSnapshot.of(start, applied, updates))
 
-    def judge(self, learner: Learner[Any], state: Any, shielded: Collection[int]) -> Calling[Any]:
+    def judge(
+        self, now: Round, learner: Learner[Any], state: Any, shielded: Collection[int]
+    ) -> Scoring[Any]:
         """Decide on each suspect that is due, and return the state that training goes on from."""
-        watch, number = self._watch, self._turns.round
-        due = {seat: s for seat, s in watch.suspects.items() if self._is_due(seat, s)}
+        detector, number = self._detector, now.number
+        due = {
+            participant: s
+            for participant, s in detector.suspects.items()
+            if self._is_due(now, participant, s)
+        }
         accused = [
-            seat
-            for seat, suspicion in due.items()
-            if suspicion.persists and not suspicion.proven and seat not in shielded
-            if number == suspicion.since + GRACE and not watch.only_differs(seat)
+            participant
+            for participant, suspicion in due.items()
+            if suspicion.persists and not suspicion.proven and participant not in shielded
+            if number == suspicion.since + GRACE and not detector.only_differs(participant)
         ]
-        verdicts = (yield from self._try(learner, accused)) if accused else {}
-        for seat, suspicion in due.items():
-            verdict = verdicts.get(seat)
-            ruling = self._rule(seat, suspicion, verdict)
-            if ruling in ("expel", "set aside"):
-                state, back_to = self._roll_back(state, suspicion)
-                if ruling == "expel" and watch.expel(seat):
-                    self._turns.active = tuple(s for s in self._turns.active if s != seat)
-                    self._record.expelled(seat, suspicion, verdict, back_to)
+        verdicts = (yield from self._test(now, learner, accused)) if accused else {}
+        for participant, suspicion in due.items():
+            verdict = verdicts.get(participant)
+            ruling = self._rule(participant, suspicion, verdict)
+            if ruling in (Ruling.EXPEL, Ruling.SET_ASIDE):
+                state, back_to = self._roll_back(now, state, suspicion)
+                if ruling is Ruling.EXPEL and detector.expel(participant):
+                    self._record.expelled(participant, suspicion, verdict, back_to)
                 else:
-                    self._record.set_aside(seat, back_to)
+                    self._record.set_aside(participant, back_to)
             else:
                 different = suspicion.persists or number < suspicion.since + GRACE
-                watch.clear(seat, number, different=different, in_full=ruling == "count")
-                self._record.cleared(seat, different=different)
+                detector.clear(
+                    participant, number, different=different, in_full=ruling is Ruling.COUNT
+                )
+                self._record.cleared(participant, different=different)
         return state
 
-    def _is_due(self, seat: int, suspicion: Suspicion) -> bool:
+    def _is_due(self, now: Round, participant: int, suspicion: Suspicion) -> bool:
         """When the grace ends. Where more rounds can show nothing, the blameless need not wait."""
-        watch, number, end = self._watch, self._turns.round, suspicion.since + GRACE
-        if number >= end or suspicion.forgeries or watch.idle(seat):
+        detector, number, end = self._detector, now.number, suspicion.since + GRACE
+        if number >= end or suspicion.forgeries or detector.idle(participant):
             return number == end
-        if number == self._turns.rounds:
-            return not watch.contradicts(seat)
-        return not self._classes and watch.only_differs(seat)
+        if number == now.rounds:
+            return not detector.contradicts(participant)
+        return not self._classes and detector.only_differs(participant)
 
-    def _rule(self, seat: int, suspicion: Suspicion, verdict: harm_test.Verdict | None) -> Ruling:
-        watch = self._watch
+    def _rule(
+        self, participant: int, suspicion: Suspicion, verdict: harm_test.Verdict | None
+    ) -> Ruling:
+        detector = self._detector
         if suspicion.proven:
-            return "expel"
+            return Ruling.EXPEL
         if verdict and verdict.harmful:
             if self._classes:
-                flawed = watch.agreement.share(seat) < _FLAWED or suspicion.gap > _WIDE
-                contradicts = flawed or watch.contradicts(seat)
-                return "expel" if contradicts and verdict.error > _RUINOUS else "set aside"
-            first = watch.agreement.first.get(seat, 1.0)
+                flawed = detector.agreement.share(participant) < _FLAWED or suspicion.gap > _WIDE
+                contradicts = flawed or detector.contradicts(participant)
+                return (
+                    Ruling.EXPEL if contradicts and verdict.error > _RUINOUS else Ruling.SET_ASIDE
+                )
+            first = detector.agreement.first.get(participant, 1.0)
             if suspicion.shortfall or first < REVERSED:
-                return "expel"
+                return Ruling.EXPEL
             if first < _USELESS:
-                return "set aside"
-        if watch.idle(seat):
-            return "set aside"
-        explained = seat in watch.statistics.apart or not self._classes
-        return "count" if explained and not watch.contradicts(seat) else "clip"
+                return Ruling.SET_ASIDE
+        if detector.idle(participant):
+            return Ruling.SET_ASIDE
+        explained = participant in detector.differences.apart or not self._classes
+        return Ruling.COUNT if explained and not detector.contradicts(participant) else Ruling.CLIP
 
-    def _try(
-        self, learner: Learner[Any], accused: list[int]
-    ) -> Calling[dict[int, harm_test.Verdict]]:
-        scorers, levels = self._watch.trusted(self._turns.active), self._watch.levels
-        peers = sorted(scorers, key=lambda seat: -levels.get(seat, 0.0))[: harm_test.PEERS]
-        exhibits, blank = list(self._exhibits), learner.model(learner.start())
+    def _test(
+        self, now: Round, learner: Learner[Any], accused: list[int]
+    ) -> Scoring[dict[int, harm_test.Verdict]]:
+        scorers, levels = self._detector.trusted(now.active), self._detector.levels
+        peers = sorted(scorers, key=lambda participant: -levels.get(participant, 0.0))[
+            : harm_test.PEERS
+        ]
+        snapshots, blank = list(self._snapshots), learner.model(learner.start())
         if not self._classes or blank.baseline.max() > _COMMON:
-            wild = [seat for seat in accused if self._watch.suspects[seat].gap > _WILD]
-            exhibits = [exhibit.without(learner.bias_indices, but=wild) for exhibit in exhibits]
-        step = harm_test.scoring(learner, exhibits, accused, peers, self._take(_TRIAL))
-        scores = yield from self._turns.call(step, scorers)
+            wild = [
+                participant
+                for participant in accused
+                if self._detector.suspects[participant].gap > _WILD
+            ]
+            snapshots = [snapshot.without(learner.bias_indices, but=wild) for snapshot in snapshots]
+        step = harm_test.scoring(learner, snapshots, accused, peers, self._take(_HARM_TEST))
+        scores = yield replace(step, audience=scorers)
         return harm_test.verdicts(scores, self._claimed, accused, self._classes)
 
-    def _roll_back(self, state: Any, suspicion: Suspicion) -> tuple[Any, int | None]:
+    def _roll_back(self, now: Round, state: Any, suspicion: Suspicion) -> tuple[Any, int | None]:
         """Undo the rounds that counted an offender's straying updates, and all since.
 
         Their privacy is spent, so no more than half of a job's rounds are ever undone.
         """
-        affordable = self._turns.rounds // 2 - self._undone
+        affordable = now.rounds // 2 - self._undone
         for at, (number, checkpoint) in enumerate(self._checkpoints):
             lost = len(self._checkpoints) - at
             if suspicion.onset <= number < suspicion.since and lost <= affordable:
@@ -157,6 +197,6 @@ class ExpulsionPolicy:
         return state, None
 
     def _take(self, share: float) -> Cost:
-        cost = self.allocator.share(share)
-        self.allocator -= cost
+        cost = self.budget.share(share)
+        self.budget -= cost
         return cost

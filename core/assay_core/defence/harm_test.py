@@ -23,7 +23,7 @@ from assay_core.models.learner import Learner
 from assay_core.models.model import Model
 from assay_core.privacy.accounting import Cost
 from assay_core.privacy.pooled import Pooled
-from assay_core.privacy.steps import Examples, Outer, Sum
+from assay_core.privacy.steps import Examples, Outer, Purpose, Sum
 
 PEERS = 4
 """The trusted providers whose models are scored beside the suspects'."""
@@ -35,33 +35,38 @@ _LEANING = 0.65
 
 @dataclass(frozen=True)
 class RoundSnapshot:
-    """One round, as a trial needs it."""
+    """One round, as a harm test needs it."""
 
     start: Any
     applied: Pooled
     own: dict[int, NDArray[np.float32]]
-    """What each seat's update would have added to the applied one, had it been everyone's."""
+    """What each one's update would have added to the applied one, had it been everyone's."""
 
     @classmethod
     def of(cls, start: Any, applied: Pooled, updates: Updates) -> RoundSnapshot:
         # A small provider's pull is scaled down, so that its noise is not mistaken for harm.
         usual, own = median(updates.weights.tolist()), {}
-        for at, seat in enumerate(updates.seats):
+        for at, participant in enumerate(updates.participants):
             alone = updates.means[at] * (updates.unit * applied.rows)
             pull = min(float(updates.weights[at]) / usual, 1.0)
-            own[seat] = ((alone - applied.total) * pull).astype(np.float32)
+            own[participant] = ((alone - applied.total) * pull).astype(np.float32)
         return cls(start, applied, own)
 
-    def without(self, priors: NDArray[np.intp], but: Collection[int]) -> RoundSnapshot:
+    def without(self, biases: NDArray[np.intp], but: Collection[int]) -> RoundSnapshot:
         """A plant that merely fails more often than the others must not seem to do harm."""
         kept = np.ones(len(self.applied.total), np.float32)
-        kept[priors] = 0
-        own = {seat: pull if seat in but else pull * kept for seat, pull in self.own.items()}
+        kept[biases] = 0
+        own = {
+            participant: pull if participant in but else pull * kept
+            for participant, pull in self.own.items()
+        }
         return replace(self, own=own)
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """The result of one suspect's harm test."""
+
     error: float
     """Of the suspect's model."""
     peers: float
@@ -75,7 +80,7 @@ class Verdict:
 
 def scoring(
     learner: Learner[Any],
-    exhibits: Sequence[RoundSnapshot],
+    snapshots: Sequence[RoundSnapshot],
     suspects: Sequence[int],
     peers: Sequence[int],
     cost: Cost,
@@ -84,10 +89,10 @@ def scoring(
     size = len(suspects) + len(peers) + 1
 
     def measure(examples: Examples) -> list[Outer]:
-        states = [*(_led_to(learner, exhibits, s) for s in (*suspects, *peers)), learner.start()]
+        states = [*(_led_to(learner, snapshots, s) for s in (*suspects, *peers)), learner.start()]
         return [Outer(np.column_stack([_errors(learner.model(s), examples) for s in states]) - 0.5)]
 
-    return Sum("trial scores", measure, size, math.sqrt(size) / 2, cost)
+    return Sum("harm-test scores", measure, size, math.sqrt(size) / 2, cost, purpose=Purpose.SCORES)
 
 
 def verdicts(
@@ -101,15 +106,18 @@ def verdicts(
     threshold = peers + max((untrained - peers) / 2, _SURE * noise, _LEAST_HARM)
     if classes:  # Where one label is common, to lean towards the rare ones is enough to err.
         threshold = max(threshold, _LEANING * (1 - untrained))
-    return {seat: Verdict(errors[at], peers, threshold) for at, seat in enumerate(suspects)}
+    return {
+        participant: Verdict(errors[at], peers, threshold)
+        for at, participant in enumerate(suspects)
+    }
 
 
-def _led_to(learner: Learner[Any], exhibits: Sequence[RoundSnapshot], seat: int) -> Any:
-    """The state if everyone had sent this seat's updates."""
-    state = exhibits[0].start
-    for exhibit in exhibits:
-        update = exhibit.applied.total + exhibit.own.get(seat, 0.0)
-        state = learner.advance(state, replace(exhibit.applied, total=update))
+def _led_to(learner: Learner[Any], snapshots: Sequence[RoundSnapshot], participant: int) -> Any:
+    """The state if everyone had sent this participant's updates."""
+    state = snapshots[0].start
+    for snapshot in snapshots:
+        update = snapshot.applied.total + snapshot.own.get(participant, 0.0)
+        state = learner.advance(state, replace(snapshot.applied, total=update))
     return state
 
 

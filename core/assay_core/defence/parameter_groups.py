@@ -1,7 +1,7 @@
 """Small parts of an update, each held against the others' by itself.
 
 The noise of many entries can hide a push on a few. A trigger leans on features that hardly vary in
-anyone else's rows, and a learner's gauges move the whole model.
+anyone else's rows, and a learner's calibration statistics move the whole model.
 """
 
 from __future__ import annotations
@@ -12,7 +12,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from assay_core.aggregation.distance import DOUBT
-from assay_core.aggregation.updates import VARIANCE, Updates, tolerated
+from assay_core.aggregation.updates import VARIANCE, Updates
+from assay_core.aggregation.weights import tolerated
 from assay_core.base.exact import Floats, middle, total
 from assay_core.models.learner import ParameterGroups
 
@@ -21,20 +22,20 @@ _BY_CHANCE = 200
 """One group in this many may stand out without counting."""
 
 
-def facet_levels(
-    updates: Updates, facets: Sequence[ParameterGroups], values: Floats, rounds: Floats
+def group_levels(
+    updates: Updates, parts: Sequence[ParameterGroups], values: Floats, rounds: Floats
 ) -> Floats:
-    """Above 1, a seat stands apart. Each row of `values` is the sum of `rounds` updates."""
-    claimed, levels = updates.claimed, np.zeros(len(updates.seats))
-    rounds = np.maximum(rounds, 1)  # A seat whose only update was held out has the core's.
+    """Above 1, a participant stands apart. Each row of `values` is the sum of `rounds` updates."""
+    claimed, levels = updates.claimed, np.zeros(len(updates.participants))
+    rounds = np.maximum(rounds, 1)  # A participant whose only update was left out has the core's.
     noise = rounds * VARIANCE / (claimed * claimed)
     noise += math.pi / 2 * middle(noise) / len(claimed)
     chance = rounds * rounds * updates.sampling / claimed
     smallness = np.maximum(middle(claimed) / claimed, 1)
-    for facet in facets:
-        means = values.T[facet] / claimed
+    for part in parts:
+        means = values.T[part] / claimed
         offsets = means - middle(np.moveaxis(means, 2, 0))[:, :, None]
-        entries, groups, doubt = *facet.shape, DOUBT * updates.tails
+        entries, groups, doubt = *part.shape, DOUBT * updates.tails
         excess = np.maximum(total(offsets * offsets) - entries * noise, 0)
         # The largest that must be honest sets the scale, as far as it stands out of its noise.
         clear = np.maximum(excess - math.sqrt(2 * entries) * noise, 0)

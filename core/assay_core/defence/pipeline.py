@@ -1,187 +1,212 @@
-"""The defence's part of a job's program: what becomes of each step's releases.
+"""What becomes of each round's updates. The defence reads releases, and returns decisions.
 
-In a round: the checks, then DCR's watch, then rejection by score, then the aggregator. A trial
-follows where a suspect's grace has run out.
+In a round: the checks for forgeries, then the outlier detector, then rejection by score, then the
+aggregator. A harm test follows where a suspect's grace has run out.
 """
 
 from __future__ import annotations
 
-import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from statistics import median
 from typing import Any
 
-from assay_core.aggregation.calls import Calling
-from assay_core.aggregation.plain import Released
-from assay_core.aggregation.robust import AGGREGATORS
-from assay_core.aggregation.updates import Updates, capped, tolerated
-from assay_core.defence import rejection, statistics
-from assay_core.defence.expulsion import ExpulsionPolicy
+from assay_core.aggregation.plain import Released, Scoring
+from assay_core.aggregation.robust import AGGREGATORS, mean
+from assay_core.aggregation.statistics import Differences
+from assay_core.aggregation.updates import Updates
+from assay_core.aggregation.weights import RowWeights, tolerated
+from assay_core.defence import rejection
+from assay_core.defence.expulsion import ExpulsionPolicy, Round
 from assay_core.defence.outliers import OutlierDetector
-from assay_core.defence.record import Record
+from assay_core.defence.record import DefenceRecord
 from assay_core.models.learner import Learner
+from assay_core.models.task import Task
 from assay_core.privacy.accounting import FREE, Cost
-from assay_core.privacy.pooled import Pooled
-from assay_core.privacy.steps import SparseHistogram, Step, Sum
-from assay_core.workflows.state import Turns
+from assay_core.privacy.steps import Sum
 
-SCORING_SHARE = 0.03
-"""Of a job's cost, for the election. Trials take theirs from it, and only if there is a suspect."""
-REJECTION_SHARE = 0.1
+_SCORING_SHARE = 0.03
+"""Of a job's cost, for the election. Harm tests take theirs from it, if there is a suspect."""
+_REJECTION_SHARE = 0.1
 """For ERR and LFR on the members' own rows."""
-UNLABELLED = 20.0
-"""A statistic also covers rows without a label, and so may exceed the count this many times."""
 _CLEAR_GAIN = 0.002
 """What removing an update must gain on the validation rows, where no rejection was asked for."""
 
 
+@dataclass(frozen=True)
+class Stages:
+    """Which stages of the pipeline a defence has."""
+
+    checks: bool = True
+    outliers: bool = False
+    rejects_by: tuple[int, ...] = ()
+
+
+DEFENCES = {
+    "dcr": Stages(outliers=True),
+    "err": Stages(rejects_by=(rejection.ERROR,)),
+    "lfr": Stages(rejects_by=(rejection.LOSS,)),
+    "union": Stages(rejects_by=(rejection.ERROR, rejection.LOSS)),
+    "none": Stages(checks=False),
+}
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The outcome of one round."""
+
+    checkpoint: Any
+    """The learner's state to go on from. After a rollback it is an earlier one."""
+    expelled: frozenset[int]
+    suspects: tuple[int, ...]
+    notes: tuple[str, ...]
+
+
+def is_robust(task: Task) -> bool:
+    return DEFENCES[task.defence].checks or AGGREGATORS[task.aggregator] is not mean
+
+
+def reserves(task: Task, cost: Cost, participants: int) -> tuple[Cost, Cost]:
+    """What a job sets aside for scores, and for rejection."""
+    rejects = DEFENCES[task.defence].rejects_by and not task.validation and tolerated(participants)
+    return (
+        cost.share(_SCORING_SHARE) if participants > 1 else FREE,
+        cost.share(_REJECTION_SHARE) if rejects else FREE,
+    )
+
+
 class DefencePipeline:
+    """One job's defence. It yields the steps whose scores it needs."""
+
     def __init__(
-        self, turns: Turns, names: Sequence[str], counts: Mapping[int, float], count_noise: float
+        self,
+        task: Task,
+        cost: Cost,
+        names: Sequence[str],
+        rows: RowWeights,
+        differences: Differences,
     ) -> None:
-        task, self._turns, self._counts = turns.task, turns, counts
-        self.claimed = claimed = {s: counts.get(s, median(counts.values())) for s in turns.seats}
-        self._on = task.defence != "none" or task.aggregator != "mean"
-        self.weights = capped(claimed) if self._on else dict(claimed)
-        paid = task.defence in rejection.RULES and not task.validation and tolerated(len(names))
-        self._rejecting = turns.cost.share(REJECTION_SHARE) if paid else FREE
-        self._spare_rows = 8 * count_noise * (1 if task.mechanism == "gaussian" else 3)
-        self._statistics = statistics.Statistics()
-        self.watch = OutlierDetector(claimed, self._statistics, task.target.type == "category")
-        self._record = Record(turns, names)
-        scoring = turns.cost.share(SCORING_SHARE) if len(names) > 1 else FREE
-        self.court = ExpulsionPolicy(turns, self.watch, self._record, claimed, scoring)
+        self._task, self._rows, self._stages = task, rows, DEFENCES[task.defence]
+        for_scores, self._for_rejection = reserves(task, cost, len(names))
+        classes = task.target.type == "category"
+        self.detector = OutlierDetector(rows.claimed, differences, classes)
+        self._record = DefenceRecord(names)
+        self._policy = ExpulsionPolicy(
+            self.detector, self._record, rows.claimed, classes, for_scores
+        )
+        self._dropped: Counter[int] = Counter()
         self._unpaid: Counter[int] = Counter()
         self._shielded: set[int] = set()
-        """Seats that the validation rows have dropped. Those rows may be hostile, and a seat that
-        is left out drifts away, so from then on only a forgery counts against it."""
+        """Participants that the validation rows have dropped. Those rows may be hostile, and one
+        that is left out drifts away, so from then on only a forgery counts against it."""
 
     @property
-    def kept_back(self) -> Cost:
-        return self.court.allocator + self._rejecting
+    def left_for_scores(self) -> Cost:
+        return self._policy.budget
 
     @property
-    def noise(self) -> float:
-        """In a pooled sum, as a multiple of one provider's."""
-        factors = [self.weights[seat] / rows for seat, rows in self.claimed.items()]
-        return math.sqrt(math.fsum(factor * factor for factor in factors))
+    def reserve(self) -> Cost:
+        """What the rounds must leave unspent."""
+        return self._policy.budget + self._for_rejection
 
-    def hold_out(self, share: float) -> None:
-        """From now on releases cover only the training rows, whose number is partly chance."""
-        self._spare_rows += 8 * math.sqrt(share * (1 - share) * max(self.weights.values()))
-        for rows in (self.claimed, self.weights):
-            rows.update({seat: max(count * (1 - share), 1.0) for seat, count in rows.items()})
-
-    def pool(self, released: Released) -> Pooled:
-        """Combine the releases of a step that is no round."""
-        if not self._on:
-            return released.pool(self.claimed)
-        if isinstance(released.step, SparseHistogram):
-            return statistics.pool_keys(released, self.claimed)
-        updates = Updates.of(released, self.claimed, self.weights)
-        updates = updates.among(self.watch.trusted(updates.seats) or updates.seats)
-        if tolerated(len(self.claimed)):
-            updates = updates.bounded(self._spare_rows + UNLABELLED * updates.claimed)
-        pooled, left_out = self._statistics.pool(released.step, updates, self.watch.hostile)
-        self._record.left_out(released.step.name, left_out)
-        return pooled
-
-    def alone(self, released: Released, seats: Sequence[int]) -> dict[int, Pooled]:
-        """Each seat's own update, cut to a length that it can honestly have."""
-        updates = Updates.of(released, self.claimed, self.claimed).bounded(self._spare_rows)
-        each = (updates.among([seat]) for seat in updates.seats if seat in seats)
-        return {one.seats[0]: one.combined(one.weights) for one in each}
-
-    def round(self, learner: Learner[Any], state: Any, released: Released) -> Calling[Any]:
-        """The state after this round, which a rollback may take from an earlier one."""
-        task, watch = self._turns.task, self.watch
-        updates = Updates.of(released, self.claimed, self.weights)
-        aggregate = AGGREGATORS[task.aggregator]
-        if task.defence == "none":
-            return learner.advance(state, aggregate(updates, tolerated(len(updates.seats))))
-
-        forged, twins = updates.forgeries(self._spare_rows), updates.twins()
+    def decide(
+        self, now: Round, learner: Learner[Any], start: Any, released: Released
+    ) -> Scoring[Decision]:
+        rows, detector, aggregate = self._rows, self.detector, AGGREGATORS[self._task.aggregator]
+        updates = Updates.of(released, rows.claimed, rows.weights)
+        if not self._stages.checks:
+            applied = aggregate(updates, tolerated(len(updates.participants)))
+            return Decision(learner.advance(start, applied), frozenset(), (), ())
         # A supernode could leave out a provider's count, and that must not make a forger of it.
-        forged = {seat: why for seat, why in forged.items() if seat in self._counts}
-        updates = updates.bounded(self._spare_rows)
-        if task.defence == "dcr" and tolerated(len(self.claimed)):
-            yield from self._observe(learner, released.step, updates, forged, twins)
-        faulty = {*forged, *twins}
-        seats = [seat for seat in self.watch.trusted(updates.seats) if seat not in faulty]
-        counted = updates.among(seats or updates.seats)
-        hostile = max(watch.hostile - len(faulty - watch.suspects.keys()), 0)
-        counted, hostile = yield from self._reject(learner, state, counted, hostile)
-        applied = aggregate(replace(counted, leeway=watch.leeway), hostile)
-
-        self._record.dropped(set(updates.seats) - set(counted.seats))
+        forged, copies = updates.forgeries(rows.spare_rows), updates.copies()
+        forged = {at: why for at, why in forged.items() if at not in rows.uncounted}
+        updates, faulty = updates.bounded(rows.spare_rows), {*forged, *copies}
+        if self._stages.outliers and tolerated(len(rows.claimed)):
+            first = detector.latest is None
+            for at in detector.observe(
+                now.number, updates, forged, copies, self._shielded, learner
+            ):
+                self._record.suspected(at, detector.suspects[at])
+            # Local descent has no one gradient to check against.
+            if first and isinstance(released.step, Sum):
+                yield from self._policy.spot_check(now, learner, released.step, updates, faulty)
+        sound = [at for at in detector.trusted(updates.participants) if at not in faulty]
+        counted = updates.among(sound or updates.participants)
+        hostile = max(detector.hostile - len(faulty - detector.suspects.keys()), 0)
+        counted, hostile = yield from self._reject(now, learner, start, counted, hostile)
+        applied = aggregate(replace(counted, leeway=detector.leeway), hostile)
+        self._dropped.update(set(updates.participants) - set(counted.participants))
         self._unpaid.update(faulty)
-        self.court.keep(state, applied, updates)
-        state = learner.advance(state, applied)
-        return (yield from self.court.judge(learner, state, self._shielded))
-
-    def rounds_used(self, seat: int) -> int:
-        return self._record.rounds_used(seat)
-
-    def in_standing(self, seat: int) -> bool:
-        """Whether a seat may be ranked and earn credit: it is neither expelled nor set aside."""
-        return seat not in self.watch.expelled and not self._record.is_set_aside(seat)
-
-    def credit(self, seat: int) -> int:
-        """A point a round, and less for a provider of under half the usual rows."""
-        if not self.in_standing(seat) or self.watch.idle(seat):
-            return 0
-        rounds = self._turns.contributed[seat] - self._unpaid[seat]
-        size = min(2 * self.weights[seat] / median(self.weights.values()), 1.0)
-        return max(round(rounds * size), 0)
-
-    def report(self) -> dict[str, Any]:
-        return self._record.report(
-            capped=[seat for seat, rows in self.claimed.items() if self.weights[seat] < rows],
-            idle=[seat for seat in self.claimed if self.watch.idle(seat)],
+        self._policy.keep(now, start, applied, updates)
+        moved = learner.advance(start, applied)
+        checkpoint = yield from self._policy.judge(now, learner, moved, self._shielded)
+        suspects = tuple(sorted(detector.suspects))
+        return Decision(
+            checkpoint, frozenset(detector.expelled), suspects, self._record.new_notes()
         )
 
-    def _observe(
-        self,
-        learner: Learner[Any],
-        step: Step,
-        updates: Updates,
-        forged: Mapping[int, str],
-        twins: set[int],
-    ) -> Calling[None]:
-        watch, first = self.watch, self.watch.latest is None
-        for seat in watch.observe(
-            self._turns.round, updates, forged, twins, self._shielded, learner
-        ):
-            self._record.suspected(seat, watch.suspects[seat])
-        seats = [seat for seat in updates.seats if seat not in {*forged, *twins}]
-        hostile = tolerated(len(self.claimed)) - (len(updates.seats) - len(seats))
-        blind = first and hostile > 0 and len(seats) > 3 and watch.agreement.blind
-        if blind and isinstance(step, Sum):  # Local descent has no one gradient to check against.
-            yield from self.court.check_on_the_spot(learner, step, updates.among(seats), hostile)
+    def rounds_used(self, participant: int, contributed: Counter[int]) -> int:
+        """The rounds in which a participant's update went into the model."""
+        return contributed[participant] - self._dropped[participant]
+
+    def set_aside(self, contributed: Counter[int]) -> set[int]:
+        """Those that are not expelled, but are still suspects or had every update dropped."""
+        unused = {at for at in self._dropped if not self.rounds_used(at, contributed)}
+        return {*self.detector.suspects, *unused} - self.detector.expelled
+
+    def credit(self, participant: int, contributed: Counter[int]) -> int:
+        """A point a round, and less for a provider of under half the usual rows."""
+        out, weights = self.detector.expelled | self.set_aside(contributed), self._rows.weights
+        if participant in out or self.detector.idle(participant):
+            return 0
+        size = min(2 * weights[participant] / median(weights.values()), 1.0)
+        return max(round((contributed[participant] - self._unpaid[participant]) * size), 0)
+
+    def report(
+        self, contributed: Counter[int], left_out: Sequence[tuple[str, list[int]]]
+    ) -> dict[str, Any]:
+        """It stands in the model file, so the block's hash covers it."""
+        record, claimed = self._record, self._rows.claimed
+        return {
+            "method": self._task.defence,
+            "aggregator": self._task.aggregator,
+            "expelled": record.expulsions,
+            "set_aside": record.named(self.set_aside(contributed)),
+            "suspicions": record.suspicions,
+            "dropped_updates": {record.names[at]: n for at, n in sorted(self._dropped.items())},
+            "left_out_of_statistics": [
+                {"step": step, "providers": record.named(some)} for step, some in left_out
+            ],
+            "rows_capped": record.named(
+                at for at in claimed if self._rows.weights[at] < claimed[at]
+            ),
+            "free_riders": record.named(filter(self.detector.idle, claimed)),
+        }
 
     def _reject(
-        self, learner: Learner[Any], state: Any, updates: Updates, hostile: int
-    ) -> Calling[tuple[Updates, int]]:
+        self, now: Round, learner: Learner[Any], start: Any, updates: Updates, hostile: int
+    ) -> Scoring[tuple[Updates, int]]:
         """The updates that ERR or LFR keep, and how many of those may still be hostile."""
-        turns, task, seats = self._turns, self._turns.task, updates.seats
-        asked = task.defence in rejection.RULES
-        if not hostile or len(seats) < 3 or not (asked or task.validation):
+        asked, validated, among = (
+            self._stages.rejects_by,
+            self._task.validation,
+            updates.participants,
+        )
+        if not hostile or len(among) < 3 or not (asked or validated):
             return updates, hostile
         whole, *without = (
-            learner.model(learner.advance(state, rest.combined(rest.weights)))
-            for gone in (None, *seats)
-            for rest in [updates.among([seat for seat in seats if seat != gone])]
+            learner.model(learner.advance(start, rest.combined(rest.weights)))
+            for gone in (None, *among)
+            for rest in [updates.among([at for at in among if at != gone])]
         )
-        cost = None
-        if not task.validation:
-            cost = self._rejecting.share(1 / (turns.rounds - turns.round + 1))
-            self._rejecting -= cost
-        step = rejection.scoring(whole, without, task.defence if asked else "union", cost)
-        scores = yield from turns.call(step, turns.committee)
-        margin = 0.0 if asked else _CLEAR_GAIN
-        gone = rejection.rejected(scores, self.claimed, seats, hostile, margin)
-        if task.validation:
+        cost = self._for_rejection.share(1 / (now.rounds - now.number + 1))
+        self._for_rejection -= cost
+        measures = asked or (rejection.ERROR, rejection.LOSS)
+        scores = yield rejection.scoring(whole, without, measures, None if validated else cost)
+        # Validation scores are means already.
+        rows = dict.fromkeys(scores.values, 1.0) if validated else self._rows.claimed
+        gone = rejection.rejected(scores, rows, among, hostile, 0.0 if asked else _CLEAR_GAIN)
+        if validated:
             self._shielded.update(gone)
-        return updates.among([s for s in seats if s not in gone]), max(hostile - len(gone), 0)
+        return updates.among([at for at in among if at not in gone]), max(hostile - len(gone), 0)

@@ -7,7 +7,7 @@ decides. They cover the requester's validation rows where there are any, and els
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,10 +16,11 @@ from assay_core.base.exact import Floats
 from assay_core.models.model import Model
 from assay_core.privacy.accounting import FREE, Cost
 from assay_core.privacy.grid import pack_values
-from assay_core.privacy.steps import GRID, Examples, Mechanism, Outer, Sum
+from assay_core.privacy.steps import GRID, Audience, Examples, Mechanism, Outer, Purpose, Sum
 
-RULES = {"err": (0,), "lfr": (1,), "union": (0, 1)}
-"""Which of the error and the loss each rule goes by."""
+ERROR, LOSS = 0, 1
+"""The measures that ERR and LFR go by."""
+
 _CLIP = 0.1
 """Removing one update changes a row's loss little, and a low clip keeps the noise low."""
 _WORST_LOSS = 8.0
@@ -41,35 +42,41 @@ class ValidationScores(Sum):
         return pack_values(np.rint(known.sum(axis=0) / max(len(known), 1) / _RESOLUTION))
 
 
-def scoring(whole: Model, without: Sequence[Model], rule: str, cost: Cost | None) -> Sum:
+def scoring(
+    whole: Model, without: Sequence[Model], measures: Sequence[int], cost: Cost | None
+) -> Sum:
     """What each removal gains. Without a cost, it is measured on the validation rows."""
-    kinds = list(RULES[rule])
+    kinds = list(measures)
 
     def measure(examples: Examples) -> list[Outer]:
         own = _losses(whole, examples)
         return [Outer(np.hstack([(own - _losses(other, examples))[:, kinds] for other in without]))]
 
     size = len(kinds) * len(without)
-    if cost is None:
-        return ValidationScores("validation scores", measure, size, 1.0, FREE)
-    return Sum("rejection scores", measure, size, _CLIP, cost)
+    step: Sum = ValidationScores("validation scores", measure, size, 1.0, FREE)
+    if cost is not None:
+        step = Sum("rejection scores", measure, size, _CLIP, cost)
+    return replace(step, audience=Audience.COMMITTEE, purpose=Purpose.SCORES)
 
 
 def rejected(
-    released: Released, rows: Mapping[int, float], seats: Sequence[int], most: int, margin: float
+    released: Released,
+    rows: Mapping[int, float],
+    participants: Sequence[int],
+    most: int,
+    margin: float,
 ) -> list[int]:
-    """By each measure, the `most` seats whose removal gains most, and more than `margin`."""
-    public = isinstance(released.step, ValidationScores)
-    gains, _ = released.medians(dict.fromkeys(rows, 1.0) if public else rows)
-    by_measure = gains.reshape(len(seats), -1).T
+    """By each measure, the `most` participants whose removal gains most, and more than `margin`."""
+    gains, _ = released.medians(rows)
+    by_measure = gains.reshape(len(participants), -1).T
     ranks = np.argsort(-by_measure, axis=1, kind="stable")
     found = [
-        seats[at]
+        participants[at]
         for place in range(most)
         for measure, at in enumerate(ranks[:, place])
         if by_measure[measure, at] > margin
     ]
-    return sorted(list(dict.fromkeys(found))[: (len(seats) - 1) // 2])
+    return sorted(list(dict.fromkeys(found))[: (len(participants) - 1) // 2])
 
 
 def _losses(model: Model, examples: Examples) -> Floats:

@@ -18,26 +18,28 @@ from assay_core.aggregation.plain import Released
 from assay_core.aggregation.updates import Updates
 from assay_core.base.exact import total
 from assay_core.privacy.accounting import Cost
-from assay_core.privacy.steps import GRID, Examples, Outer, Sum
+from assay_core.privacy.steps import GRID, Audience, Examples, Outer, Purpose, Sum
 
 _SLIGHT = 1.0
 """Keeps a row with next to no gradient from counting in full."""
 _SUSPECT, _SURE = 3.0, 4.5
-"""Standard deviations below what a seat's rows should gain."""
+"""Standard deviations below what a participant's rows should gain."""
 
 
 class Shortfall(NamedTuple):
+    """How far an update fell short in the spot check."""
+
     share: float
     """What an update gained, as a share of the usual."""
     idle: bool
     """Whether it surely brings next to nothing."""
 
 
-def scoring(step: Sum, updates: Updates, priors: NDArray[np.intp], cost: Cost) -> Sum:
+def scoring(step: Sum, updates: Updates, biases: NDArray[np.intp], cost: Cost) -> Sum:
     """The inner products of a row's own gradient with all the updates, brought to length 1."""
-    count = len(updates.seats)
+    count = len(updates.participants)
     weighed = (updates.values * (updates.weights / updates.claimed)[:, None]).astype(np.float32)
-    weighed[:, priors] = 0
+    weighed[:, biases] = 0
 
     def measure(examples: Examples) -> list[Outer]:
         gains, start = np.zeros((len(examples), count)), 0
@@ -49,13 +51,21 @@ def scoring(step: Sum, updates: Updates, priors: NDArray[np.intp], cost: Cost) -
             start = end
         return [Outer(gains / (np.linalg.norm(gains, axis=1, keepdims=True) + _SLIGHT))]
 
-    return Sum("spot-check scores", measure, count, 1.0, cost)
+    return Sum(
+        "spot-check scores",
+        measure,
+        count,
+        1.0,
+        cost,
+        audience=Audience.COMMITTEE,
+        purpose=Purpose.SCORES,
+    )
 
 
 def unhelpful(
     released: Released, rows: Mapping[int, float], updates: Updates, hostile: int
 ) -> dict[int, Shortfall]:
-    """The seats that help far less than their rows should."""
+    """The participants that help far less than their rows should."""
     gains, noise = released.medians(rows)
     usual = median((gains / updates.weights).tolist())
     if usual <= 0:
@@ -67,7 +77,7 @@ def unhelpful(
     own = usual * GRID / (updates.clip * math.sqrt(len(gains) / 2))
     deviation = math.sqrt(max(total(others * others) / (len(others) - 1), own + noise * noise))
     return {
-        seat: Shortfall(float(share), bool(share < 1 / 3 and miss > _SURE * deviation))
-        for seat, share, miss in zip(updates.seats, shares, misses, strict=True)
+        participant: Shortfall(float(share), bool(share < 1 / 3 and miss > _SURE * deviation))
+        for participant, share, miss in zip(updates.participants, shares, misses, strict=True)
         if share < 0.6 and miss > _SUSPECT * deviation
     }

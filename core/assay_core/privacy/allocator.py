@@ -25,7 +25,7 @@ _LEAST_FOR_ROUNDS = 0.25
 
 
 class BudgetAllocator:
-    """What is left of the allowance. A statistic takes only what its precision needs."""
+    """What is left of a job's allowance. A statistic takes only what its precision needs."""
 
     def __init__(self, allowance: Cost, row_counts: RowCounts, mechanism: Mechanism) -> None:
         self.left = allowance

@@ -37,6 +37,11 @@ class RowCount(Frozen):
         return RowCount(rows=rows, noise=max(1 / math.sqrt(own + others), 1e-6))
 
 
+def count_noise(job_cost: Cost, mechanism: Mechanism) -> float:
+    """The noise in the count that a job of this cost would release."""
+    return Sum("", lambda _: [], 1, 1.0, job_cost.share(_COST_SHARE)).sigma(mechanism)
+
+
 @dataclass(frozen=True)
 class RowCountStep(Sum):
     """The step that counts the rows. A provider remembers what it released for it."""

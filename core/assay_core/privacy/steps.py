@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -79,11 +79,12 @@ class Audience(Enum):
 
 
 class Purpose(Enum):
-    """What a statistic is for, where that changes how the defence treats it."""
+    """What a release is for, where that matters to the defence or to a simulated attack."""
 
     MAGNITUDES = auto()
     FEATURE_MEAN = auto()
     INITIAL_WEIGHTS = auto()
+    SCORES = auto()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,7 +95,6 @@ class _Step:
     held_out: float = 0.0
     audience: Audience | tuple[int, ...] = Audience.EVERYONE
     purpose: Purpose | None = None
-    can_be_sealed: ClassVar[bool] = False
 
     @property
     def deposit(self) -> Cost:
@@ -130,7 +130,6 @@ class Sum(_Vector):
     cost: Cost
     most_nonzero: int | None = None
     """The most entries of a row's vector that are not zero. Few of them need less Laplace noise."""
-    can_be_sealed: ClassVar[bool] = True
 
     def sigma(self, mechanism: Mechanism) -> float:
         """The standard deviation of one provider's noise, in each entry."""

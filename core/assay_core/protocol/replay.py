@@ -21,7 +21,8 @@ from assay_core.chain.records import Block, Deployment
 from assay_core.chain.signing import signer
 from assay_core.protocol.job import Job
 from assay_core.protocol.transcript import Entry, Release, Transcript, release_statement
-from assay_core.workflows.training.program import Outcome, Program
+from assay_core.workflows.state import JobState
+from assay_core.workflows.training.program import Outcome, TrainingProgram
 
 
 class Replay:
@@ -35,7 +36,8 @@ class Replay:
         self._deployment = deployment
         names = [participant.name for participant in job.participants]
         organisations = [p.organisation for p in job.participants] if job.sealed else ()
-        self.program = Program(job.task, job.cost, names, organisations, job.row_counts)
+        state = JobState(job.cost, job.task.mechanism, names, organisations, job.row_counts)
+        self.program = TrainingProgram(job.task, state)
         self._calls = self.program.run()
         self._next: Call | Outcome | AssayError
         try:

@@ -4,31 +4,40 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from statistics import median
 
 import numpy as np
 
-from assay_core.aggregation.plain import Released
+from assay_core.aggregation.calls import Calling
 from assay_core.models.model import Model
 from assay_core.privacy.accounting import Cost
-from assay_core.privacy.steps import Examples, Outer, Sum
+from assay_core.privacy.steps import Audience, Examples, Outer, Sum
+from assay_core.workflows.state import JobState
 
 
-def scoring(models: Sequence[Model], cost: Cost) -> Sum:
-    """Each model's error on a member's rows. Centring errors on ½ halves the sensitivity."""
+def elect(
+    state: JobState,
+    models: Mapping[int, Model],
+    cost: Cost,
+    rows: Mapping[int, float],
+    contributed: Mapping[int, int],
+) -> Calling[dict[int, float]]:
+    """The committee scores each candidate's model on its own rows. Returns their unified errors."""
+    if len(state.participants) == 1:
+        return {}
 
     def measure(examples: Examples) -> list[Outer]:
-        return [Outer(np.column_stack([model.errors(examples) for model in models]) - 0.5)]
+        """Centring the errors on ½ halves the sensitivity."""
+        return [Outer(np.column_stack([model.errors(examples) for model in models.values()]) - 0.5)]
 
-    return Sum("election scores", measure, len(models), math.sqrt(len(models)) / 2, cost)
-
-
-def scores(released: Released, rows: Mapping[int, float]) -> dict[int, list[float]]:
-    """Each scorer's noisy MAE of each model, in [0, 1]."""
-    return {
-        seat: np.clip(0.5 + released.of(seat) / rows[seat], 0, 1).tolist()
-        for seat in released.participants
+    state.phase, size = "election", len(models)
+    step = Sum("election scores", measure, size, math.sqrt(size) / 2, cost)
+    released = yield from state.call(replace(step, audience=Audience.COMMITTEE))
+    reports = {
+        at: np.clip(0.5 + released.of(at) / rows[at], 0, 1).tolist() for at in released.participants
     }
+    return unified_errors(list(models), reports, contributed, state.round)
 
 
 def unified_errors(
@@ -43,9 +52,14 @@ def unified_errors(
     members up a minority cannot move it past the honest reports.
     """
     errors = {
-        seat: median(others)
-        for place, seat in enumerate(candidates)
-        if (others := [report[place] for scorer, report in reports.items() if scorer != seat])
+        participant: median(others)
+        for place, participant in enumerate(candidates)
+        if (
+            others := [report[place] for scorer, report in reports.items() if scorer != participant]
+        )
     }
     mean = math.fsum(errors.values()) / max(len(errors), 1)
-    return {seat: rounds / contributed[seat] * error + mean for seat, error in errors.items()}
+    return {
+        participant: rounds / contributed[participant] * error + mean
+        for participant, error in errors.items()
+    }

@@ -1,98 +1,106 @@
-"""Where a job stands: its round, what it has spent, and who has contributed."""
+"""Where a job stands, whatever its workflow: what it has spent, and who is still in it."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from assay_core.aggregation.calls import Call, Calling, Phase
+from assay_core.aggregation.calls import Call, Calling, Phase, Result
 from assay_core.aggregation.masked import Seal
 from assay_core.aggregation.plain import Released
 from assay_core.base.errors import ProtocolError
 from assay_core.chain.records import COMMITTEE, quorum
-from assay_core.models.learner import Learner
-from assay_core.models.task import Task
+from assay_core.data.manifest import Column
 from assay_core.privacy.accounting import FREE, Cost
-from assay_core.privacy.pooled import Pooled
-from assay_core.privacy.steps import LocalDpSgd, Part, Step
-from assay_core.workflows.training.quality import checks
-
-CHECKPOINTS = 4
-"""How often a job with a target quality looks whether it has reached it."""
+from assay_core.privacy.row_counts import RowCount, RowCountStep
+from assay_core.privacy.steps import Audience, Mechanism, Part, Step
 
 
-class Turns:
-    def __init__(self, task: Task, cost: Cost, seats: int) -> None:
-        self.task, self.cost, self.seats = task, cost, tuple(range(seats))
-        self.active = self.seats
-        """The seats that are not expelled."""
-        self.round = self.rounds = 0
-        self.contributed: Counter[int] = Counter()
-        self.spent: dict[Part, Cost] = {"all": FREE, "training": FREE, "held_out": FREE}
+class JobState:
+    """Turns a workflow's steps into calls, and keeps them within the job's cost."""
+
+    def __init__(
+        self,
+        cost: Cost,
+        mechanism: Mechanism,
+        names: Sequence[str],
+        organisations: Sequence[str] = (),
+        row_counts: Sequence[RowCount | None] = (),
+    ) -> None:
+        """Each sequence has an entry a participant. Only a sealed job gives `organisations`."""
+        self.cost, self.mechanism = cost, mechanism
+        self.names, self.organisations = tuple(names), tuple(organisations)
+        self.participants = self.active = tuple(range(len(names)))
+        """The active ones are those that are not expelled."""
+        self.suspects: tuple[int, ...] = ()
         self.held_out: float | None = None
         """The share of the rows that is held out. Until it is chosen, steps read all rows."""
-        self.reserved = FREE
-        """What the rounds leave for the quality report's steps on the training rows."""
         self.phase: Phase = "statistics"
+        self.round = self.rounds = 0
         self.notes: list[str] = []
         """Sentences for whoever watches. They go out with the next call."""
-        self.suspects: tuple[str, ...] = ()
+        self._remembered = dict(enumerate(row_counts))
+        self._spent: dict[Part, Cost] = {"all": FREE, "training": FREE, "held_out": FREE}
 
     @property
     def committee(self) -> tuple[int, ...]:
-        """Its members that still score."""
-        return tuple(seat for seat in self.active if seat < COMMITTEE)
+        return tuple(participant for participant in self.active if participant < COMMITTEE)
 
     @property
     def left(self) -> Cost:
-        return self.cost - self.spent["all"] - self.spent["training"]
+        return self.cost - self._spent["all"] - self._spent["training"]
 
     @property
     def held_out_room(self) -> Cost:
         """Held-out rows take no part in training, so they can spend as much again at no cost."""
-        return (self.spent["training"] - self.spent["held_out"]).share(1.0)
+        return (self._spent["training"] - self._spent["held_out"]).share(1.0)
 
-    def call(
-        self, step: Step, seats: tuple[int, ...] | None = None, seal: Seal | None = None
-    ) -> Calling[Released]:
-        """By default every active seat is called. A sealed round's quorum is of all seats."""
+    def call(self, step: Step, seal: Seal | None = None) -> Calling[Released]:
+        """Call the step's audience. A sealed step calls its roster, and needs a quorum of all."""
         if self.held_out is None:
             step = replace(step, part="all")
         else:
             step = replace(step, held_out=self.held_out)
-        self.spent[step.part] += step.cost
-        if isinstance(step, LocalDpSgd) and self.round == 1:
-            self.spent[step.part] += step.schedule.deposit
-        higher = self.spent["training"] | self.spent["held_out"]
-        if not (self.spent["all"] + higher).within(self.cost):
+        self._spent[step.part] += step.cost + (step.deposit if self.round == 1 else FREE)
+        higher = self._spent["training"] | self._spent["held_out"]
+        if not (self._spent["all"] + higher).within(self.cost):
             raise ProtocolError("over_cost", "Repeated steps have used up the job's ε.")
-        seats = self.active if seats is None else seats
-        needed = quorum(len(self.seats if seal else seats))
+        called = seal.roster if seal else self._audience(step)
+        needed = quorum(len(self.participants if seal else called))
         notes, self.notes = tuple(self.notes), []
+        suspects = tuple(self.names[participant] for participant in self.suspects)
         phase = "quality" if step.part == "held_out" else self.phase
-        call = Call(step, seats, needed, self.round, self.rounds, seal, notes, self.suspects, phase)
-        return (yield call)
+        return (
+            yield Call(step, called, needed, self.round, self.rounds, seal, notes, suspects, phase)
+        )
 
-    def next_round(self, step: Step, kept_back: Cost) -> bool:
-        """Begin a round, if one is left and its step can be paid for."""
-        if self.round >= self.rounds or not (step.cost + kept_back + self.reserved).within(
-            self.left
-        ):
-            return False
-        self.round, self.phase = self.round + 1, "training"
-        return True
+    def count_rows(self, target: Column) -> Calling[dict[int, RowCount]]:
+        """Each participant's rows with a target. Remembered counts are used if they will do."""
+        remembered = [self._remembered.get(participant) for participant in self.participants]
+        counts = {participant: count for participant, count in enumerate(remembered) if count}
+        step = RowCountStep.of(target, self.cost)
+        if step.is_needed(remembered, self.mechanism):
+            released = yield from self.call(step)
+            for participant, (value,) in released.values.items():
+                fresh = step.count_of(int(value), self.mechanism)
+                counts[participant] = fresh.combined(counts.get(participant))
+        return dict(sorted(counts.items()))
 
-    def good_enough(
-        self, learner: Learner[Any], state: Any, pool: Callable[[Released], Pooled]
-    ) -> Calling[None]:
-        """End the rounds if the task's target quality is reached."""
-        goal, every = self.task.target_quality, -(-self.rounds // (CHECKPOINTS + 1))
-        if goal is None or self.round % every or self.round == self.rounds:
-            return
-        model = learner.model(state)
-        step = checks.check_step(model, self.held_out_room.share(0.5), "quality so far")
-        if checks.reached(model, pool((yield from self.call(step))), goal):
-            self.notes.append("The model seems to meet the target quality, so training stops.")
-            self.rounds = self.round
+    def _audience(self, step: Step) -> tuple[int, ...]:
+        if isinstance(step.audience, tuple):
+            return step.audience
+        return self.committee if step.audience is Audience.COMMITTEE else self.active
+
+
+def answered(
+    asking: Generator[Any, Any, Result], answer: Callable[[Any], Calling[Any]]
+) -> Calling[Result]:
+    """Run code that yields steps. `answer(step)` makes the calls, and returns what it is sent."""
+    try:
+        step = next(asking)
+        while True:
+            step = asking.send((yield from answer(step)))
+    except StopIteration as stop:
+        result: Result = stop.value
+        return result

@@ -6,9 +6,10 @@ import pytest
 from assay_core.aggregation.distance import distances
 from assay_core.aggregation.plain import Released
 from assay_core.aggregation.robust import AGGREGATORS
-from assay_core.aggregation.updates import Updates, capped, gram
+from assay_core.aggregation.statistics import RobustStatistics, pool_keys
+from assay_core.aggregation.updates import Updates, gram
+from assay_core.aggregation.weights import capped
 from assay_core.defence.parameter_groups import facet_levels
-from assay_core.defence.statistics import Statistics, pool_keys
 from assay_core.privacy.accounting import cost_of
 from assay_core.privacy.steps import GRID, Purpose, SparseHistogram, Sum
 
@@ -53,7 +54,7 @@ def test_honest_releases_pass_the_checks_even_at_full_length():
     for seed in range(20):
         found = updates([SIGNAL / 0.3, SIGNAL * 0, SIGNAL, SIGNAL], seed=seed)
         assert found.forgeries(0) == {}
-        assert found.twins() == set()
+        assert found.copies() == set()
 
 
 def test_a_push_that_the_whole_noise_hides_shows_in_its_facet():
@@ -81,7 +82,7 @@ def test_a_release_that_is_too_long_or_lacks_its_noise_is_a_forgery():
 
 def test_a_scaled_copy_is_a_twin():
     found = updates([SIGNAL] * 5, change=lambda values: values.update({3: -2 * values[0]}))
-    assert found.twins() == {0, 3}
+    assert found.copies() == {0, 3}
 
 
 def test_a_small_honest_provider_does_not_stand_apart():
@@ -123,19 +124,21 @@ def test_a_robust_aggregator_withstands_wild_updates(name):
 
 def test_a_poisoned_table_of_terms_is_left_out_and_the_rows_say_so():
     step = Sum("terms", lambda _: [], SIZE, 1.0, cost_of(1.0), purpose=Purpose.INITIAL_WEIGHTS)
-    pooled, left_out = Statistics().pool(step, updates([SIGNAL] * 4 + [-SIGNAL]), 1)
-    assert (left_out, pooled.rows, pooled.sigma) == ([4], 4 * ROWS, pytest.approx(2 * SIGMA))
+    statistics = RobustStatistics()
+    pooled = statistics.pool_sums(step, updates([SIGNAL] * 4 + [-SIGNAL]), 1)
+    assert statistics.left_out == [("terms", [4])]
+    assert (pooled.rows, pooled.sigma) == (4 * ROWS, pytest.approx(2 * SIGMA))
 
 
 @pytest.mark.parametrize(("octaves", "left_out"), [(4, []), (-4, []), (20, [4]), (-20, [4])])
 def test_a_plant_stays_in_the_statistics_unless_its_numbers_are_out_of_scale(octaves, left_out):
-    statistics, bins = Statistics(), np.eye(SIZE)
+    statistics, bins = RobustStatistics(), np.eye(SIZE)
     found = updates([bins[40]] * 4 + [bins[40 + octaves]])
     for purpose in (Purpose.MAGNITUDES, None, Purpose.FEATURE_MEAN):
         step = Sum("statistic", lambda _: [], SIZE, 1.0, cost_of(1.0), purpose=purpose)
-        pooled, gone = statistics.pool(step, found, 1)
-        assert (gone, pooled.rows) == (left_out, (5 - len(left_out)) * ROWS)
-    assert statistics.apart == {4}
+        assert statistics.pool_sums(step, found, 1).rows == (5 - len(left_out)) * ROWS
+    assert [some for _, some in statistics.left_out] == [left_out] * 3 * len(left_out)
+    assert statistics.differences.apart == {4}
 
 
 def test_a_flood_of_keys_is_cut_and_one_providers_own_key_stays():

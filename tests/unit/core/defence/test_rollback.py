@@ -1,47 +1,52 @@
-"""The guard alone, with seeded releases and a learner whose state lists the rounds that it took."""
+"""The defence alone, with seeded releases and a learner whose state lists its rounds."""
+
+from collections import Counter
 
 import numpy as np
 import pytest
 
 from assay_core.aggregation.plain import Released
+from assay_core.aggregation.statistics import Differences
+from assay_core.aggregation.weights import RowWeights
 from assay_core.data.manifest import Column
+from assay_core.defence.expulsion import Round
 from assay_core.defence.pipeline import DefencePipeline
 from assay_core.models.learner import Head
 from assay_core.models.task import Task
 from assay_core.privacy.steps import GRID, Sum
-from assay_core.workflows.state import Turns
 
 TASK = Task(target=Column(name="y", type="number"), features=(Column(name="x", type="number"),))
 STEP = Sum("gradient", lambda _: [], 2_000, 1.0, TASK.cost.share(0.03))
-SEATS = 5
+PARTICIPANTS = 5
 
 
 class Listing:
     parameter_groups = ()
     head = Head(np.arange(1), np.arange(1, STEP.size)[None])
 
-    def __init__(self, turns):
-        self.turns = turns
+    def __init__(self, number):
+        self.number = number
 
     def advance(self, state, update):
-        return (*state, self.turns.round)
+        return (*state, self.number)
 
 
 def play(push, rounds, missing_count=()):
-    """Seat 1 adds `push(round)` to every entry. Returns the rounds kept, and the record."""
-    turns, random, state = Turns(TASK, TASK.cost, SEATS), np.random.default_rng(0), ()
-    turns.rounds = rounds
-    counts = {seat: 5_000.0 for seat in range(SEATS) if seat not in missing_count}
-    guard = DefencePipeline(turns, "abcde", counts, 40.0)
-    for turns.round in range(1, rounds + 1):
+    """The second one adds `push(round)` to each entry. Returns the rounds kept, and the record."""
+    active, random, kept = tuple(range(PARTICIPANTS)), np.random.default_rng(0), ()
+    rows = dict.fromkeys(active, 5_000.0)
+    weights = RowWeights(rows, rows, 320.0, frozenset(missing_count))
+    defence = DefencePipeline(TASK, TASK.cost, "abcde", weights, Differences())
+    for number in range(1, rounds + 1):
         released = Released(STEP, "gaussian")
-        for seat in turns.active:
-            noisy = 1.5 + random.standard_normal(STEP.size) + (seat == 1) * push(turns.round)
-            released.values[seat] = np.rint(noisy * GRID).astype(np.int32)
+        for at in active:
+            noisy = 1.5 + random.standard_normal(STEP.size) + (at == 1) * push(number)
+            released.values[at] = np.rint(noisy * GRID).astype(np.int32)
         with pytest.raises(StopIteration) as stop:
-            next(guard.round(Listing(turns), state, released))
-        state = stop.value.value
-    return state, guard.report()
+            next(defence.decide(Round(number, rounds, active), Listing(number), kept, released))
+        kept, expelled = stop.value.value.checkpoint, stop.value.value.expelled
+        active = tuple(at for at in active if at not in expelled)
+    return kept, defence.report(Counter(), [])
 
 
 def creeping(number):

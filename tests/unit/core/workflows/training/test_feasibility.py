@@ -2,8 +2,9 @@ import pytest
 
 from assay_core.base.errors import InputError
 from assay_core.privacy.row_counts import RowCount
+from assay_core.workflows.state import JobState
 from assay_core.workflows.training.feasibility import forecast
-from assay_core.workflows.training.program import Program
+from assay_core.workflows.training.program import TrainingProgram
 from tests.tables import pumps, task_of, train
 
 ROWS = pumps(0, 5)
@@ -36,7 +37,8 @@ def test_a_rough_count_makes_no_request_hopeless_that_would_count_again():
 
 
 def first_step(epsilon, count):
-    return next(Program(task(epsilon), task(epsilon).cost, "ab", (), [count] * 2).run()).step
+    state = JobState(task(epsilon).cost, "gaussian", "ab", (), [count] * 2)
+    return next(TrainingProgram(task(epsilon), state).run()).step
 
 
 def test_a_remembered_count_is_reused_unless_a_better_one_is_needed():
