@@ -6,20 +6,20 @@ from typing import Literal
 
 from pydantic import Field
 
-from assay_core.base.frozen import Frozen, Hash
+from assay_core.base.frozen import Hash
 from assay_core.data.manifest import MAX_COLUMNS, Column
 from assay_core.privacy.accounting import SAMPLING_REMAINDER, THRESHOLD_REMAINDER, Cost, cost_of
 from assay_core.privacy.steps import Mechanism
+from assay_core.privacy.task import BaseOptions, BaseTask
 
 ModelKind = Literal["auto", "linear", "graph", "mlp", "cnn"]
 Defence = Literal["dcr", "err", "lfr", "union", "none"]
 Aggregator = Literal["clipped", "mean", "median", "trimmed_mean", "multi_krum", "bulyan"]
 
 
-class Options(Frozen):
+class Options(BaseOptions):
     """The requester's choices that shape the model. A request and its task both carry them."""
 
-    epsilon: float = Field(1.0, ge=0.01, le=64)
     model: ModelKind = "auto"
     rounds: int | None = Field(None, ge=1, le=200)
     mechanism: Mechanism = "gaussian"
@@ -39,13 +39,9 @@ class Options(Frozen):
         return cost_of(self.epsilon, SAMPLING_REMAINDER if sampled else THRESHOLD_REMAINDER)
 
 
-class Task(Options):
-    """All that shapes the model, apart from the data sets and the mode."""
+class Task(Options, BaseTask):
+    """A training task. A category as its target makes it a classification."""
 
-    target: Column
-    """A category makes the task a classification. Its `categories` are the labels, if known."""
     features: tuple[Column, ...] = Field(min_length=1, max_length=MAX_COLUMNS)
     encoder: Hash | None = None
     """The public text encoder that every provider holds, where there is one."""
-    validation: Hash | None = None
-    """The requester's validation rows, where there are any."""

@@ -1,0 +1,41 @@
+"""What every kind of job states: its workflow, the columns that it reads, and its cost."""
+
+from __future__ import annotations
+
+from pydantic import Field
+
+from assay_core.base.frozen import Frozen, Hash
+from assay_core.data.manifest import MAX_COLUMNS, Column
+from assay_core.privacy.accounting import Cost, cost_of
+from assay_core.privacy.steps import Mechanism
+
+TRAINING = "training"
+"""The workflow of a request or a task that names none."""
+
+
+class BaseOptions(Frozen):
+    """The requester's choices that both a request and its task carry."""
+
+    workflow: str = Field(TRAINING, exclude_if=TRAINING.__eq__)
+    epsilon: float = Field(1.0, ge=0.01, le=64)
+
+    @property
+    def cost(self) -> Cost:
+        """What a job reserves on each data set."""
+        return cost_of(self.epsilon)
+
+
+class BaseTask(BaseOptions):
+    """All that shapes a job's artifact, apart from the data sets and the mode."""
+
+    mechanism: Mechanism = "gaussian"
+    target: Column
+    """The column that the job is about. An owner's `targets` policy applies to it."""
+    features: tuple[Column, ...] = Field((), max_length=MAX_COLUMNS)
+    """All other columns that the job reads."""
+    validation: Hash | None = None
+    """The requester's validation rows, where there are any."""
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.target, *self.features
