@@ -29,7 +29,7 @@ RIVALS = {
     "MultiKrum": "multi_krum",
     "Bulyan": "bulyan",
 }
-"""Flower's strategies and our twins of them, which defence_peers.py holds against the originals."""
+"""Flower's strategies and our versions of them, which defence_peers.py holds against the originals."""
 AGAINST_RIVALS = ("label-flip", "sign-flip", "ipm", "min-max", "fang")
 """A rival's worst case over all attacks is at least its worst over these."""
 
@@ -59,7 +59,7 @@ class Bench:
 
     def _open(self, name: str, seven: bool) -> Lab:
         found = workload(self._data, name)
-        honest = [rows for seat, rows in enumerate(found.providers) if seat not in HOSTILE]
+        honest = [rows for at, rows in enumerate(found.providers) if at not in HOSTILE]
         return Lab(replace(found, providers=honest) if seven else found)
 
     def _run(self, name: str, kind: str, options: dict[str, Any]) -> Found:

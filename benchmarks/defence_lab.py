@@ -56,7 +56,7 @@ def _by_label(found: Workload, alpha: float) -> list[Rows]:
     for label in found.target.categories:
         rows = pooled[found.target.name] == label
         owners[rows] = random.choice(count, rows.sum(), p=random.dirichlet([alpha] * count))
-    return [_at(pooled, owners == seat) for seat in range(count)]
+    return [_at(pooled, owners == participant) for participant in range(count)]
 
 
 def _skewed(found: Workload) -> list[Rows]:
@@ -88,7 +88,9 @@ class Run:
 
     @property
     def expelled(self) -> set[int]:
-        return {seat for seat, share in enumerate(self.outcome.shares) if share.expelled}
+        return {
+            participant for participant, share in enumerate(self.outcome.shares) if share.expelled
+        }
 
 
 class Lab:
@@ -110,9 +112,9 @@ class Lab:
         attacks = dict.fromkeys(hostile, attack) if attack else {}
         task = self._task.model_copy(update=options)
         job = Simulation(task, self._providers, sealed, attacks)
-        for seat, attacker in job.attackers.items():
+        for participant, attacker in job.attackers.items():
             if attack and attack.poison:
-                key = attack.poison, seat
+                key = attack.poison, participant
                 attacker.poisoned = self._poisoned.get(key) or attacker.poisoned
                 self._poisoned[key] = attacker.poisoned
         collect, path = job.collect, [task.model, task.defence in ("dcr", "none"), sealed]

@@ -61,9 +61,9 @@ def ours(python: str, folder: Path) -> None:
     random = np.random.default_rng(0)
     rows = dict(enumerate(random.integers(3_000, 5_000, 10).astype(float).tolist()))
     released = Released(Sum("gradient", lambda _: [], 5_000, 1.0, cost_of(1.0)), "gaussian")
-    for seat in rows:
-        values = random.normal(-600 if seat < HOSTILE else 200, 800, 5_000)
-        released.values[seat] = np.rint(values).astype(np.int32)
+    for at in rows:
+        values = random.normal(-600 if at < HOSTILE else 200, 800, 5_000)
+        released.values[at] = np.rint(values).astype(np.int32)
     updates = Updates.of(released, rows, rows)
     means = updates.means * updates.unit
     np.savez(folder / "given.npz", means=means, rows=updates.claimed)

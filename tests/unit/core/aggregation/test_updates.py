@@ -9,7 +9,7 @@ from assay_core.aggregation.robust import AGGREGATORS
 from assay_core.aggregation.statistics import RobustStatistics, pool_keys
 from assay_core.aggregation.updates import Updates, gram
 from assay_core.aggregation.weights import capped
-from assay_core.defence.parameter_groups import facet_levels
+from assay_core.defence.parameter_groups import group_levels
 from assay_core.privacy.accounting import cost_of
 from assay_core.privacy.steps import GRID, Purpose, SparseHistogram, Sum
 
@@ -20,12 +20,12 @@ SIGNAL = np.full(SIZE, 0.3 / math.sqrt(SIZE))
 
 
 def updates(means, rows=None, seed=0, change=None):
-    """What honest doors release for these mean updates, after `change` to the whole numbers."""
+    """What honest providers release for these mean updates, after `change` to the whole numbers."""
     random, released = np.random.default_rng(seed), Released(STEP, "gaussian")
     claimed = dict(enumerate(rows or [ROWS] * len(means)))
-    for seat, mean in enumerate(means):
-        noisy = mean * claimed[seat] / SIGMA + random.standard_normal(SIZE)
-        released.values[seat] = np.rint(noisy * GRID).astype(np.int32)
+    for at, mean in enumerate(means):
+        noisy = mean * claimed[at] / SIGMA + random.standard_normal(SIZE)
+        released.values[at] = np.rint(noisy * GRID).astype(np.int32)
     if change:
         change(released.values)
     return Updates.of(released, claimed, capped(claimed))
@@ -46,7 +46,7 @@ def test_the_gram_matrix_is_the_same_in_any_order_and_beside_a_huge_row(largest)
 
 def test_nobody_buys_weight_with_a_claim():
     weights = capped(dict(enumerate([1e9, 1e9, 1e9, *[1_000.0] * 7])))
-    assert sum(weights[seat] for seat in range(3)) < sum(weights.values()) / 2
+    assert sum(weights[at] for at in range(3)) < sum(weights.values()) / 2
     assert capped({0: 400.0, 1: 9_000.0, 2: 300.0}) == {0: 400.0, 1: 9_000.0, 2: 300.0}
 
 
@@ -63,7 +63,7 @@ def test_a_push_that_the_whole_noise_hides_shows_in_its_facet():
 
     found, once = updates([SIGNAL] * 7, change=change), np.ones(7)
     assert distances(found, 2).levels.max() < 1
-    levels = facet_levels(found, [np.arange(10)[:, None]], found.values, once)
+    levels = group_levels(found, [np.arange(10)[:, None]], found.values, once)
     assert np.flatnonzero(levels > 1).tolist() == [1]
 
 
@@ -72,7 +72,7 @@ def test_a_release_that_is_too_long_or_lacks_its_noise_is_a_forgery():
         values[1], values[2] = values[1] * 10, values[2] * 0
 
     found = updates([SIGNAL] * 4, change=change)
-    assert {seat: why.split()[0] for seat, why in found.forgeries(0).items()} == {
+    assert {at: why.split()[0] for at, why in found.forgeries(0).items()} == {
         1: "was",
         2: "held",
     }
@@ -145,7 +145,7 @@ def test_a_flood_of_keys_is_cut_and_one_providers_own_key_stays():
     released = Released(
         SparseHistogram("labels", lambda _: [], 1, cost_of(1.0).share(0.1, 0.25)), "gaussian"
     )
-    released.values = {seat: {"hot": 1_500, "cool": 1_500} for seat in range(3)}
+    released.values = {at: {"hot": 1_500, "cool": 1_500} for at in range(3)}
     released.values[2]["burst"] = 200
     released.values[3] = {f"junk{number}": 2**31 - 1 for number in range(5_000)}
     keys = list(pool_keys(released, dict.fromkeys(range(4), ROWS)).keys)

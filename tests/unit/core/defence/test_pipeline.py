@@ -1,4 +1,4 @@
-"""Whole jobs, through the real doors and the real program."""
+"""Whole jobs, through the real privacy filters and the real program."""
 
 from dataclasses import replace
 
@@ -41,7 +41,7 @@ def error(outcome, rows=None):
 
 
 def expelled(outcome):
-    return [seat for seat, share in enumerate(outcome.shares) if share.expelled]
+    return [at for at, share in enumerate(outcome.shares) if share.expelled]
 
 
 def outcomes(outcome):
