@@ -29,7 +29,7 @@ RIVALS = {
     "MultiKrum": "multi_krum",
     "Bulyan": "bulyan",
 }
-"""Flower's strategies and our versions of them, which defence_peers.py holds against the originals."""
+"""Flower's strategies and our versions, which defence_peers.py holds against the originals."""
 AGAINST_RIVALS = ("label-flip", "sign-flip", "ipm", "min-max", "fang")
 """A rival's worst case over all attacks is at least its worst over these."""
 
