@@ -25,6 +25,7 @@ from benchmarks.populations import FAMILIES, MOST_PLANTS, Population, real_famil
 
 EPSILONS = (0.02, 0.1, 0.5, 1, 1, 1, 2, 4, 8)
 TEST_ROWS = 30_000
+"""At least. The truth must be known far more exactly than a report states it."""
 
 
 @dataclass
@@ -65,7 +66,7 @@ def run(population: Population, sizes: Sequence[int], epsilon: float, seed: int)
     except InputError:
         return trial
     covered = [at for at, share in enumerate(outcome.shares) if not share.expelled]
-    many = TEST_ROWS // (5 if features[0].type == "text" else 1)
+    many = max(TEST_ROWS, sum(sizes)) // (5 if features[0].type == "text" else 1)
     parts = [population.draw(random, at, 1 + many * sizes[at] // sum(sizes)) for at in covered]
     rows = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     trial.quality = outcome.model.about["quality"]

@@ -111,7 +111,8 @@ class ScaleSearch:
         mass, first, last = float(total(filled)), bin_at(filled, 0.1), bin_at(filled, 0.9)
         crowded = (filled[1:] + filled[:-1]).max() > _CROWDED * mass
         if was_fine and not (crowded and mass > values / 3):  # Coarse bins suit these values.
-            self.span = _around(low, width, first, last, last - first + 2) if mass else self.span
+            if mass > values / 3:
+                self.span = _around(low, width, first, last, last - first + 2)
             return
         if self._taken_as_positive and not self._zooms and counts[0] > max(3 * sigma, values / 10):
             self.span, self._taken_as_positive = (-high, high), False
@@ -127,7 +128,8 @@ class ScaleSearch:
         spread, self.span = (upper - lower) / 2.56, None
         self._widest = self._widest or _deviation(filled) * width
         pair = int(np.argmax(filled[1:] + filled[:-1]))
-        if crowded and mass > values / 3 and 0 < first <= last <= min(first + bins // 3, bins):
+        inside = 0 < int(np.argmax(filled)) <= bins  # A crowd may reach into an outer bin.
+        if crowded and mass > values / 3 and inside and last <= first + bins // 3:
             if width > math.ldexp(max(abs(low), abs(high), self._widest), -50):
                 self.span = _around(low, width, first, last, 0.5)
                 self._fine = self._zooms > 0 and last - first < 2

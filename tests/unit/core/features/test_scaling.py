@@ -32,7 +32,7 @@ def test_centre_and_spread_are_found_despite_outliers(centre, spread):
 def test_far_values_in_one_row_of_fourteen_do_not_set_the_scale():
     values = np.random.default_rng(0).normal(0, 1, ROWS)
     values[::14] = 1e9
-    assert 0.5 < scale_of(values).spread < 2
+    assert all(0.5 < scale_of(values).spread < 2 for _ in range(20))
 
 
 def test_a_declared_range_is_narrowed():
@@ -92,3 +92,9 @@ def test_a_quarter_of_far_values_does_not_flatten_the_others(distance):
 
 def test_two_values_keep_the_spread_between_them():
     assert 0.2 < scale_of(np.where(np.arange(ROWS) % 4, 1.0, 2.0)).spread < 0.6
+
+
+def test_a_target_that_crowds_in_the_last_bin_is_never_scaled_by_the_bin():
+    values = np.random.default_rng(0).normal(1_040_000, 6, 400)
+    found = [scale_of(values, is_target=True, epsilon=0.5) for _ in range(60)]
+    assert all(scale is None or scale.spread < 60 for scale in found)
