@@ -75,7 +75,7 @@ class Limits:
         """Quotas and tokens limit μ² alone."""
         rooms = [self._budget_left(index) for index in batches]
         budget = Cost(mu2=min(r.mu2 for r in rooms), delta=min(r.delta for r in rooms))
-        spent = self.ledger.spent_by(self.requester, self.dataset.manifest.name)
+        spent = self.ledger.spent_by(self.requester, self.dataset.accounts)
         quota = cost_of(self.policy.requester_quota) - spent
         token = self.grant.limit - self.ledger.spent_under(self.grant.id)
         return {

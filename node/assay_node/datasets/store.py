@@ -65,6 +65,11 @@ class Dataset(Frozen):
     def version(self) -> int:
         return len(self.batches)
 
+    @property
+    def accounts(self) -> list[str]:
+        """The ledger's accounts of all its rows."""
+        return sorted({account for batch in self.batches for account in batch.accounts})
+
 
 @dataclass(frozen=True)
 class Snapshot:

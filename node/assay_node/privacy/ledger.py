@@ -100,8 +100,10 @@ class Ledger:
         """What has left, without what live jobs still hold."""
         return self._summed("spent", account)
 
-    def spent_by(self, requester: str, dataset: str) -> Cost:
-        return self._counted("WHERE requester = ? AND dataset = ?", requester, dataset)
+    def spent_by(self, requester: str, accounts: Sequence[str]) -> Cost:
+        """What a requester's jobs count against any of these accounts. Each job counts once."""
+        held = f"SELECT job FROM holds WHERE account IN ({', '.join('?' * len(accounts))})"
+        return self._counted(f"WHERE requester = ? AND id IN ({held})", requester, *accounts)
 
     def spent_under(self, token: str) -> Cost:
         return self._counted("WHERE token = ?", token)
