@@ -6,7 +6,8 @@ from assay_core.data.manifest import Manifest
 from assay_core.data.reading import read_table
 from assay_core.privacy.accounting import budget_of
 from assay_core.privacy.grid import unpack_values
-from assay_node.consent.policy import ANY, Policy
+from assay_core.protocol.job import ANY
+from assay_node.consent.policy import Policy
 from assay_node.datasets.registration import register
 from assay_node.jobs.provider import Provider
 from assay_node.site import Site

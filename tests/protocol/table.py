@@ -12,7 +12,7 @@ from assay_core.models.task import Task
 from assay_core.privacy.accounting import cost_of
 from assay_core.protocol.details import exchange_key, public_hex
 from assay_core.protocol.grants import grant_in, issue
-from assay_core.protocol.job import PROGRAM, Job, Participant, readers
+from assay_core.protocol.job import PROGRAM, Job, Participant, auditors_among, readers
 from assay_core.protocol.messages import Advance, Enquiry, Proposal, Refusal, Settle
 from assay_core.protocol.replay import Replay
 from assay_core.protocol.transcript import Entry
@@ -74,17 +74,22 @@ class Table:
     def job(self, task=TASK, **changes):
         offers = [self.enquire(seat, task) for seat in range(len(self.providers))]
         members = {member.address: member for member in self.chain.members()}
+        participants = [
+            Participant.of(
+                o.seat, members[o.seat.provider], auditors_among(members.values(), o.auditors)
+            )
+            for o in offers
+        ]
+        participants = changes.get("participants", participants)
         fields = {
             "program": PROGRAM,
             "nonce": secrets.token_hex(32),
             "task": task,
             "grant": self.grant,
             "purpose": "planning",
-            "participants": [Participant.of(o.seat, members[o.seat.provider]) for o in offers],
+            "participants": participants,
             "salts": [offer.salt for offer in offers],
-            "readers": readers(
-                members.values(), {self.requester.address, *(o.seat.provider for o in offers)}
-            ),
+            "readers": readers(members.values(), self.requester.address, participants),
             "cost": task.cost,
             "expiry": int(time.time()) + 300,
             "deadline": int(time.time()) + 600,

@@ -18,8 +18,8 @@ from assay_core.config.home import Home, password, serving
 from assay_core.data.matching import near
 from assay_core.protocol.details import exchange_key, public_hex
 from assay_core.protocol.grants import grant_in
-from assay_core.protocol.job import MAX_SKEW
-from assay_node.consent.policy import ANY, POLICY_FILE, Policy
+from assay_core.protocol.job import ANY, MAX_SKEW
+from assay_node.consent.policy import POLICY_FILE, Policy
 from assay_node.datasets.store import Datasets
 
 _NOTICE_DAYS = 30

@@ -20,7 +20,8 @@ from assay_core.chain.records import MAX_TEXT, Role
 from assay_core.config.home import Home, Network
 from assay_core.privacy.accounting import budget_of
 from assay_core.protocol.grants import grant_in
-from assay_node.consent.policy import ANY, Policy
+from assay_core.protocol.job import ANY
+from assay_node.consent.policy import Policy
 
 REQUESTER = "requester"
 REQUESTER_ROLES: tuple[Role, ...] = ("requester", "auditor")
@@ -88,6 +89,7 @@ def stock(folder: Path, file: Path, budget: float, trust: Trust) -> None:
             requesters=(REQUESTER,),
             purposes=(ANY,),
             targets=(ANY,),
+            auditors=(REQUESTER,),
             max_epsilon=_NO_LIMIT,
             requester_quota=_NO_LIMIT,
             trust=trust,

@@ -19,6 +19,8 @@ from assay_core.protocol.grants import Grant
 
 PROGRAM = 2
 """The version of the job's program. It rises whenever a transcript would replay differently."""
+ANY = "*"
+"""In a policy's list, the entry that allows everything."""
 MAX_PROVIDERS = 128
 MAX_SKEW = 60
 """Seconds by which two members' clocks may differ."""
@@ -32,14 +34,17 @@ class Participant(Frozen):
     organisation: str
     exchange_key: Hex
     """All three are the provider's, as the chain has them. Every owner checks that."""
+    auditors: tuple[str, ...] = ()
+    """The auditors, by name, whom its owner allows. Every owner checks its own."""
 
     @classmethod
-    def of(cls, seat: Seat, member: Member) -> Participant:
+    def of(cls, seat: Seat, member: Member, auditors: tuple[str, ...] = ()) -> Participant:
         return cls(
             seat=seat.model_copy(update={"provider": member.address}),
             name=member.name,
             organisation=member.organisation,
             exchange_key=member.exchange_key,
+            auditors=auditors,
         )
 
 
@@ -69,6 +74,11 @@ class Job(Frozen):
     @cached_property
     def id(self) -> str:
         return self.digest()
+
+    @property
+    def auditors(self) -> frozenset[str]:
+        """Who may fetch the model and the transcript: the auditors whom every owner allows."""
+        return common_auditors(self.participants)
 
     def check_program(self) -> None:
         if release := EARLIER_RELEASES.get(self.program):
@@ -129,13 +139,37 @@ def can_seal(task: Task, providers: Collection[Member | Participant]) -> bool:
     )
 
 
-def readers(members: Iterable[Member], parties: Collection[str]) -> tuple[str, ...]:
-    """The exchange keys of a share record's parties and of all auditors."""
-    entitled = (m for m in members if m.active and (m.address in parties or "auditor" in m.roles))
+def auditors_among(members: Iterable[Member], allowed: Collection[str]) -> tuple[str, ...]:
+    """The names of the admitted auditors whom a policy's `auditors` allows."""
+    admitted = (member.name for member in members if member.active and "auditor" in member.roles)
+    return tuple(sorted({name for name in admitted if ANY in allowed or name in allowed}))
+
+
+def common_auditors(participants: Iterable[Participant]) -> frozenset[str]:
+    return frozenset.intersection(*(frozenset(p.auditors) for p in participants))
+
+
+def is_partner(provider: Member | Participant, partners: Collection[str]) -> bool:
+    """Whether a policy's `partners` allows this provider, by its name or its organisation."""
+    return any(entry in partners for entry in (ANY, provider.name, provider.organisation))
+
+
+def readers(
+    members: Iterable[Member], requester: str, participants: Collection[Participant]
+) -> tuple[str, ...]:
+    """The exchange keys of a share record's parties, and of the auditors whom all owners allow."""
+    parties = {requester, *(participant.seat.provider for participant in participants)}
+    auditors = common_auditors(participants)
+    entitled = (m for m in members if m.active and (m.address in parties or m.name in auditors))
     return tuple(sorted({member.exchange_key for member in entitled if member.exchange_key}))
 
 
 def too_few(fewest: int, found: int) -> RefusedError:
     return RefusedError(
-        "too_few_providers", f"The owner trains only among {fewest} providers, and {found} join."
+        "too_few_providers",
+        f"The owner trains only among {fewest} organisations, and {found} would take part.",
     )
+
+
+def no_partner(name: str) -> RefusedError:
+    return RefusedError("partner_refused", f"The owner does not train with {name}.")

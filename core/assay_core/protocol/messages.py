@@ -18,12 +18,13 @@ from assay_core.models.task import Task
 from assay_core.privacy.accounting import SAMPLING_REMAINDER
 from assay_core.privacy.row_counts import RowCount
 from assay_core.protocol.grants import Grant
-from assay_core.protocol.job import MAX_SKEW, Job
+from assay_core.protocol.job import ANY, MAX_SKEW, Job
 from assay_core.protocol.requests import Allowance
 from assay_core.protocol.transcript import Entry, Release, Transcript
 
 LINK_PATH = "/v1/link"
 MAX_UNDECIDED = 1_000
+MAX_NAMES = 1_000
 
 RequestId = Annotated[str, Field(max_length=64)]
 
@@ -66,7 +67,10 @@ class Offer(Frozen):
     sealed: bool
     """Whether the owner accepts sealed mode."""
     fewest: int
-    """The fewest providers that the owner trains with."""
+    """The fewest organisations that the owner trains among."""
+    partners: tuple[str, ...] = Field((ANY,), max_length=MAX_NAMES)
+    auditors: tuple[str, ...] = Field((), max_length=MAX_NAMES)
+    """Both are as the owner's policy has them."""
     shortfall: Refusal | None = None
     """Why it cannot pay for a new job. It can still consent to a cache hit."""
     awaiting_approval: bool = False

@@ -25,7 +25,16 @@ from assay_core.models.planning import check
 from assay_core.models.task import Task
 from assay_core.privacy.accounting import FREE, Cost, epsilon_of
 from assay_core.protocol.grants import Grant
-from assay_core.protocol.job import MAX_SKEW, PROGRAM, Job, Participant, can_seal, readers, too_few
+from assay_core.protocol.job import (
+    MAX_SKEW,
+    PROGRAM,
+    Job,
+    Participant,
+    auditors_among,
+    can_seal,
+    readers,
+    too_few,
+)
 from assay_core.protocol.messages import (
     AllowanceEnquiry,
     Allowances,
@@ -96,6 +105,7 @@ class Consents:
             salt=self._salt(enquiry.task, dataset, version),
             sealed=policy.trust == "majority",
             fewest=policy.min_providers,
+            auditors=policy.auditors,
             shortfall=shortfall,
             awaiting_approval=undecided,
             row_count=None if undecided else count,
@@ -244,10 +254,14 @@ class Consents:
         members = {member.address: member for member in self._chain.members()}
         for named in job.participants:
             member = members.get(named.seat.provider)
-            if member is None or named != Participant.of(named.seat, member):
+            if member is None or named != Participant.of(named.seat, member, named.auditors):
                 raise UnavailableError("wrong_roster", f"The chain says otherwise of {named.name}.")
-        parties = {job.grant.requester, *(p.seat.provider for p in job.participants)}
-        if job.readers != readers(members.values(), parties):
+        own = job.participants[job.place_of(self._key.address)]
+        if own.auditors != auditors_among(members.values(), policy.auditors):
+            raise UnavailableError(
+                "wrong_readers", "The job names other auditors than the owner's policy does."
+            )
+        if job.readers != readers(members.values(), job.grant.requester, job.participants):
             raise UnavailableError(
                 "wrong_readers", "The details are not encrypted to the parties and the auditors."
             )

@@ -22,9 +22,9 @@ from assay_core.base.errors import (
 from assay_core.base.frozen import Frozen, canonical, sha256
 from assay_core.data.manifest import Manifest
 from assay_core.data.matching import Index
-from assay_core.protocol.messages import awaiting_approval
+from assay_core.protocol.job import ANY
+from assay_core.protocol.messages import MAX_NAMES, awaiting_approval
 
-ANY = "*"
 POLICY_FILE = "policy.toml"
 
 _TEMPLATE = """\
@@ -40,6 +40,10 @@ purposes = {purposes}
 
 # The columns that may be predicted, by name or alias. "*" allows every one that is not private.
 targets = {targets}
+
+# Auditors, by name, who may fetch the models and transcripts of this provider's jobs, if all the
+# other owners allow them too. "*" allows whomever the admin admits as an auditor.
+auditors = {auditors}
 
 # The highest epsilon of one job.
 max_epsilon = {max_epsilon}
@@ -66,6 +70,7 @@ class Policy(Frozen):
     requesters: tuple[str, ...] = ()
     purposes: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
+    auditors: tuple[str, ...] = Field((), max_length=MAX_NAMES)
     max_epsilon: float = Field(1.0, gt=0)
     requester_quota: float = Field(4.0, gt=0, le=10_000)
     min_providers: int = Field(1, ge=1)

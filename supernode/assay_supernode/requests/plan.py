@@ -20,6 +20,7 @@ from assay_core.protocol.job import (
     PROGRAM,
     Job,
     Participant,
+    auditors_among,
     can_seal,
     fingerprint,
     readers,
@@ -266,11 +267,13 @@ class Plan:
         """A new job, or a cache hit."""
         source, consenting = self.source, self.consenting
         seats = source.terms.seats if source else [offer.seat for _, offer in consenting]
+        members = self.history.members
         participants = [
-            Participant.of(seat, self.history.members[listed.provider])
-            for seat, (listed, _) in zip(seats, consenting, strict=True)
+            Participant.of(
+                seat, members[listed.provider], auditors_among(members.values(), offer.auditors)
+            )
+            for seat, (listed, offer) in zip(seats, consenting, strict=True)
         ]
-        parties = {self.grant.requester, *(p.seat.provider for p in participants)}
         return Job(
             program=PROGRAM,
             nonce=secrets.token_hex(32),
@@ -279,7 +282,7 @@ class Plan:
             purpose=self.ask.purpose,
             participants=tuple(participants),
             salts=self.salts,
-            readers=readers(self.history.members.values(), parties),
+            readers=readers(members.values(), self.grant.requester, participants),
             sealed=self.sealed,
             cost=FREE if source else self.task.cost,
             source=source.terms.job if source else NO_HASH,
