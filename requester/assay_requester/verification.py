@@ -53,7 +53,6 @@ def verify_answer(
 
 def check_question(ask: Ask, own: Terms, origin: Terms, model: Model) -> None:
     """A supernode could pass off the sound answer to another of the requester's questions."""
-    head = ask.model if ask.model in ("mlp", "cnn") else "linear"
     hidden = (Column(name=name, type="number") for name in model.about.get("unused", ()))
     features = Index(columns := (*model.features, *hidden))
     named = {features.find(name) for name in ask.features}
@@ -62,7 +61,7 @@ def check_question(ask: Ask, own: Terms, origin: Terms, model: Model) -> None:
         "target": find([model.target], ask.target) is not None,
         "purpose": own.purpose == ask.purpose,
         "epsilon": origin.cost.matches(ask.cost),
-        "model": model.header.head == head,
+        "model": model.header.head == ask.family.head,
         "features": not named or named == set(columns),
         "labels": not labels or labels == set(map(label_key, model.labels)),
     }

@@ -12,7 +12,9 @@ from typer import Option
 from assay.commands.models import show_predictions
 from assay.options import HOME, Home, Json
 from assay.output import emit, progress, say, table
+from assay_core.models.registry import FAMILIES
 
+Family: Any = Literal[*FAMILIES]
 _MEASURES = {"mae": "average error", "accuracy": "accuracy", "auc": "AUC"}
 _LIMITS = {
     "budget": "the budget of",
@@ -44,11 +46,12 @@ def search(
 
 
 def ask(
+    context: typer.Context,
     target: Annotated[str, Option(metavar="COLUMN", help="The column to predict.")],
     about: Annotated[str | None, Option(help="What kind of data is wanted.")] = None,
     purpose: Annotated[str | None, Option(help="Why. It stands on the chain.")] = None,
     epsilon: Annotated[float, Option(help="The privacy cost to each data set.")] = 1.0,
-    model: Literal["auto", "linear", "graph", "mlp", "cnn"] = "auto",
+    model: Annotated[Family, Option(help="The family of models.")] = "auto",
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would happen. Free.")] = False,
     feature: Annotated[list[str] | None, Option(help="An input. Repeat for each.")] = None,
     exclude: Annotated[list[str] | None, Option(help="A column to leave out.")] = None,
@@ -63,7 +66,7 @@ def ask(
         float | None, Option(help="Stop at this MAE, or for classes this accuracy.")
     ] = None,
     mechanism: Literal["gaussian", "laplace"] = "gaussian",
-    proximal: Annotated[float | None, Option(help="FedProx's μ, for mlp and cnn.")] = None,
+    proximal: Annotated[float | None, Option(help="FedProx's μ, for networks.")] = None,
     defence: Annotated[
         Literal["dcr", "err", "lfr", "union", "none"], Option(help="Against hostile providers.")
     ] = "dcr",
@@ -86,41 +89,18 @@ def ask(
 ) -> None:
     """Have the owners train a model, check it against the chain, and answer the queries."""
     from assay_core.base.errors import InputError
+    from assay_core.protocol.requests import Ask
     from assay_requester.client import Client, RequestError
 
     if out and (out.is_dir() or not os.access(out.absolute().parent, os.W_OK)):
         raise InputError("file_error", f"The model cannot be saved as {out}. Choose another path.")
-    given = {
-        "about": about,
-        "purpose": purpose,
-        "epsilon": epsilon,
-        "model": model,
-        "features": feature,
-        "exclude": exclude,
-        "labels": label,
-        "rounds": rounds,
-        "queries": queries,
-        "validation": validation,
-        "target_quality": target_quality,
-        "mechanism": mechanism,
-        "defence": defence,
-        "aggregator": aggregator,
-        "max_providers": max_providers,
-        "proximal": proximal,
-        "pick": pick,
-        "timeout": timeout,
-        "cached_only": cached_only,
-        "min_organisations": min_organisations,
-        "skip_absent": skip_absent,
-    }
-    options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    given: dict[str, Any] = context.params | {"features": feature, "labels": label}
+    options = {k: v for k, v in given.items() if k in Ask.model_fields and v not in (None, ())}
     client = Client.from_home(home)
     if dry_run:
-        return emit(
-            client.preview(target, **options).model_dump(mode="json"), as_json, _show_preview
-        )
+        return emit(client.preview(**options).model_dump(mode="json"), as_json, _show_preview)
     try:
-        answer = client.ask(target, on_progress=progress, **options)
+        answer = client.ask(on_progress=progress, **options)
     except RequestError as error:
         progress(f"Error ({error.code}): {error}")
         emit(error.result.model_dump(mode="json"), as_json, lambda _: None)

@@ -116,8 +116,8 @@ def export(
     from assay_core.base.disk import write_atomically
     from assay_core.base.errors import InputError
     from assay_core.models.model import Model
+    from assay_requester.export import to_onnx
     from assay_requester.export.graph import signature
-    from assay_requester.export.heads import to_onnx
 
     loaded = Model.load(model)
     if out.exists() and (not out.is_file() or out.samefile(model) or out.suffix != ".onnx"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -11,24 +11,33 @@ import numpy as np
 from numpy.typing import NDArray
 
 Float32Array = NDArray[np.float32]
+Tensors = Mapping[str, NDArray[Any]]
+Shapes = dict[str, tuple[int, ...]]
 
 MOST_VALUES = 1 << 22
 MOST_STEPS = 1 << 17
 MOST_CHANNELS = 128
 
-SIDE = 32
+_SIDE = 32
 """A larger image is shrunk to this many pixels a side."""
-CELLS = 7
-DIRECTIONS = 8
-PATCHES = 4
-SEGMENTS = 16
-BANDS = 16
-TINY = np.float32(1e-6)
+_CELLS = 7
+_DIRECTIONS = 8
+_PATCHES = 4
+_SEGMENTS = 16
+_BANDS = 16
+_TINY = np.float32(1e-6)
 _CACHED_VALUES = 1 << 16
 
 
-def in_parts(function: Callable[[Any], Any], values: NDArray[Any], width: int) -> Float32Array:
+def in_graph(values: Any) -> bool:
+    """Whether this is a tensor of an ONNX graph. The exporter runs the same code on those."""
+    return not isinstance(values, np.ndarray)
+
+
+def in_parts(function: Callable[[Any], Float32Array], values: Any, width: int) -> Float32Array:
     """`function` of a few rows at a time, so that its `width` values a row stay in the cache."""
+    if in_graph(values):
+        return function(values)
     rows = max(1, _CACHED_VALUES // max(width, 1))
     first = function(values[:rows])
     result = np.empty((len(values), *first.shape[1:]), first.dtype)
@@ -74,7 +83,7 @@ def channels_first(values: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]
 
 def described(scaled: Float32Array) -> Float32Array:
     """The features of scaled arrays, with a length of about 1 a row."""
-    return _image(scaled) if scaled.ndim == 4 else _window(scaled)
+    return _image(scaled) if len(scaled.shape) == 4 else _window(scaled)
 
 
 def width(shape: tuple[int, ...]) -> int:
@@ -83,7 +92,7 @@ def width(shape: tuple[int, ...]) -> int:
 
 
 @lru_cache(maxsize=64)
-def pooling(size: int, cells: int) -> Float32Array:
+def _pooling(size: int, cells: int) -> Float32Array:
     """(size, cells): weighted means over overlapping triangles."""
     cells = min(cells, size)
     offsets = (np.arange(size)[:, None] + 0.5) * cells / size - np.arange(cells) - 0.5
@@ -93,45 +102,44 @@ def pooling(size: int, cells: int) -> Float32Array:
 
 def _pooled(planes: Float32Array, cells: int) -> Float32Array:
     height, width = planes.shape[-2:]
-    return pooling(height, cells).T @ (planes @ pooling(width, cells))
+    return _pooling(height, cells).T @ (planes @ _pooling(width, cells))
 
 
 def _image(images: Float32Array) -> Float32Array:
     """How strongly edges run in each direction in each cell, and the colour of a few patches."""
-    if max(images.shape[2:]) > SIDE:
-        images = _pooled(images, SIDE)
-    grey = np.pad(images.mean(axis=1), ((0, 0), (1, 1), (1, 1)), mode="edge")
+    if max(images.shape[2:]) > _SIDE:
+        images = _pooled(images, _SIDE)
+    grey = np.pad(np.mean(images, axis=1), ((0, 0), (1, 1), (1, 1)), mode="edge")
     across = grey[:, 1:-1, 2:] - grey[:, 1:-1, :-2]
     down = grey[:, 2:, 1:-1] - grey[:, :-2, 1:-1]
-    floor = np.sqrt(across * across + down * down) * np.float32(math.cos(2 * math.pi / DIRECTIONS))
+    floor = np.sqrt(across * across + down * down) * np.float32(math.cos(2 * math.pi / _DIRECTIONS))
     cells = []
-    for turn in range(DIRECTIONS):
-        angle = 2 * math.pi * turn / DIRECTIONS
+    for turn in range(_DIRECTIONS):
+        angle = 2 * math.pi * turn / _DIRECTIONS
         along = across * np.float32(math.cos(angle)) + down * np.float32(math.sin(angle))
-        cells.append(_pooled(np.maximum(along - floor, 0), CELLS))
-    edges = unit(np.sqrt(_flat(np.stack(cells, axis=1))))
-    patches = _flat(_pooled(images, PATCHES))
+        cells.append(_pooled(np.maximum(along - floor, 0), _CELLS))
+    edges = unit(np.sqrt(flat(np.stack(cells, axis=1))))
+    patches = flat(_pooled(images, _PATCHES))
     return np.hstack([edges, patches * np.float32(0.3 / math.sqrt(patches.shape[1]))])
 
 
 def _window(windows: Float32Array) -> Float32Array:
-    """Each channel's course, its level and extremes, and its strength in bands of frequency."""
+    """Each channel's smoothed curve, level and extremes, and its strength in frequency bands."""
     time = windows.shape[2]
-    course = windows @ pooling(time, SEGMENTS)
+    curve = windows @ _pooling(time, _SEGMENTS)
     levels = [f(windows, axis=2) for f in (np.mean, np.std, np.min, np.max)]
-    parts = [course, np.stack(levels, axis=2)]
-    if time > SEGMENTS:
+    parts = [curve, np.stack(levels, axis=2)]
+    if time > _SEGMENTS:
         power = np.abs(np.fft.rfft(windows, norm="ortho")[:, :, 1:]) ** 2
-        parts.append(np.log(power @ pooling(time // 2, BANDS) + 0.01) / 2)
-    flats = [_flat(part) for part in parts]
-    return np.hstack([flat / math.sqrt(flat.shape[1]) for flat in flats], dtype=np.float32)
+        parts.append(np.log(power @ _pooling(time // 2, _BANDS) + 0.01) / 2)
+    return np.hstack([part / math.sqrt(part.shape[1]) for part in map(flat, parts)])
 
 
-def _flat(values: Float32Array) -> Float32Array:
-    return values.reshape(len(values), math.prod(values.shape[1:]))
+def flat(values: Float32Array) -> Float32Array:
+    return values.reshape(-1, math.prod(values.shape[1:]))
 
 
 def unit(matrix: Float32Array) -> Float32Array:
     """Each row at length 1. A row of zeros stays."""
-    lengths = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
-    return np.asarray(matrix / (lengths + TINY)[:, None])
+    lengths: Float32Array = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
+    return matrix / (lengths + _TINY)[:, None]

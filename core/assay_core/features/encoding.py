@@ -1,4 +1,4 @@
-"""Turn columns into scaled numbers. Every kind of model starts from here."""
+"""Turn columns into scaled numbers. Every family of models starts from here."""
 
 from __future__ import annotations
 
@@ -12,11 +12,14 @@ from numpy.typing import NDArray
 
 from assay_core.base.errors import InputError
 from assay_core.base.exact import length
-from assay_core.base.frozen import Frozen
+from assay_core.base.frozen import Frozen, Hash
 from assay_core.data.manifest import Column, ColumnType, Rows
 from assay_core.features.arrays import Float32Array, channels_first, in_parts, layout
+from assay_core.features.encoder import embed
+from assay_core.features.graphs import serialise_texts
 from assay_core.features.scaling import Scale, ScaleSearch, find_scales
 from assay_core.features.target import Target, distinct, positions
+from assay_core.features.terms import hashed
 from assay_core.privacy.allocator import ADVICE, BudgetAllocator
 from assay_core.privacy.pooled import Asking
 from assay_core.privacy.steps import Examples
@@ -28,6 +31,8 @@ _MOST_INDICATORS = 512
 
 
 class Encoding(Frozen):
+    """How columns become numbers. The ONNX exporter overrides the methods that read rows."""
+
     features: tuple[Column, ...]
     scales: dict[str, tuple[Scale, ...]]
     """One for a number, and one a channel for an array."""
@@ -68,6 +73,30 @@ class Encoding(Frozen):
         """Each row's text columns, as one text."""
         columns = [rows[column.name].tolist() for column in self.of("text")]
         return ["\n".join(filter(None, parts)) for parts in zip(*columns, strict=True)]
+
+    def embedded(self, rows: Rows, encoder: Hash) -> Float32Array:
+        return embed(self.texts(rows), encoder)
+
+    def unit_terms(self, rows: Rows, buckets: int) -> Any:
+        """The buckets that each row's terms fall into, at a length of 1 a row."""
+        held = hashed(self.texts(rows), buckets)
+        counts = np.diff(held.indptr)
+        held.data[:] = np.repeat(counts, counts) ** -0.5
+        return held
+
+    def terms(
+        self, examples: Examples, buckets: int, vertices: tuple[str, ...], chosen: Any, weights: Any
+    ) -> Any:
+        """The weights of the chosen buckets, or vertices and edges, that each row holds."""
+
+        def compute() -> Any:
+            texts = self.texts(examples.rows)
+            return serialise_texts(texts, vertices) if vertices else hashed(texts, buckets)
+
+        held = examples.memo(("terms", self.features, buckets, vertices), compute)[:, chosen]
+        held.data = weights[held.indices]
+        held.data /= np.repeat(np.sqrt((held * held).sum(axis=1) + 1), np.diff(held.indptr))
+        return held
 
 
 def survey(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property, partial
 from typing import Any
@@ -15,19 +14,14 @@ from pydantic import Field
 from assay_core.base.frozen import Frozen, Hash, canonical, sha256
 from assay_core.data.manifest import Column
 from assay_core.features import arrays
-from assay_core.features.arrays import Float32Array, in_parts
-from assay_core.features.encoder import WIDTH, embed
+from assay_core.features.arrays import Float32Array, Shapes, Tensors, in_parts
+from assay_core.features.encoder import WIDTH
 from assay_core.features.encoding import Encoding
-from assay_core.features.graphs import serialise_texts
-from assay_core.features.terms import hashed
 from assay_core.features.whitening import Whitening
 from assay_core.privacy.steps import Examples
 
-Tensors = Mapping[str, NDArray[Any]]
-Shapes = dict[str, tuple[int, ...]]
-
-LEVEL = 0.5
-"""A levelled row is x √((1 + LEVEL) / (|x|² + LEVEL))."""
+_LEVEL = 0.5
+"""A levelled row is x √((1 + _LEVEL) / (|x|² + _LEVEL))."""
 
 
 class Recipe(Frozen):
@@ -36,9 +30,9 @@ class Recipe(Frozen):
     raw: bool = False
     """Arrays are flattened, not described."""
     levelled: bool = False
-    """Each row's dense features are brought close to length 1, which tames outliers."""
+    """Each row's dense features are brought close to length 1, which limits outliers."""
     waves: int = Field(0, ge=0, le=4096)
-    """Random Fourier features of the table."""
+    """The number of random Fourier features of the table."""
     encoder: Hash | None = None
     """The public encoder that embeds the texts."""
     buckets: int = Field(0, ge=0, le=1 << 20)
@@ -49,14 +43,14 @@ class Recipe(Frozen):
 
 @dataclass(frozen=True)
 class Features:
-    """A recipe with its constants. The dense features are `lifted`, whitened and levelled."""
+    """A recipe with its constants. The dense features are whitened and then levelled."""
 
     encoding: Encoding
     recipe: Recipe
     tensors: Tensors
 
     def __call__(self, examples: Examples) -> list[Any]:
-        """The blocks of features: a dense one, then a sparse one if terms are in use."""
+        """The blocks of features: a dense one and a sparse one of terms, where there are any."""
         return examples.memo(self._key, lambda: self._blocks(examples))
 
     def adding(self, recipe: dict[str, Any] | None = None, **tensors: NDArray[Any]) -> Features:
@@ -66,7 +60,7 @@ class Features:
     def whitened(self, whitening: Whitening) -> Features:
         return self.adding(None, **{f"dense.{k}": v for k, v in vars(whitening).items()})
 
-    def lifted(self, examples: Examples) -> Float32Array:
+    def unwhitened(self, examples: Examples) -> Float32Array:
         """The dense features before they are whitened. Each part has a length of about 1."""
         encoding, parts = self.encoding, []
         if encoding.width:
@@ -76,34 +70,17 @@ class Features:
             values, size = examples.rows[column.name], math.prod(column.shape)
             parts.append(in_parts(partial(self._array, column), values, size))
         if self.recipe.encoder:
-            parts.append(embed(encoding.texts(examples.rows), self.recipe.encoder))
-        empty = np.zeros((len(examples), 0), np.float32)
-        return parts[0] if len(parts) == 1 else np.hstack([empty, *parts])
+            parts.append(encoding.embedded(examples.rows, self.recipe.encoder))
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
 
-    def remembered(self, examples: Examples) -> Float32Array:
-        """`lifted`, computed once while the whitening is being learned."""
-        return examples.memo(self._lifted_key, lambda: self.lifted(examples))
-
-    def counts(self, examples: Examples) -> Any:
-        """Which buckets each row's terms fall into, or which vertices and edges it holds."""
-        buckets = self.recipe.buckets
-
-        def compute() -> Any:
-            texts, vertices = self.encoding.texts(examples.rows), self.recipe.vertices
-            counts = serialise_texts(texts, vertices) if vertices else hashed(texts, buckets)
-            counts.data[:] = 1
-            return counts
-
-        key = ("terms", self.encoding.features, buckets, self.recipe.vertices)
-        return examples.memo(key, compute)
+    def cached(self, examples: Examples) -> Float32Array:
+        """`unwhitened`, computed once while the whitening is being learned."""
+        return examples.memo(self._unwhitened_key, lambda: self.unwhitened(examples))
 
     def terms(self, examples: Examples) -> Any:
         """The weighted terms in use, at a length of at most 1 a row."""
-        chosen = self.counts(examples)[:, self.tensors["terms"]]
-        chosen.data *= self.tensors["terms.weights"][chosen.indices]
-        lengths = np.sqrt((chosen * chosen).sum(axis=1) + 1)
-        chosen.data /= np.repeat(lengths, np.diff(chosen.indptr))
-        return chosen
+        recipe, chosen, weights = self.recipe, self.tensors["terms"], self.tensors["terms.weights"]
+        return self.encoding.terms(examples, recipe.buckets, recipe.vertices, chosen, weights)
 
     @cached_property
     def of_arrays(self) -> slice:
@@ -141,15 +118,13 @@ class Features:
         return shapes
 
     def _blocks(self, examples: Examples) -> list[Any]:
-        dense = self.remembered(examples)
-        if self.width:
-            dense = in_parts(self._dense, dense, self.width)
-        return [dense, self.terms(examples)] if self.recipe.buckets else [dense]
+        dense = [in_parts(self._dense, self.cached(examples), self.width)] if self.width else []
+        return [*dense, self.terms(examples)] if self.recipe.buckets else dense
 
-    def _dense(self, lifted: Float32Array) -> Float32Array:
-        dense = self._whitening(lifted)
+    def _dense(self, unwhitened: Float32Array) -> Float32Array:
+        dense = self._whitening(unwhitened)
         if self.recipe.levelled:
-            dense *= np.sqrt((1 + LEVEL) / (np.vecdot(dense, dense) + LEVEL))[:, None]
+            dense *= np.sqrt((1 + _LEVEL) / (np.vecdot(dense, dense) + _LEVEL))[:, None]
         return dense
 
     @cached_property
@@ -161,28 +136,27 @@ class Features:
             return table / np.float32(math.sqrt(len(self.encoding.features)))
         tensors = self.tensors
         table -= tensors["table.centre"]
-        waves = table @ tensors["waves.frequencies"]
-        waves += tensors["waves.phases"]
-        np.cos(waves, out=waves)
-        waves -= tensors["waves.means"]
-        waves *= tensors["waves.heights"]
-        return np.hstack([table @ tensors["table.mixing"], waves])
+        fourier = table @ tensors["waves.frequencies"]
+        fourier += tensors["waves.phases"]
+        fourier = np.cos(fourier, out=fourier)
+        fourier -= tensors["waves.means"]
+        fourier *= tensors["waves.heights"]
+        return np.hstack([table @ tensors["table.mixing"], fourier])
 
     def _array(self, column: Column, values: NDArray[Any]) -> Float32Array:
         scaled = self.encoding.array(values, column)
         if not self.recipe.raw:
             return arrays.described(scaled)
-        size = math.prod(scaled.shape[1:])
-        return scaled.reshape(len(scaled), size) / np.float32(math.sqrt(size))
+        return arrays.flat(scaled) / np.float32(math.sqrt(math.prod(column.shape)))
 
     @cached_property
     def _key(self) -> str:
         return self._digest(list(self.tensors))
 
     @cached_property
-    def _lifted_key(self) -> tuple[str, str]:
+    def _unwhitened_key(self) -> tuple[str, str]:
         names = [name for name in self.tensors if name.startswith(("table", "waves"))]
-        return ("lifted", self._digest(names))
+        return ("unwhitened", self._digest(names))
 
     def _digest(self, names: list[str]) -> str:
         hashes = {name: sha256(self.tensors[name].tobytes()) for name in names}

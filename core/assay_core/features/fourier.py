@@ -1,7 +1,7 @@
-"""Random Fourier features of a table (Rahimi and Recht 2007), so that a linear head can bend.
+"""Random Fourier features of a table (Rahimi and Recht 2007), so that a linear head fits curves.
 
-Three families of waves stand beside the whitened table itself. Long even waves give squares and
-products, short waves of any phase give finer shapes, and waves along one column give it a curve.
+Three groups are added to the whitened table. Low frequencies with no phase give squares and
+products, higher ones give finer shapes, and those along one column give that column a curve.
 """
 
 from __future__ import annotations
@@ -18,22 +18,22 @@ from assay_core.privacy.allocator import BudgetAllocator
 from assay_core.privacy.pooled import Asking
 from assay_core.privacy.steps import Examples
 
-_FAMILY = 96
-WAVES = 3 * _FAMILY
+_GROUP = 96
+FOURIER_FEATURES = 3 * _GROUP
 
 _FREQUENCIES = (0.6, 1.6, 1.2)
-_HEIGHTS = (6.0, 0.55, 1.0)
-"""Of the even, the short and the single-column waves. Long waves vary little, so they are tall."""
+_AMPLITUDES = (6.0, 0.55, 1.0)
+"""Of the three groups. Low-frequency features have little variance, so they are scaled up."""
 _STRENGTHS = (1.3, 0.4, 0.6)
-"""The length that each family then has, where the table's is 1."""
+"""The length that each group then has, where the table's is 1."""
 _WIDE = 20
-"""Waves across many more columns than this see little but noise, and fade out."""
+"""Features across many more columns than this are mostly noise, and are scaled down."""
 _CATEGORY = 0.6
-_CATEGORY_IN_WAVES = 0.3
-"""Indicators jump, so beside numbers they weigh less."""
+_CATEGORY_IN_FOURIER = 0.3
+"""The weight of a category's indicator, where that of a number is 1."""
 
 
-def with_waves(features: Features, allocator: BudgetAllocator) -> Asking[Features]:
+def with_fourier_features(features: Features, allocator: BudgetAllocator) -> Asking[Features]:
     encoding = features.encoding
     numbers, width = len(encoding.of("number")), encoding.width
     categories = len(encoding.of("category"))
@@ -43,10 +43,10 @@ def with_waves(features: Features, allocator: BudgetAllocator) -> Asking[Feature
         weights = np.where(np.arange(width) < numbers, 1.0, category)
         return mixing * weights[:, None] / math.sqrt(numbers + categories * category * category)
 
-    across = normals(width, 2 * _FAMILY) * np.repeat(_FREQUENCIES[:2], _FAMILY)
-    along, waves = np.zeros((width, _FAMILY)), np.arange(_FAMILY)
-    along[waves % (numbers or width), waves] = _FREQUENCIES[2] * (0.5 + uniforms(_FAMILY))
-    phases = np.concatenate([np.zeros(_FAMILY), uniforms(2 * _FAMILY) * 2 * math.pi])
+    across = normals(width, 2 * _GROUP) * np.repeat(_FREQUENCIES[:2], _GROUP)
+    along, places = np.zeros((width, _GROUP)), np.arange(_GROUP)
+    along[places % (numbers or width), places] = _FREQUENCIES[2] * (0.5 + uniforms(_GROUP))
+    phases = np.concatenate([np.zeros(_GROUP), uniforms(2 * _GROUP) * 2 * math.pi])
     variances = np.concatenate([total(across * across) / width, total(along * along)])
 
     crowding = (numbers + categories) / _WIDE
@@ -55,13 +55,13 @@ def with_waves(features: Features, allocator: BudgetAllocator) -> Asking[Feature
     tensors = {
         "table.centre": centre,
         "table.mixing": weighted(_CATEGORY) / whole,
-        "waves.frequencies": np.hstack([product(weighted(_CATEGORY_IN_WAVES), across), along]),
+        "waves.frequencies": np.hstack([product(weighted(_CATEGORY_IN_FOURIER), across), along]),
         "waves.phases": phases,
         "waves.means": _expected(variances, phases),
-        "waves.heights": np.repeat(fades * _HEIGHTS, _FAMILY) / (whole * math.sqrt(_FAMILY)),
+        "waves.heights": np.repeat(fades * _AMPLITUDES, _GROUP) / (whole * math.sqrt(_GROUP)),
     }
-    singles = {name: tensor.astype(np.float32) for name, tensor in tensors.items()}
-    return features.adding({"waves": WAVES}, **singles)
+    rounded = {name: tensor.astype(np.float32) for name, tensor in tensors.items()}
+    return features.adding({"waves": FOURIER_FEATURES}, **rounded)
 
 
 def _whitened(encoding: Encoding, allocator: BudgetAllocator) -> Asking[tuple[Floats, Floats]]:

@@ -84,12 +84,16 @@ def serialise_texts(texts: Sequence[str | None], vertices: Sequence[str]) -> csr
     """Each text's own context graph, serialised: 1 for each vertex and edge that it holds."""
     from scipy.sparse import vstack
 
+    known = vertex_hashes(vertices)
+    return vstack([_serialise(part, *known, len(vertices)) for part in cuts(texts)], format="csr")
+
+
+def vertex_hashes(vertices: Sequence[str]) -> tuple[NDArray[np.uint64], NDArray[np.intp]]:
+    """The sorted hashes of the vertices that are single terms, and those vertices' places."""
     named = cut(vertices)
     whole = np.flatnonzero(np.diff(named.bounds) == 1)
     hashes = named.hashes[named.bounds[whole]]
-    order = np.argsort(hashes)
-    blocks = [_serialise(part, hashes[order], whole[order], len(vertices)) for part in cuts(texts)]
-    return vstack(blocks, format="csr")
+    return np.sort(hashes), whole[np.argsort(hashes)]
 
 
 def jaccard(one: NDArray[np.floating], other: NDArray[np.floating]) -> NDArray[np.floating]:

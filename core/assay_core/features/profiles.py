@@ -43,7 +43,7 @@ LINKED_TERMS = 24
 MAX_EDGES = serialised_size(LINKED_TERMS) - LINKED_TERMS
 
 _SAMPLE = 50_000
-"""About this many rows are read, drawn by lot. More would barely change a profile."""
+"""About this many rows are read, drawn at random. More would barely change a profile."""
 _LONGEST_TEXT = 20_000
 _TERMS_A_ROW = 16
 _FEWEST_TERMS = 6

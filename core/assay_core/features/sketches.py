@@ -38,12 +38,12 @@ _LEAD, _LEAD_LENGTH = 1.5, 5
 
 
 def telling(part: Cut) -> NDArray[np.intp]:
-    """The places of the terms that can name a subject: no filler, and none that a digit begins."""
+    """The places of the terms that can name a subject: no stop word, and no number."""
     first = part.codes[part.starts]
     numeral = (first >= ord("0")) & (first <= ord("9"))
-    fillers = _filler_hashes()
-    filler = fillers.take(np.searchsorted(fillers, part.hashes), mode="clip") == part.hashes
-    return np.flatnonzero(~(numeral | filler))
+    stop_words = _stop_word_hashes()
+    stopped = stop_words.take(np.searchsorted(stop_words, part.hashes), mode="clip") == part.hashes
+    return np.flatnonzero(~(numeral | stopped))
 
 
 def keywords(part: Cut, wanted: NDArray[np.bool_] | None = None) -> list[list[str]]:
@@ -117,5 +117,5 @@ def _addresses(keys: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.f
 
 
 @cache
-def _filler_hashes() -> NDArray[np.uint64]:
+def _stop_word_hashes() -> NDArray[np.uint64]:
     return np.sort(cut([ENGLISH, GERMAN]).hashes)

@@ -32,6 +32,8 @@ _OPPOSITES = {
 
 
 class Target(Frozen):
+    """The predicted column, with what the job learned about it."""
+
     column: Column
     """Its categories are the labels."""
     shares: tuple[float, ...] = ()

@@ -12,7 +12,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,11 +25,11 @@ LONGEST = 40
 
 _CHUNK = 1 << 17
 """Characters cut at once: few enough for the processor's cache."""
-_UNSEEN, _GAP, _LETTER, _UNSPACED = range(4)
+_UNSEEN, GAP, LETTER, UNSPACED = range(4)
 _UNSPACED_SCRIPTS = ("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANM")
 _KINDS = np.zeros(sys.maxunicode + 1, np.uint8)
 """The kind of each code point, looked up when it is first seen."""
-_BASE = 0x9E3779B97F4A7C15
+BASE = 0x9E3779B97F4A7C15
 
 
 @dataclass(frozen=True)
@@ -52,25 +52,33 @@ class Cut:
 
     @cached_property
     def hashes(self) -> NDArray[np.uint64]:
-        """A polynomial over each term's code points, modulo 2^64, mixed as SplitMix64 does."""
+        """A polynomial over each term's code points, modulo 2^64, and then mixed."""
         size = len(self.codes)
-        powers = _powers(_BASE, size)
+        powers = _powers(BASE, size)
         sums = np.zeros(size + 1, np.uint64)
         np.cumsum(self.codes * powers, out=sums[1:])
-        shifts = _powers(pow(_BASE, -1, 2**64), size)[self.starts]
-        mixed: NDArray[np.uint64] = (sums[self.ends] - sums[self.starts]) * shifts
-        for bits, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-            mixed = (mixed ^ (mixed >> np.uint64(bits))) * np.uint64(factor)
-        return mixed ^ (mixed >> np.uint64(31))
+        shifts = _powers(pow(BASE, -1, 2**64), size)[self.starts]
+        return np.asarray(mixed((sums[self.ends] - sums[self.starts]) * shifts))
 
     def buckets(self, count: int) -> NDArray[np.int32]:
         """Each term's bucket, out of `count`."""
-        return ((self.hashes >> np.uint64(32)) * np.uint64(count) >> np.uint64(32)).astype(np.int32)
+        return np.array(bucket(self.hashes, count), np.int32)
 
     def spelt(self, chosen: NDArray[np.intp] | slice = slice(None)) -> list[str]:
         """The chosen terms, as strings."""
         spans = zip(self.starts[chosen].tolist(), self.ends[chosen].tolist(), strict=True)
         return [self.folded[start:end] for start, end in spans]
+
+
+def mixed(words: Any) -> Any:
+    """SplitMix64's mixing of 64-bit words."""
+    for bits, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        words = (words ^ (words >> bits)) * np.uint64(factor)
+    return words ^ (words >> 31)
+
+
+def bucket(hashes: Any, count: int) -> Any:
+    return (hashes >> 32) * np.uint64(count) >> 32
 
 
 def terms(text: str) -> list[str]:
@@ -105,16 +113,16 @@ def cut(texts: Sequence[str | None]) -> Cut:
     parts = [unicodedata.normalize("NFKC", text or "").casefold() for text in texts]
     folded = " ".join(["", *parts, ""])
     codes = np.frombuffer(folded.encode("utf-32-le", "surrogatepass"), "<u4")
-    kinds = _kinds(codes)
-    letters = kinds == _LETTER
+    kinds = kinds_of(codes)
+    letters = kinds == LETTER
     edges = np.flatnonzero(letters[1:] != letters[:-1]) + 1
     starts, ends = edges[::2], edges[1::2]
     short = ends - starts <= LONGEST
     starts, ends = starts[short], ends[short]
-    unspaced = np.flatnonzero(kinds == _UNSPACED)
+    unspaced = np.flatnonzero(kinds == UNSPACED)
     if len(unspaced):
-        paired = kinds[unspaced + 1] == _UNSPACED
-        begins = paired | (kinds[unspaced - 1] != _UNSPACED)
+        paired = kinds[unspaced + 1] == UNSPACED
+        begins = paired | (kinds[unspaced - 1] != UNSPACED)
         starts = np.concatenate([starts, unspaced[begins]])
         ends = np.concatenate([ends, (unspaced + 1 + paired)[begins]])
         order = np.argsort(starts, kind="stable")
@@ -123,18 +131,18 @@ def cut(texts: Sequence[str | None]) -> Cut:
     return Cut(len(parts), folded, codes, starts, ends, bounds)
 
 
-def _kinds(codes: NDArray[np.uint32]) -> NDArray[np.uint8]:
+def kinds_of(codes: NDArray[np.uint32]) -> NDArray[np.uint8]:
     kinds = _KINDS.take(codes)
     if kinds.all():
         return kinds
     for code in set(codes[kinds == _UNSEEN].tolist()):
         character = chr(code)
         if unicodedata.category(character)[0] not in "LMN":
-            _KINDS[code] = _GAP
+            _KINDS[code] = GAP
         elif unicodedata.name(character, "").startswith(_UNSPACED_SCRIPTS):
-            _KINDS[code] = _UNSPACED
+            _KINDS[code] = UNSPACED
         else:
-            _KINDS[code] = _LETTER
+            _KINDS[code] = LETTER
     return _KINDS.take(codes)
 
 

@@ -1,6 +1,6 @@
 """Choose the terms that say something about the target.
 
-A text's gradient is clipped as a whole, so every idle word takes weight from the telling ones. One
+A text's gradient is clipped as a whole, so each uninformative word takes weight from the rest. One
 noisy table of terms against the target shows which to keep, and is also where training starts.
 """
 
@@ -27,7 +27,7 @@ _TABLE_ENTRIES = 1 << 19
 _COMMON = 0.05
 """A term with this mean weight counts half in the table."""
 _CUT = 2.2
-"""The σ that an entry must exceed to speak for its term."""
+"""The σ that an entry must exceed to count for its term."""
 _HINT = 6.0
 """The σ that a term gains for standing in a label's name."""
 _MOST_VERTICES = 80
@@ -36,12 +36,14 @@ _VERTICES_A_ROW = 4
 
 @dataclass(frozen=True)
 class Vocabulary:
+    """The features with their chosen terms."""
+
     features: Features
     first: Floats
     """(outputs, terms): the weights that training starts from."""
 
 
-def telling_terms(
+def informative_terms(
     features: Features, target: Target, allocator: BudgetAllocator
 ) -> Asking[Vocabulary]:
     outputs = target.outputs
@@ -84,7 +86,7 @@ def telling_terms(
 def context_graph(
     vocabulary: Vocabulary, target: Target, allocator: BudgetAllocator
 ) -> Asking[Vocabulary]:
-    """Serialised context graphs (Lu et al. 2020), over the telling terms that many rows hold."""
+    """Serialised context graphs (Lu et al. 2020), over the chosen terms that many rows hold."""
     features = vocabulary.features
     buckets, kept = features.recipe.buckets, features.tensors["terms"]
     merit, first = np.zeros(buckets), np.zeros((target.outputs, buckets))

@@ -1,1 +1,1 @@
-"""The model file, and a folder for each family of models."""
+"""The model file, the registry, and a folder for each family of models."""

@@ -1,4 +1,4 @@
-"""Each row's loss gradient with respect to its scores. Every kind of model uses these."""
+"""Each row's loss gradient with respect to its scores. Every family uses these."""
 
 from __future__ import annotations
 
@@ -8,7 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from assay_core.features.arrays import Float32Array
-from assay_core.models.model import softmax
+
+
+def softmax(scores: NDArray[Any]) -> NDArray[Any]:
+    odds = np.array(scores, order="F")  # NumPy reduces short rows slowly, and long columns fast.
+    odds -= odds.max(axis=1, keepdims=True)
+    np.exp(odds, out=odds)
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds
 
 
 def of_cross_entropy(scores: Float32Array, labels: NDArray[Any]) -> Float32Array:

@@ -10,16 +10,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from assay_core.models.model import Model
 from assay_core.privacy.pooled import Pooled
 from assay_core.privacy.steps import Step
-
-if TYPE_CHECKING:
-    from assay_core.models.model import Model
 
 State = TypeVar("State")
 
@@ -50,14 +48,14 @@ class Learner(Protocol[State]):
     def parameter_groups(self) -> Sequence[ParameterGroups]:
         """The parts of an update that the defence also watches by themselves.
 
-        The first holds the gauges, and any further one the weights of an array's features.
+        The first holds the calibration statistics, and any other the weights of an array.
         """
 
     @property
     def bias_indices(self) -> NDArray[np.intp]:
         """The places in an update that only say how common each label is, or how high a number.
 
-        Honest plants differ most there, so the defence finds no offence in them.
+        Honest plants differ most there, so the defence does not judge by them.
         """
 
     @property

@@ -1,4 +1,4 @@
-"""A trained model: its file, its outputs and its errors. Nothing here needs torch."""
+"""A trained model: its file, its outputs and its errors."""
 
 from __future__ import annotations
 
@@ -9,16 +9,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from assay_core.base.disk import write_atomically
 from assay_core.base.errors import InputError
 from assay_core.base.exact import Floats
 from assay_core.data.manifest import Column, Rows
-from assay_core.features.feature_map import Features, Tensors
+from assay_core.features.arrays import Tensors
 from assay_core.models import model_file
+from assay_core.models.gradients import softmax
 from assay_core.models.header import Header
-from assay_core.models.neural import forward
 from assay_core.privacy.steps import Examples
 
 if TYPE_CHECKING:
@@ -72,8 +71,9 @@ class Model:
 
     def outputs(self, examples: Examples) -> Floats:
         """(rows,) in real units and within the declared range, or (rows, labels) probabilities."""
-        scores, scale = self._scores(examples).astype(np.float64), self.header.target.scale
-        if scale:
+        scores = self.header.predicting.scores(self.header, self.tensors, examples)
+        scores = scores.astype(np.float64)
+        if scale := self.header.target.scale:
             values = np.asarray(scale.centre + scale.spread * scores[:, 0])
             return values.clip(*self.target.range) if self.target.range else values
         return softmax(scores)
@@ -119,25 +119,3 @@ class Model:
 
     def save(self, path: str | Path) -> None:
         write_atomically(Path(path), self.to_bytes())
-
-    def _scores(self, examples: Examples) -> Any:
-        if self.header.head != "linear":
-            return forward.scores(self.header, self.tensors, examples)
-        constants = {k: v for k, v in self.tensors.items() if k not in ("weights", "bias")}
-        blocks = Features(self.header.encoding, self.header.recipe, constants)(examples)
-        return weighed(blocks, self.tensors["weights"]) + self.tensors["bias"]
-
-
-def weighed(blocks: list[Any], weights: Any) -> Any:
-    """The blocks of features, side by side, times the (outputs, features) `weights`."""
-    ends = np.cumsum([block.shape[1] for block in blocks])[:-1]
-    parts = zip(blocks, np.split(weights, ends, axis=1), strict=True)
-    return sum(block @ part.T for block, part in parts)
-
-
-def softmax(scores: NDArray[Any]) -> NDArray[Any]:
-    odds = np.array(scores, order="F")  # NumPy reduces short rows slowly, and long columns fast.
-    odds -= odds.max(axis=1, keepdims=True)
-    np.exp(odds, out=odds)
-    odds /= odds.sum(axis=1, keepdims=True)
-    return odds

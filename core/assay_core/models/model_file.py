@@ -11,12 +11,10 @@ from assay_core.base import nesting
 from assay_core.base.errors import InputError, LimitError, describe
 from assay_core.base.frozen import canonical
 from assay_core.data.manifest import MAX_COLUMNS
-from assay_core.features.arrays import layout, usable
-from assay_core.features.feature_map import Features, Shapes, Tensors
+from assay_core.features.arrays import Tensors, layout, usable
 from assay_core.features.graphs import serialised_size
 from assay_core.features.target import Target
 from assay_core.models.header import VERSION, Header
-from assay_core.models.neural.network import Network
 
 LARGEST = 64 << 20
 
@@ -77,29 +75,26 @@ def _check_encoding(header: Header) -> None:
     scales |= {column.name: layout(column.shape)[0] for column in encoding.of("array")}
     if scales != {name: len(found) for name, found in encoding.scales.items()}:
         raise _damaged("its scales do not match its features")
-    if {column.name for column in encoding.of("category")} != set(encoding.categories):
+    categories = {column.name: True for column in encoding.of("category")}
+    if categories != {name: bool(known) for name, known in encoding.categories.items()}:
         raise _damaged("its categories do not match its features")
     if recipe.vertices and recipe.buckets != serialised_size(len(recipe.vertices)):
         raise _damaged("its context graph does not match its vertices")
     reads_text = recipe.buckets or recipe.encoder or recipe.vertices
-    if (reads_text and not encoding.of("text")) or (recipe.waves and not encoding.width):
+    if bool(reads_text) != bool(encoding.of("text")) or (recipe.waves and not encoding.width):
         raise _damaged("its recipe does not match its features")
 
 
 def _check_tensors(header: Header, tensors: Tensors) -> None:
-    expected: Shapes
-    if header.head == "linear":
-        features, outputs = Features(header.encoding, header.recipe, tensors), header.target.outputs
-        expected = features.shapes() | {"weights": (outputs, features.size), "bias": (outputs,)}
-    else:
-        expected = Network.of(header).shapes
+    expected = header.predicting.shapes(header, tensors)
     for name in sorted({*expected, *tensors}):
         tensor = tensors.get(name)
         shape = None if tensor is None else tensor.shape
         if tensor is None or shape != expected.get(name):
             raise _damaged(f"tensor {name!r:.80} has the shape {shape}, not {expected.get(name)}")
         if name == "terms":
-            fits = tensor.dtype == np.int32 and (tensor >= 0) & (tensor < header.recipe.buckets)
+            within = (tensor >= 0) & (tensor < header.recipe.buckets)
+            fits = tensor.dtype == np.int32 and tensor.size > 0 and within
         else:
             fits = tensor.dtype == np.float32 and np.isfinite(tensor)
         if not np.all(fits):

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import repeat
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -14,15 +14,24 @@ from assay_core.base.errors import InputError
 from assay_core.base.exact import Floats
 from assay_core.data.conforming import Mask, conform, locate
 from assay_core.data.drafting import ids_and_times
-from assay_core.data.manifest import Column
+from assay_core.data.manifest import Column, Rows
 from assay_core.data.names import label_key, role_by_name
 from assay_core.data.reading import read_table
 from assay_core.data.table import Table, spell
 from assay_core.data.warnings import RowWarning, bounded, listed, warning
-from assay_core.models.model import Model
+from assay_core.models.header import Header
 from assay_core.models.screening import screen
 
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+class Predictor(Protocol):
+    """What is needed of a model to answer a table."""
+
+    @property
+    def header(self) -> Header: ...
+
+    def outputs_in_parts(self, rows: Rows) -> Iterator[Floats]: ...
 
 
 @dataclass(frozen=True)
@@ -42,7 +51,7 @@ class Prediction:
 class Answers:
     """A model's outputs for a table, from which each form of the result is made."""
 
-    model: Model
+    header: Header
     table: Table
     outputs: Floats
     answered: Mask
@@ -53,30 +62,33 @@ class Answers:
         """Labels have the type of the caller's target column. JSON's keys are always text."""
         labels, probabilities = self._labels(), None
         if labels:
-            keys = repeat(self.model.labels if for_json else labels)
+            keys = repeat(self._target.categories if for_json else labels)
             probabilities = self._placed(list(map(dict, map(zip, keys, self.outputs.tolist()))))
         return Prediction(self._values(labels), probabilities, self._lines(), self.warnings)
 
     def sheet(self, probabilities: bool = False) -> tuple[list[str], list[list[Any]]]:
         """The names and columns of the CSV form: line, ids and times, and the prediction."""
-        table, model = self.table, self.model
-        target = _name_in(table, model.target)
-        features = {column.name for column in locate(table, model.features)}
-        carried = [name for name in ids_and_times(table, features) if name != target]
-        names = [*carried, model.target.name]
+        table, target, labels = self.table, self._target, self._target.categories
+        features = {column.name for column in locate(table, self.header.encoding.features)}
+        carried = [n for n in ids_and_times(table, features) if n != _name_in(table, target)]
+        names = [*carried, target.name]
         columns = [self._placed(_texts(table.columns[name]), keep=True) for name in carried]
-        columns.append(self._values(model.labels))
-        if probabilities and model.labels:
-            names += [f"p({label})" for label in model.labels]
+        columns.append(self._values(labels))
+        if probabilities and labels:
+            names += [f"p({label})" for label in labels]
             columns += map(self._placed, self.outputs.T.tolist())
         line = "line"
         while line in names:
             line += "_"
         return [line, *names], [self._lines(), *columns]
 
+    @property
+    def _target(self) -> Column:
+        return self.header.target.column
+
     def _labels(self) -> Sequence[Any]:
-        labels = self.model.labels
-        if kind := self.table.types.get(_name_in(self.table, self.model.target) or ""):
+        labels = self._target.categories
+        if kind := self.table.types.get(_name_in(self.table, self._target) or ""):
             typed = [_typed(label, kind) for label in labels]
             return typed if len(set(typed)) == len(labels) else labels
         return labels
@@ -102,19 +114,24 @@ class Answers:
         return list(np.insert(cells, before, np.array(None)).tolist())
 
 
-def answers_of(model: Model, source: Any) -> Answers:
+def answers_of(model: Predictor, source: Any) -> Answers:
     """`source` is a file, a data frame or a list of records."""
-    table = read_table(source)
-    rows = conform(table, model.features)
-    answered, warnings = screen(model.header.encoding, table, rows)
+    table, header = read_table(source), model.header
+    rows = conform(table, header.encoding.features)
+    answered, warnings = screen(header.encoding, table, rows)
     parts = list(model.outputs_in_parts(rows))
-    outputs = np.concatenate(parts) if parts else np.zeros((0, *model.baseline.shape))
+    outputs = (
+        np.concatenate(parts)
+        if parts
+        else np.zeros(0 if header.target.scale else (0, header.target.outputs))
+    )
     warnings = bounded([*(warning("left_out", note) for note in table.notes), *warnings])
-    return Answers(model, table, outputs, answered, [*warnings, *_ignored(model, table)])
+    return Answers(header, table, outputs, answered, [*warnings, *_ignored(header, table)])
 
 
-def _ignored(model: Model, table: Table) -> list[RowWarning]:
-    used = {_name_in(table, model.target), *(c.name for c in locate(table, model.features))}
+def _ignored(header: Header, table: Table) -> list[RowWarning]:
+    features = locate(table, header.encoding.features)
+    used = {_name_in(table, header.target.column), *(column.name for column in features)}
     extra = [n for n in table.names if n not in used and role_by_name(n) not in ("id", "time")]
     return [warning("ignored_columns", f"The model does not use {listed(extra)}.")] if extra else []
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from assay_core.base.exact import logarithm
 from assay_core.models.model import Model
-from assay_core.models.neural.network import Network
 from assay_core.privacy.accounting import FREE, Cost
 from assay_core.privacy.allocator import BudgetAllocator
 from assay_core.privacy.pooled import Asking
@@ -54,7 +53,7 @@ def _losses(model: Model, examples: Examples) -> np.ndarray:
 def _scaled(model: Model, factor: float) -> Model:
     """The last layer's scores, moved towards those of the constant."""
     header = model.header
-    layer = "" if header.head == "linear" else f"{Network.of(header).layers[-1].name}."
+    layer = header.predicting.last_layer(header)
     weights, bias = (model.tensors[layer + name] for name in ("weights", "bias"))
     prior = logarithm(header.target.shares or [1.0])
     changed = {

@@ -2,29 +2,39 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from assay_core.base.frozen import Hash
 from assay_core.data.manifest import MAX_COLUMNS, Column
+from assay_core.models.family import Family
+from assay_core.models.registry import FAMILIES
 from assay_core.privacy.accounting import SAMPLING_REMAINDER, THRESHOLD_REMAINDER, Cost, cost_of
 from assay_core.privacy.steps import Mechanism
 from assay_core.privacy.task import BaseOptions, BaseTask
 
-ModelKind = Literal["auto", "linear", "graph", "mlp", "cnn"]
 Defence = Literal["dcr", "err", "lfr", "union", "none"]
 Aggregator = Literal["clipped", "mean", "median", "trimmed_mean", "multi_krum", "bulyan"]
+
+
+def _registered(name: str) -> str:
+    if name not in FAMILIES:
+        raise ValueError(f"choose one of {', '.join(FAMILIES)}")
+    return name
+
+
+FamilyName = Annotated[str, AfterValidator(_registered)]
 
 
 class Options(BaseOptions):
     """The requester's choices that shape the model. A request and its task both carry them."""
 
-    model: ModelKind = "auto"
+    model: FamilyName = Field("auto", json_schema_extra={"enum": [*FAMILIES]})
     rounds: int | None = Field(None, ge=1, le=200)
     mechanism: Mechanism = "gaussian"
     proximal: float = Field(0.0, ge=0, le=10)
-    """FedProx's μ, for `mlp` and `cnn`. At 0 they use FedAvg."""
+    """FedProx's μ, for networks. At 0 they use FedAvg."""
     defence: Defence = "dcr"
     """How hostile updates are found. `err`, `lfr` and `union` drop them, and expel nobody."""
     aggregator: Aggregator = "clipped"
@@ -33,9 +43,13 @@ class Options(BaseOptions):
     """Stop once the held-out MAE is this low (numbers) or the accuracy this high (classes)."""
 
     @property
+    def family(self) -> Family:
+        return FAMILIES[self.model]
+
+    @property
     def cost(self) -> Cost:
         """What a job reserves on each data set. Only DP-SGD samples rows."""
-        sampled = self.model in ("mlp", "cnn")
+        sampled = self.family.samples_rows
         return cost_of(self.epsilon, SAMPLING_REMAINDER if sampled else THRESHOLD_REMAINDER)
 
 

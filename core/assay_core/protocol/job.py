@@ -133,7 +133,7 @@ def can_seal(task: Task, providers: Collection[Member | Participant]) -> bool:
     """Neither Laplace noise nor the noise of local steps can be shared out."""
     return (
         task.mechanism == "gaussian"
-        and task.model not in ("mlp", "cnn")
+        and not task.family.samples_rows
         and all(provider.exchange_key for provider in providers)
         and len({provider.organisation for provider in providers}) >= FEWEST_ORGANISATIONS
     )

@@ -1,4 +1,42 @@
 """A model as one ONNX graph of standard operators, from the raw columns to the predictions.
 
-Each module restates a part of `assay_core.learning`, and the tests hold the two against each other.
+The model's own NumPy code runs on the graph's tensors. Only the reading of columns and texts is
+written again here, and the tests hold the two against each other.
 """
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto
+
+from assay_core.base.frozen import canonical, sha256
+from assay_core.models.model import Model
+from assay_core.privacy.steps import Examples
+from assay_requester.export.columns import GraphEncoding, input_for
+from assay_requester.export.graph import ROWS, Graph
+
+
+def to_onnx(model: Model) -> ModelProto:
+    graph = Graph()
+    header = model.header.model_copy(
+        update={"encoding": GraphEncoding(**vars(model.header.encoding))}
+    )
+    rows: dict[str, Any] = {column.name: input_for(graph, column) for column in model.features}
+    scores = header.predicting.export(header, model.tensors, Examples(rows))
+    if scale := header.target.scale:
+        values = scores.astype(np.float64) * scale.spread + scale.centre
+        values = np.clip(values, *model.target.range) if model.target.range else values
+        graph.output("predictions", values.reshape(-1), [ROWS])
+    else:
+        best = scores.op("ArgMax", axis=1, keepdims=0)
+        graph.output("predictions", graph.constant(model.labels, object)[best], [ROWS])
+        graph.output("probabilities", scores.op("Softmax"), [ROWS, len(model.labels)])
+    metadata = {
+        "assay_model_sha256": sha256(model.to_bytes()),
+        "target": model.target.name,
+        "labels": canonical(model.labels).decode(),
+        "units": canonical({c.name: c.unit for c in (model.target, *model.features)}).decode(),
+    }
+    return graph.model(metadata)

@@ -10,12 +10,9 @@ from itertools import accumulate
 
 import numpy as np
 
+from assay_core.features.terms import BASE
 from assay_requester.export.graph import Value, joined
 
-DROPPED, GAP, LETTER, UNSPACED = range(4)
-"""The kinds of character."""
-
-_BASE = 0x9E3779B97F4A7C15
 _NEW_LINE, _RETURN = ord("\n"), ord("\r")
 _SPACES = {code: 1 for code in range(0x3001) if chr(code).isspace()}
 
@@ -33,16 +30,16 @@ class Characters:
     @classmethod
     def of(cls, columns: Sequence[Value], most: int | None = None) -> Characters:
         """Join each row's columns as `Encoding.texts` does, and keep `most` characters of it."""
-        owners = columns[0].places().flat()
+        owners = columns[0].places()[:, None]
         breaks = owners * 0 + _NEW_LINE
         parts = []
         for codes in map(_stripped, columns):
             parts += [codes, breaks.unless(codes.op("ReduceMax", [1]) <= 0, 0)]
         codes = joined(parts)
         if most is not None:
-            codes = codes.unless((codes >= 1).cast(np.int64).op("CumSum", 1) >= most + 1, 0)
+            codes = codes.unless((codes >= 1).astype(np.int64).op("CumSum", 1) >= most + 1, 0)
         codes = joined([codes, breaks])
-        flat, owners = (value.op("Reshape", [-1]) for value in (codes, codes * 0 + owners))
+        flat, owners = (value.reshape(-1) for value in (codes, codes * 0 + owners))
         return cls(flat, owners, columns[0].size()).kept(flat >= 1)
 
     def kept(self, mask: Value) -> Characters:
@@ -61,13 +58,13 @@ class Characters:
     def kinds(self, known: Mapping[int, int], default: int) -> Value:
         table = np.full(sys.maxunicode + 1, default, np.uint8)
         table[list(known)] = list(known.values())
-        return self.codes.graph.constant(table, np.uint8)[self.codes].cast(np.int64)
+        return self.codes.graph.constant(table, np.uint8)[self.codes].astype(np.int64)
 
     def counts(self, owners: Value, columns: Value, width: int) -> Value:
         """(rows, width): how often each pair occurs. The column -1 is left out."""
-        ones = (columns >= 0).cast(np.float32)
+        ones: Value = (columns >= 0).astype(np.float32)
         sums = ones.summed_at(owners * width + columns.unless(columns <= 0, 0), self.rows * width)
-        return sums.op("Reshape", [-1, width])
+        return sums.reshape(-1, width)
 
 
 def alphabet() -> list[str]:
@@ -78,7 +75,7 @@ def alphabet() -> list[str]:
 
 def runs(mask: Value) -> tuple[Value, Value]:
     """Where each run of true entries begins and where it ends, as two masks."""
-    ones = mask.cast(np.int64)
+    ones = mask.astype(np.int64)
     return mask & (ones.shifted(-1) <= 0), mask & (ones.shifted(1) <= 0)
 
 
@@ -96,12 +93,12 @@ def signed(number: int) -> int:
 
 
 def powers(count: int) -> list[int]:
-    return [signed(pow(_BASE, exponent, 2**64)) for exponent in range(count)]
+    return [signed(pow(BASE, exponent, 2**64)) for exponent in range(count)]
 
 
 def _stripped(codes: Value) -> Value:
     """Zero for the outer white space, and for the first half of a Windows line break."""
     codes = codes.op("Pad", [0, 0, 0, 1])
-    solid = ((codes >= 1) & (codes.looked_up(_SPACES) <= 0)).cast(np.int64)
+    solid = ((codes >= 1) & (codes.looked_up(_SPACES) <= 0)).astype(np.int64)
     inside = (solid.op("CumSum", 1) >= 1) & (solid.op("CumSum", 1, reverse=1) >= 1)
-    return codes.unless(~inside | (codes.equals(_RETURN) & codes.shifted(1).equals(_NEW_LINE)), 0)
+    return codes.unless(~inside | ((codes == _RETURN) & (codes.shifted(1) == _NEW_LINE)), 0)

@@ -1,80 +1,69 @@
-"""The graph's inputs, and their scaling. It restates `learning.encoding`."""
+"""The graph's inputs, and their encoding."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from assay_core.base.frozen import Hash
 from assay_core.data.manifest import Column
 from assay_core.data.names import label_key
 from assay_core.data.numbers import parse
-from assay_core.features.arrays import channel_axis
+from assay_core.features.arrays import channels_first, unit
 from assay_core.features.encoding import LIMIT, Encoding
-from assay_core.features.scaling import Scale
-from assay_requester.export.graph import ROWS, Graph, Value, joined
+from assay_core.privacy.steps import Examples
+from assay_requester.export import word_pieces
+from assay_requester.export.graph import ROWS, Graph, Value
+from assay_requester.export.terms import Terms
 
 _SPACE = r"[\s\p{Z}]"
 
 
-class Columns:
-    """An input for each feature, under the feature's name."""
+class GraphEncoding(Encoding):
+    """An encoding whose rows are the graph's inputs."""
 
-    def __init__(self, graph: Graph, encoding: Encoding) -> None:
-        self.encoding = encoding
-        self._inputs = {column.name: _input(graph, column) for column in encoding.features}
+    def table(self, rows: Any) -> Any:
+        parts = [self.array(rows[column.name], column) for column in self.of("number")]
+        for column in self.of("category"):
+            for category in self.categories[column.name]:
+                found = rows[column.name].op("RegexFullMatch", pattern=_pattern(category))
+                parts.append(found.astype(np.float32)[:, None])
+        return np.hstack(parts)
 
-    def zeros(self) -> Value:
-        """A column of zeros, for a model whose features say nothing."""
-        rows = next(iter(self._inputs.values())).places()
-        return (rows * 0).cast(np.float32).flat()
+    def array(self, values: Any, column: Column) -> Any:
+        planes: Any = channels_first(values, column.shape)
+        scales = np.transpose([(scale.centre, scale.spread) for scale in self.scales[column.name]])
+        centres, spreads = scales.reshape(2, -1, *[1] * (len(planes.shape) - 2))
+        missing = np.isnan(planes)
+        for mark in map(parse, column.missing):
+            if mark is not None:
+                missing |= planes == mark
+        scaled = ((planes - centres) / spreads).astype(np.float32)
+        return np.clip(scaled, -LIMIT, LIMIT).unless(missing, 0)
 
-    def table(self) -> Value:
-        encoding = self.encoding
-        parts = [
-            _scaled(self._inputs[column.name], column, encoding.scales[column.name]).flat()
-            for column in encoding.of("number")
-        ]
-        for column in encoding.of("category"):
-            cells = self._inputs[column.name]
-            for category in encoding.categories[column.name]:
-                found = cells.op("RegexFullMatch", dtype=bool, pattern=_pattern(category))
-                parts.append(found.cast(np.float32).flat())
-        return joined(parts)
+    def texts(self, rows: Any) -> list[Any]:
+        return [rows[column.name].astype(np.int64) for column in self.of("text")]
 
-    def array(self, column: Column) -> Value:
-        """(rows, channels, height, width) or (rows, channels, time)"""
-        values, axis = self._inputs[column.name], channel_axis(column.shape)
-        if axis is None:
-            planes = values.op("Unsqueeze", [1])
-        else:
-            others = [1 + other for other in range(len(column.shape)) if other != axis]
-            planes = values.op("Transpose", perm=[0, 1 + axis, *others])
-        return _scaled(planes, column, self.encoding.scales[column.name])
+    def embedded(self, rows: Any, encoder: Hash) -> Any:
+        return unit(word_pieces.summed(self.texts(rows), encoder))
 
-    def texts(self) -> list[Value]:
-        return [self._inputs[column.name].cast(np.int64) for column in self.encoding.of("text")]
+    def unit_terms(self, rows: Any, buckets: int) -> Any:
+        return unit(Terms.of(self.texts(rows)).held(buckets, (), range(buckets)))
+
+    def terms(
+        self, examples: Examples, buckets: int, vertices: Sequence[str], chosen: Any, weights: Any
+    ) -> Any:
+        held = Terms.of(self.texts(examples.rows)).held(buckets, vertices, chosen) * weights
+        return held / np.sqrt(np.vecdot(held, held) + 1)[:, None]
 
 
-def _input(graph: Graph, column: Column) -> Value:
+def input_for(graph: Graph, column: Column) -> Value:
     if column.type == "text":  # No standard operator can look into a string's characters.
         return graph.input(column.name, np.int32, (ROWS, f"length of {column.name}"))
     kind = object if column.type == "category" else np.float64
     return graph.input(column.name, kind, (ROWS, *column.shape))
-
-
-def _scaled(values: Value, column: Column, scales: Sequence[Scale]) -> Value:
-    sides = len(column.shape) - (channel_axis(column.shape) is not None)
-    centres, spreads = np.reshape(
-        [[scale.centre for scale in scales], [scale.spread for scale in scales]],
-        (2, -1, *[1] * sides),
-    )
-    missing = values.op("IsNaN", dtype=bool)
-    for mark in map(parse, column.missing):
-        if mark is not None:
-            missing = missing | values.equals(mark)
-    scaled: Value = ((values - centres) / spreads).cast(np.float32)
-    return scaled.op("Clip", scaled.like(-LIMIT), scaled.like(LIMIT)).unless(missing, 0)
 
 
 def _pattern(category: str) -> str:

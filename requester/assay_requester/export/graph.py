@@ -1,34 +1,40 @@
-"""Write an ONNX graph as one writes NumPy."""
+"""An ONNX graph that NumPy code writes: an operation on a `Value` adds a node."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 import onnx
+from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 from onnx import helper, numpy_helper
 
 ROWS = "rows"
 _OPSETS = {"": 20, "ai.onnx.ml": 4}
-_IR_VERSION = 9
+_VERSIONS: dict[str, Any] = {
+    "opset_imports": [helper.make_opsetid(*opset) for opset in _OPSETS.items()],
+    "ir_version": 9,
+}
 
 Shape = Sequence[int | str]
 
 
 @dataclass
 class Graph:
+    """The nodes, constants, inputs and outputs so far."""
+
     nodes: list[onnx.NodeProto] = field(default_factory=list)
-    constants: list[onnx.TensorProto] = field(default_factory=list)
+    constants: dict[str, onnx.TensorProto] = field(default_factory=dict)
     inputs: list[onnx.ValueInfoProto] = field(default_factory=list)
     outputs: list[onnx.ValueInfoProto] = field(default_factory=list)
 
     def input(self, name: str, dtype: DTypeLike, shape: Shape) -> Value:
-        value = Value(self, name, np.dtype(dtype))
         self.inputs.append(helper.make_tensor_value_info(name, _code(dtype), shape))
-        return value
+        return Value(self, name, self.inputs[-1].type)
 
     def output(self, name: str, value: Value, shape: Shape) -> None:
         while any(name == taken.name for taken in self.inputs):
@@ -39,103 +45,102 @@ class Graph:
     def constant(self, values: Any, dtype: DTypeLike = np.int64) -> Value:
         if isinstance(values, Value):
             return values
-        array = np.asarray(values, dtype)
         # A name with a line break cannot clash with one from a file's header.
-        self.constants.append(numpy_helper.from_array(array, f"constant\n{len(self.constants)}"))
-        return Value(self, self.constants[-1].name, array.dtype)
+        array, name = np.asarray(values, dtype), f"constant\n{len(self.constants)}"
+        self.constants[name] = numpy_helper.from_array(array, name)
+        return Value(self, name, helper.make_tensor_type_proto(_code(dtype), array.shape))
 
     def model(self, metadata: dict[str, str]) -> onnx.ModelProto:
-        graph = helper.make_graph(self.nodes, "assay", self.inputs, self.outputs, self.constants)
-        opsets = [helper.make_opsetid(*opset) for opset in _OPSETS.items()]
-        model = helper.make_model(
-            graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="assay"
-        )
+        constants = [*self.constants.values()]
+        graph = helper.make_graph(self.nodes, "assay", self.inputs, self.outputs, constants)
+        model = helper.make_model(graph, producer_name="assay", **_VERSIONS)
         helper.set_model_props(model, metadata)
         return model
 
 
 @dataclass(frozen=True, eq=False)
-class Value:
+class Value(NDArrayOperatorsMixin):
     """A tensor of the graph. In arithmetic, a constant takes the type of the tensor beside it."""
 
     graph: Graph
     name: str
-    dtype: np.dtype[Any]
+    type: onnx.TypeProto
 
-    def op(self, kind: str, *others: Any, dtype: DTypeLike | None = None, **options: Any) -> Value:
-        """Apply an operator. Plain further inputs, such as axes, become int64."""
-        names = [self.name, *(self.graph.constant(other).name for other in others)]
-        name = f"{kind}\n{len(self.graph.nodes)}"
-        self.graph.nodes.append(helper.make_node(kind, names, [name], **options))
-        return Value(self.graph, name, self.dtype if dtype is None else np.dtype(dtype))
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return helper.tensor_dtype_to_np_dtype(self.type.tensor_type.elem_type)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Zero for an axis whose length is not fixed."""
+        return tuple(axis.dim_value for axis in self.type.tensor_type.shape.dim)
+
+    def op(self, kind: str, *others: Any, **options: Any) -> Value:
+        """Apply an ONNX operator. Plain further inputs, such as axes, become int64."""
+        graph, name = self.graph, f"{kind}\n{len(self.graph.nodes)}"
+        inputs = [self, *map(graph.constant, others)]
+        graph.nodes.append(
+            node := helper.make_node(kind, [v.name for v in inputs], [name], **options)
+        )
+        schema = onnx.defs.get_schema(kind, _OPSETS[node.domain], node.domain)
+        types = {value.name: value.type for value in inputs}
+        axes = {
+            v.name: graph.constants[v.name]
+            for v, o in zip(inputs[1:], others, strict=True)
+            if v is not o
+        }
+        found = onnx.shape_inference.infer_node_outputs(schema, node, types, axes, **_VERSIONS)
+        return Value(graph, name, found[name])
+
+    def __array_ufunc__(self, ufunc: Any, _: str, *inputs: Any, out: Any = None) -> Any:
+        """`out` is not written to, so the caller must use the result."""
+        first, *others = map(self.like, inputs)
+        return (
+            first.op(kind, *others)
+            if (kind := _OPERATORS.get(ufunc))
+            else _FUNCTIONS[ufunc](first, *others)
+        )
+
+    def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
+        return _FUNCTIONS[function](*arguments, **options)
+
+    def __getitem__(self, index: Any) -> Value:
+        """By a vector of places, by a mask, or by a slice or None for each axis."""
+        if isinstance(index, Value):
+            return self.op("Compress" if index.dtype == bool else "Gather", index, axis=0)
+        value = self
+        for axis, part in enumerate(index):
+            if part is None:
+                value = value.op("Unsqueeze", [axis])
+            elif part != slice(None):
+                value = value.op("Slice", [part.start or 0], [part.stop or 2**62], [axis])
+        return value
 
     def like(self, values: Any) -> Value:
         return self.graph.constant(values, self.dtype)
 
-    def __add__(self, other: Any) -> Value:
-        return self.op("Add", self.like(other))
+    def astype(self, dtype: DTypeLike) -> Value:
+        return self.op("Cast", to=_code(dtype))
 
-    def __sub__(self, other: Any) -> Value:
-        return self.op("Sub", self.like(other))
-
-    def __mul__(self, other: Any) -> Value:
-        return self.op("Mul", self.like(other))
-
-    def __truediv__(self, other: Any) -> Value:
-        return self.op("Div", self.like(other))
-
-    def __matmul__(self, other: Any) -> Value:
-        return self.op("MatMul", self.like(other))
-
-    def __and__(self, other: Value) -> Value:
-        return self.op("And", other)
-
-    def __or__(self, other: Value) -> Value:
-        return self.op("Or", other)
-
-    def __invert__(self) -> Value:
-        return self.op("Not")
-
-    def __le__(self, other: Any) -> Value:
-        return self.op("LessOrEqual", self.like(other), dtype=bool)
-
-    def __ge__(self, other: Any) -> Value:
-        return self.op("GreaterOrEqual", self.like(other), dtype=bool)
-
-    def __getitem__(self, index: Value) -> Value:
-        """The entries at some places of a vector, or those that a mask keeps."""
-        return self.op("Compress" if index.dtype == bool else "Gather", index, axis=0)
-
-    def equals(self, other: Any) -> Value:
-        return self.op("Equal", self.like(other), dtype=bool)
+    def reshape(self, *shape: int) -> Value:
+        return self.op("Reshape", shape)
 
     def unless(self, condition: Value, other: Any) -> Value:
-        return condition.op("Where", self.like(other), self, dtype=self.dtype)
+        return condition.op("Where", self.like(other), self)
 
-    def cast(self, dtype: DTypeLike) -> Value:
-        return self.op("Cast", dtype=dtype, to=_code(dtype))
-
-    def sqrt(self) -> Value:
-        return self.op("Sqrt")
-
-    def squares(self) -> Value:
-        """Each row's squared length, as a column."""
-        return self.op("ReduceSumSquare", [1])
-
-    def flat(self) -> Value:
-        return self.op("Flatten", axis=1)
-
-    def cut(self, axis: int, start: int, end: int = 2**62) -> Value:
-        return self.op("Slice", [start], [end], [axis])
+    def on_planes(self, kind: str, *constants: Any, **options: Any) -> Any:
+        """Apply an operator that wants the channels first to planes that have them last."""
+        result = _moveaxis(self, 3, 1).op(kind, *map(self.like, constants), **options)
+        return _moveaxis(result, 1, 3)
 
     def shifted(self, by: int) -> Value:
         """Entry i is entry i + `by` along the last axis, and zero beyond the ends."""
         padded = self.op("Pad", [max(-by, 0), max(by, 0)], self.like(0), [-1])
-        return padded.cut(-1, by) if by >= 0 else padded.cut(-1, 0, by)
+        return padded.op("Slice", [max(by, 0)], [by if by < 0 else 2**62], [-1])
 
     def size(self) -> Value:
         """The length of the first axis, as a vector of one entry."""
-        return self.op("Shape", dtype=np.int64, end=1)
+        return self.op("Shape", end=1)
 
     def places(self) -> Value:
         """0, 1, 2 and so on along the first axis."""
@@ -145,7 +150,7 @@ class Value:
         """Each whole number's entry in `table`, or -1."""
         keys, values = zip(*(table or {0: -1}).items(), strict=True)
         entries = {"keys_int64s": keys, "values_int64s": values, "default_int64": -1}
-        return self.op("LabelEncoder", domain="ai.onnx.ml", **entries)  # type: ignore[arg-type]
+        return self.op("LabelEncoder", domain="ai.onnx.ml", **entries)
 
     def summed_at(self, places: Value, size: Value) -> Value:
         """A vector of `size` zeros, with each of these entries added at its place."""
@@ -155,6 +160,68 @@ class Value:
 
 def joined(parts: Sequence[Value], axis: int = 1) -> Value:
     return parts[0].op("Concat", *parts[1:], axis=axis)
+
+
+def _moveaxis(value: Value, source: int, destination: int) -> Value:
+    order = np.moveaxis(np.empty(range(len(value.shape))), source, destination).shape
+    return value.op("Transpose", perm=order)
+
+
+def _reduced(kind: str, value: Value, axis: int) -> Value:
+    return value.op(kind, [axis], keepdims=0)
+
+
+def _std(value: Value, axis: int) -> Any:
+    return np.sqrt(np.mean((value - value.op("ReduceMean", [axis])) ** 2, axis=axis))
+
+
+def _spectrum(value: Value, norm: str) -> Any:
+    """The magnitudes of an orthonormal `rfft`. ONNX has no complex numbers."""
+    parts = value.astype(np.float64).op("Unsqueeze", [-1]).op("DFT", onesided=1).astype(np.float32)
+    return _reduced("ReduceL2", parts, -1) / value.shape[-1] ** 0.5
+
+
+def _shifted_right(words: Value, bits: Value) -> Value:
+    shifted = words.astype(np.uint64).op("BitShift", bits.astype(np.uint64), direction="RIGHT")
+    return shifted.astype(words.dtype)
+
+
+_OPERATORS = {
+    np.add: "Add",
+    np.subtract: "Sub",
+    np.multiply: "Mul",
+    np.divide: "Div",
+    np.power: "Pow",
+    np.matmul: "MatMul",
+    np.maximum: "Max",
+    np.sqrt: "Sqrt",
+    np.cos: "Cos",
+    np.log: "Log",
+    np.equal: "Equal",
+    np.less_equal: "LessOrEqual",
+    np.greater_equal: "GreaterOrEqual",
+    np.bitwise_and: "And",
+    np.bitwise_or: "Or",
+    np.invert: "Not",
+    np.bitwise_xor: "BitwiseXor",
+    np.abs: "Abs",
+    np.isnan: "IsNaN",
+}
+_FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    np.hstack: joined,
+    np.stack: lambda parts, axis: joined([part.op("Unsqueeze", [axis]) for part in parts], axis),
+    np.moveaxis: _moveaxis,
+    np.pad: lambda value, pads, mode: value.op("Pad", np.ravel(pads, "F"), mode=mode),
+    np.clip: lambda value, *bounds: value.op("Clip", *map(value.like, bounds)),
+    np.einsum: lambda equation, first, second: first.op("Einsum", second, equation=equation),
+    np.vecdot: lambda first, second: _reduced("ReduceSum", first * second, -1),
+    np.mean: partial(_reduced, "ReduceMean"),
+    np.min: partial(_reduced, "ReduceMin"),
+    np.max: partial(_reduced, "ReduceMax"),
+    np.std: _std,
+    np.fft.rfft: _spectrum,
+    np.right_shift: _shifted_right,
+}
 
 
 def signature(values: Iterable[onnx.ValueInfoProto]) -> list[dict[str, Any]]:

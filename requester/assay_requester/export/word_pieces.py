@@ -1,4 +1,4 @@
-"""The public encoder, with its WordPiece tokeniser. It restates `learning.encoder`."""
+"""The public encoder, with its WordPiece tokeniser."""
 
 from __future__ import annotations
 
@@ -7,24 +7,14 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from assay_core.base.frozen import Hash
 from assay_core.features import encoder
-from assay_requester.export.arrays import unit
-from assay_requester.export.characters import (
-    DROPPED,
-    GAP,
-    LETTER,
-    UNSPACED,
-    Characters,
-    alphabet,
-    powers,
-    runs,
-    signed,
-    spread,
-)
+from assay_core.features.terms import GAP, LETTER, UNSPACED
+from assay_requester.export.characters import Characters, alphabet, powers, runs, signed, spread
 from assay_requester.export.graph import Value
 
 _IDEOGRAPHS = (
@@ -32,20 +22,23 @@ _IDEOGRAPHS = (
     *((0x2A700, 0x2B81F), (0x2B920, 0x2CEAF), (0x2F800, 0x2FA1F)),
 )
 """Each is a word of its own, as is each mark of punctuation."""
+DROPPED = 0
+"""A fourth kind of character."""
 _LONGEST_WORD = 100
 _WITHIN_WORD = 1 << 62
 """Added to the hash of a piece that does not begin its word."""
 
 
-def embedded(columns: Sequence[Value], name: Hash) -> Value:
+def summed(columns: Sequence[Value], name: Hash) -> Any:
+    """Each row's weighted sum of its word pieces' vectors."""
     tokenizer, vectors = encoder.load(name)
     spellings, table = _alphabet()
     text = Characters.of(columns, encoder.CHARACTERS).respelt(spellings)
-    text = text.kept(~text.kinds(table, LETTER).equals(DROPPED))
+    text = text.kept(~(text.kinds(table, LETTER) == DROPPED))
     kinds, places = text.kinds(table, LETTER), text.codes.places()
-    begins, ends = runs(kinds.equals(LETTER))
-    starts = places[begins | kinds.equals(UNSPACED)]
-    lengths = places[ends | kinds.equals(UNSPACED)] - starts + 1
+    begins, ends = runs(kinds == LETTER)
+    starts = places[begins | (kinds == UNSPACED)]
+    lengths = places[ends | (kinds == UNSPACED)] - starts + 1
 
     words, offsets = spread(lengths)
     vocabulary = tokenizer.get_vocab()
@@ -53,10 +46,10 @@ def embedded(columns: Sequence[Value], name: Hash) -> Value:
     pieces, sizes = _longest_pieces(codes, first, lengths[words] - offsets, vocabulary)
     taken = _walk(first, sizes)
     # A word that is too long, or has a part that no piece spells, is one unknown piece.
-    stuck = (taken & (pieces <= -1)).cast(np.int64).summed_at(words, starts.size())
+    stuck = (taken & (pieces <= -1)).astype(np.int64).summed_at(words, starts.size())
     unknown = ((stuck >= 1) | (lengths >= _LONGEST_WORD + 1))[words]
     pieces = pieces.unless(unknown | ~taken, -1).unless(unknown & first, vocabulary["[UNK]"])
-    return unit(text.counts(text.owners[starts][words], pieces, len(vectors)).sqrt() @ vectors)
+    return np.sqrt(text.counts(text.owners[starts][words], pieces, len(vectors))) @ vectors
 
 
 def _longest_pieces(
@@ -69,7 +62,7 @@ def _longest_pieces(
         spelt = piece.removeprefix("##")
         polynomial = sum(ord(c) * factor for c, factor in zip(spelt, factors, strict=False))
         tables[len(spelt)][signed(polynomial + _WITHIN_WORD * (spelt != piece))] = number
-    hashes, pieces, sizes = (~first).cast(np.int64) * _WITHIN_WORD, codes * 0 - 1, codes * 0 + 1
+    hashes, pieces, sizes = (~first).astype(np.int64) * _WITHIN_WORD, codes * 0 - 1, codes * 0 + 1
     for at, factor in enumerate(factors):
         hashes = hashes + codes.shifted(at) * factor
         found = hashes.looked_up(tables[at + 1])
@@ -84,7 +77,7 @@ def _walk(first: Value, sizes: Value) -> Value:
     jumps = places + sizes
     jumps = jumps.unless(jumps >= sizes.size(), places)
     for _ in range(_LONGEST_WORD.bit_length()):
-        first = first | (first.cast(np.int64).summed_at(jumps, sizes.size()) >= 1)
+        first = first | (first.astype(np.int64).summed_at(jumps, sizes.size()) >= 1)
         jumps = jumps[jumps]
     return first
 

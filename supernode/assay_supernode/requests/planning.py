@@ -104,7 +104,7 @@ class Planner:
         encoders = {link.encoder for link in links if link}
         if (
             len(encoders) == 1
-            and ask.model in ("auto", "mlp", "cnn")
+            and ask.family.uses_encoder
             and any(c.type == "text" for c in task.features)
         ):
             task = task.model_copy(update={"encoder": encoders.pop()})

@@ -16,7 +16,7 @@ from assay_core.features.target import Target
 from assay_core.models.header import Header
 from assay_core.models.model import Model
 from assay_core.models.neural.network import Network
-from assay_requester.export.heads import to_onnx
+from assay_requester.export import to_onnx
 
 CLASSES = Target(
     column=Column(name="y", type="category", categories=("a", "b", "ü")), shares=(0.5, 0.3, 0.2)

@@ -3,8 +3,8 @@
 The step is the smaller of two: the largest that is stable, and the largest whose noise, summed over
 all rounds, moves a score by about one unit. The model is a running average of the iterates.
 
-Beside the gradient, a round releases a few gauges. For a number, they keep the bend of Huber's loss
-near the size of the residuals. For classes, they undo the bias that clipping gives probabilities.
+A round also releases calibration statistics. For a number, they keep Huber's delta near the size of
+the residuals. For classes, they undo the bias that clipping gives probabilities.
 """
 
 from __future__ import annotations
@@ -24,7 +24,8 @@ from assay_core.features.target import Target
 from assay_core.models import gradients
 from assay_core.models.header import Header
 from assay_core.models.learner import Head, ParameterGroups
-from assay_core.models.model import Model, softmax, weighed
+from assay_core.models.linear.predicting import weighed
+from assay_core.models.model import Model
 from assay_core.privacy.accounting import Cost
 from assay_core.privacy.pooled import Pooled
 from assay_core.privacy.steps import Examples, Outer, Sum
@@ -32,10 +33,10 @@ from assay_core.privacy.steps import Examples, Outer, Sum
 _MOMENTUM = 0.7
 _AVERAGING = 5.0
 """Round t has a weight of about t to this power in the average."""
-_GAUGE = 0.2
-"""The length of a row's gauges, where that of its gradient is 1."""
+_CALIBRATION = 0.2
+"""The length of a row's calibration statistics, where that of its gradient is 1."""
 _LEAST_ROUNDS, _MOST_ROUNDS = 16, 30
-_TERMS_PACE = 1.9
+_TERMS_RATE = 1.9
 """The weights of terms bear more noise, since most of it is cut off again."""
 
 
@@ -43,7 +44,7 @@ _TERMS_PACE = 1.9
 class _Loss:
     """What the step depends on, for each loss."""
 
-    first_bend: float
+    first_delta: float
     stable: float
     """The largest safe product of the rate and the curvature."""
     noise: float
@@ -51,24 +52,26 @@ class _Loss:
     terms_curvature: float
 
 
-_HUBER = _Loss(first_bend=0.8, stable=1.0, noise=0.8, terms_curvature=0.5)
-_CROSS_ENTROPY = _Loss(first_bend=0.45, stable=4.5, noise=1.4, terms_curvature=0.04)
+_HUBER = _Loss(first_delta=0.8, stable=1.0, noise=0.8, terms_curvature=0.5)
+_CROSS_ENTROPY = _Loss(first_delta=0.45, stable=4.5, noise=1.4, terms_curvature=0.04)
 
 
 @dataclass(frozen=True)
 class State:
+    """Where the descent stands after some rounds."""
+
     round: int
     weights: Floats
     """(outputs, 1 + features), the intercept first."""
     velocity: Floats
     average: Floats
     gradient: Floats
-    caution: float
+    damping: float
     """Scales the step. It halves whenever a step has overshot."""
     drift: float
     """The variance that noise has given the weight of a term so far."""
-    bend: float
-    """The residual at which a row's gradient reaches its full length."""
+    delta: float
+    """Huber's delta, or its like for classes: the residual at which a gradient is clipped."""
     sharpness: float
     shifts: Floats
     """The model's scores are `sharpness` times those of `average`, plus `shifts`."""
@@ -76,6 +79,8 @@ class State:
 
 @dataclass(frozen=True)
 class Descent:
+    """The learner of a linear head."""
+
     features: Features
     target: Target
     first: Floats
@@ -90,24 +95,24 @@ class Descent:
     @cached_property
     def rounds(self) -> int:
         """Enough for stable steps to go as far as the noise allows."""
-        needed = math.ceil(self._travel(self.noise) / self._loss.stable * self.curvature)
+        needed = math.ceil(self._total_rate(self.noise) / self._loss.stable * self.curvature)
         return self.asked_rounds or min(max(needed, _LEAST_ROUNDS), _MOST_ROUNDS)
 
     @cached_property
     def parameter_groups(self) -> list[ParameterGroups]:
-        """For classes: the gauges, and each feature of the arrays with all of its weights."""
+        """For classes: the calibration statistics, and the weights of each feature of an array."""
         if self.target.scale:
             return []
         outputs, features = self.target.outputs, self.features
         dense = outputs + np.arange(outputs * features.width).reshape(outputs, -1)
-        facets = self.bias_indices[outputs:, None], dense[:, features.of_arrays]
-        return [facet for facet in facets if facet.size]
+        groups = self.bias_indices[outputs:, None], dense[:, features.of_arrays]
+        return [group for group in groups if group.size]
 
     @cached_property
     def bias_indices(self) -> NDArray[np.intp]:
-        """The intercepts, and then the gauges."""
-        outputs, gauges = self.target.outputs, np.arange(1 + len(self.target.shares))
-        return np.concatenate([np.arange(outputs), outputs * (1 + self.features.size) + gauges])
+        """The intercepts, and then the calibration statistics."""
+        outputs, statistics = self.target.outputs, np.arange(1 + len(self.target.shares))
+        return np.concatenate([np.arange(outputs), outputs * (1 + self.features.size) + statistics])
 
     @cached_property
     def head(self) -> Head:
@@ -119,47 +124,54 @@ class Descent:
 
     def start(self) -> State:
         weights = np.hstack([np.zeros((len(self.first), 1 + self.features.width)), self.first])
-        zeros, bend = np.zeros_like(weights), self._loss.first_bend
-        return State(0, weights, zeros, weights, zeros, 1.0, 0.0, bend, 1.0, self._prior)
+        zeros, delta = np.zeros_like(weights), self._loss.first_delta
+        return State(0, weights, zeros, weights, zeros, 1.0, 0.0, delta, 1.0, self._prior)
 
     def step(self, state: State) -> Sum:
         def measure(examples: Examples) -> list[Outer]:
             ones = np.full((len(examples), 1), math.sqrt(self.curvature), np.float32)
-            blocks = [block for block in (ones, *self.features(examples)) if block.shape[1]]
-            residuals, gauges = self._residuals(state, blocks, self.target.truth(examples))
-            return [*(Outer(block, residuals) for block in blocks), Outer(_GAUGE * gauges)]
+            blocks = [ones, *self.features(examples)]
+            residuals, statistics = self._residuals(state, blocks, self.target.truth(examples))
+            return [
+                *(Outer(block, residuals) for block in blocks),
+                Outer(_CALIBRATION * statistics),
+            ]
 
         size = state.weights.size + 1 + len(self.target.shares)
-        return Sum("gradient", measure, size, self._reach, Cost(mu2=self.budget.mu2 // self.rounds))
+        return Sum(
+            "gradient", measure, size, self._row_length, Cost(mu2=self.budget.mu2 // self.rounds)
+        )
 
     def advance(self, state: State, update: Pooled) -> State:
         outputs, dense = len(state.weights), 1 + self.features.width
         ends = [outputs, outputs * dense, state.weights.size]
-        *parts, gauges = np.split(update.total / update.rows, ends)
+        *parts, statistics = np.split(update.total / update.rows, ends)
         gradient = np.hstack([part.reshape(outputs, -1) for part in parts])
 
         noise = update.sigma / update.rows
         if _overshot(state.gradient, gradient, noise):
-            state = replace(state, caution=state.caution / 2, velocity=np.zeros_like(gradient))
+            state = replace(state, damping=state.damping / 2, velocity=np.zeros_like(gradient))
 
         # The rates for a number shrink with the residuals, and so does the noise that they let in.
-        unit = state.caution * (state.bend if self.target.scale else 1.0)
-        # There is more noise than was planned for once providers are lost or held out.
-        overall = max(self.noise, noise / self._reach / math.sqrt(self.rounds))
-        pace = self._travel(overall) / self.rounds
-        rate = unit * min(pace, self._loss.stable / self.curvature)
-        terms_rate = unit * min(pace * _TERMS_PACE, self._loss.stable / self._loss.terms_curvature)
+        unit = state.damping * (state.delta if self.target.scale else 1.0)
+        # There is more noise than was planned for once providers are lost or set aside.
+        overall = max(self.noise, noise / self._row_length / math.sqrt(self.rounds))
+        planned = self._total_rate(overall) / self.rounds
+        rate = unit * min(planned, self._loss.stable / self.curvature)
+        terms_rate = unit * min(
+            planned * _TERMS_RATE, self._loss.stable / self._loss.terms_curvature
+        )
         rates = np.where(np.arange(gradient.shape[1]) < dense, rate, terms_rate)
         velocity = _MOMENTUM * state.velocity - rates * gradient
         weights = state.weights + velocity
 
-        wander = terms_rate * noise / (1 - _MOMENTUM)
-        drift = state.drift + wander * wander
+        deviation = terms_rate * noise / (1 - _MOMENTUM)
+        drift = state.drift + deviation * deviation
         share = (_AVERAGING + 1) / (state.round + _AVERAGING + 1)
-        average = state.average + share * (self._thinned(weights, drift) - state.average)
+        average = state.average + share * (self._thresholded(weights, drift) - state.average)
         moved = replace(state, round=state.round + 1, drift=drift, velocity=velocity)
         moved = replace(moved, weights=weights, average=average, gradient=gradient)
-        return self._steered(moved, gauges / _GAUGE, noise / _GAUGE)
+        return self._calibrated(moved, statistics / _CALIBRATION, noise / _CALIBRATION)
 
     def model(self, state: State) -> Model:
         features, final = self.features, state.average * state.sharpness
@@ -171,33 +183,37 @@ class Descent:
     def _residuals(
         self, state: State, blocks: list[Any], truth: Any
     ) -> tuple[Float32Array, Float32Array]:
-        """Each row's gradient with respect to its scores, of length at most 1, and its gauges."""
-        ahead = self._thinned(state.weights + _MOMENTUM * state.velocity, state.drift)
+        """Each row's gradient with respect to its scores, at most 1 long, and its statistics."""
+        ahead = self._thresholded(state.weights + _MOMENTUM * state.velocity, state.drift)
         if self.target.scale:
             scores = weighed(blocks, ahead.astype(np.float32))
-            residuals = gradients.of_huber(scores, truth, state.bend)
+            residuals = gradients.of_huber(scores, truth, state.delta)
             beyond = np.where(np.abs(residuals) >= 1, 1, -1) * np.isfinite(truth)[:, None]
             return residuals, beyond.astype(np.float32)
         both = np.vstack([ahead, state.average * state.sharpness], dtype=np.float32)
         offsets = np.concatenate([self._prior, state.shifts], dtype=np.float32)
         scores, reported = np.hsplit(weighed(blocks, both) + offsets, 2)
         residuals = gradients.of_cross_entropy(scores, truth)
-        residuals /= np.maximum(np.sqrt(np.vecdot(residuals, residuals)), state.bend)[:, None]
-        # Both gauges have a mean of zero where the reported probabilities are calibrated.
+        residuals /= np.maximum(np.sqrt(np.vecdot(residuals, residuals)), state.delta)[:, None]
+        # Both statistics have a mean of zero where the reported probabilities are calibrated.
         misses = gradients.of_cross_entropy(reported, truth)
-        return residuals, np.hstack([np.vecdot(misses, softmax(reported))[:, None], misses])
+        return residuals, np.hstack(
+            [np.vecdot(misses, gradients.softmax(reported))[:, None], misses]
+        )
 
-    def _steered(self, state: State, gauges: Floats, noise: float) -> State:
-        gauge = float(gauges[0])
-        if self.target.scale:  # Two rows in five should lie beyond the bend.
-            change = min(max((gauge + 0.2) * min(0.4, 0.1 / noise), -0.3), 0.3)
-            return replace(state, bend=min(max(state.bend * (1 + change), 1e-4), _HUBER.first_bend))
-        change = min(max(gauge * min(2.0, 0.08 / noise), -0.25), 0.25)
-        excess = gauges[1:] / (np.array(self.target.shares) + 3 * noise)
+    def _calibrated(self, state: State, statistics: Floats, noise: float) -> State:
+        first = float(statistics[0])
+        if self.target.scale:  # Adjust Huber's delta until 40% of the residuals exceed it.
+            change = min(max((first + 0.2) * min(0.4, 0.1 / noise), -0.3), 0.3)
+            return replace(
+                state, delta=min(max(state.delta * (1 + change), 1e-4), _HUBER.first_delta)
+            )
+        change = min(max(first * min(2.0, 0.08 / noise), -0.25), 0.25)
+        excess = statistics[1:] / (np.array(self.target.shares) + 3 * noise)
         shifts = state.shifts - 0.5 * np.clip(excess, -2, 2)
         return replace(state, sharpness=state.sharpness * (1 - change), shifts=shifts)
 
-    def _thinned(self, weights: Floats, drift: float) -> Floats:
+    def _thresholded(self, weights: Floats, drift: float) -> Floats:
         """Soft-threshold the terms at the level of their noise, since most should be zero."""
         dense, cut = 1 + self.features.width, 1.1 * math.sqrt(drift)
         terms = weights[:, dense:]
@@ -207,17 +223,17 @@ class Descent:
     def _loss(self) -> _Loss:
         return _HUBER if self.target.scale else _CROSS_ENTROPY
 
-    def _travel(self, noise: float) -> float:
+    def _total_rate(self, noise: float) -> float:
         """The sum of all rounds' rates. Noisier data gets more noise, or it would learn nothing."""
-        wander = noise * self._reach / (1 - _MOMENTUM)
-        allowed = self._loss.noise * math.sqrt(math.sqrt(wander / 0.005))
-        return allowed / wander
+        deviation = noise * self._row_length / (1 - _MOMENTUM)
+        allowed = self._loss.noise * math.sqrt(math.sqrt(deviation / 0.005))
+        return allowed / deviation
 
     @cached_property
-    def _reach(self) -> float:
+    def _row_length(self) -> float:
         """The usual length of a row's vector: each block of features has a length of 1."""
         blocks = bool(self.features.width) + bool(self.first.size)
-        return math.sqrt(blocks + self.curvature + _GAUGE * _GAUGE)
+        return math.sqrt(blocks + self.curvature + _CALIBRATION * _CALIBRATION)
 
     @cached_property
     def _prior(self) -> Floats:
@@ -225,7 +241,7 @@ class Descent:
 
 
 def _overshot(before: Floats, now: Floats, noise: float) -> bool:
-    """Whether the gradient has swung back, further than noise explains. The step is too long."""
+    """Whether the gradient has reversed by more than noise explains, so the step is too long."""
     swing = -float(total((before * now).ravel()))
     square = float(total((before * before).ravel()))
     signal = max(square - now.size * noise * noise, 0)

@@ -32,6 +32,8 @@ _TOWER_GAIN, _HIDDEN_GAIN, _LAST_GAIN = 2.0, 0.5, 2.0
 
 @dataclass(frozen=True)
 class State:
+    """The weights after some rounds."""
+
     round: int
     weights: Float32Array
     average: Float32Array
@@ -40,6 +42,8 @@ class State:
 
 @dataclass(frozen=True)
 class Averaging:
+    """The learner of a network."""
+
     header: Header
     schedule: Schedule
     rate: float
@@ -47,7 +51,7 @@ class Averaging:
     rows: float
     """The mean provider's noisy rows."""
     keep: float
-    """The part of its way from the round's start that a provider keeps at each step."""
+    """The share of its change since the round's start that a provider keeps at each step."""
 
     parameter_groups: Sequence[ParameterGroups] = ()
 

@@ -10,12 +10,11 @@ import numpy as np
 from assay_core.data.manifest import Column
 from assay_core.features import encoder
 from assay_core.features.arrays import Float32Array, in_parts, layout
-from assay_core.features.terms import hashed
 from assay_core.models.header import Header
 from assay_core.models.neural.layers import Means
 from assay_core.privacy.steps import Examples
 
-TEXT_LENGTH = 16.0
+TEXT_LENGTH = np.float32(16)
 """The length of a text's vector. A scaled number has a length of about 1."""
 _IMAGE_SIDE = 32
 _WINDOW_LENGTH = 512
@@ -35,17 +34,19 @@ def text_width(header: Header) -> int:
 
 def read(header: Header, examples: Examples) -> list[Any]:
     """A part for each array, then the table and the text, if any. Hashed terms stay sparse."""
-    encoding = header.encoding
+    encoding, recipe = header.encoding, header.recipe
 
     def compute() -> list[Any]:
         parts = [_planes(header, column, examples) for column in encoding.of("array")]
         if encoding.width:
             parts.append(encoding.table(examples.rows))
-        if text_width(header):
-            parts.append(_text(header, examples) * np.float32(TEXT_LENGTH))
+        if recipe.encoder:
+            parts.append(encoding.embedded(examples.rows, recipe.encoder) * TEXT_LENGTH)
+        elif recipe.buckets:
+            parts.append(encoding.unit_terms(examples.rows, recipe.buckets) * TEXT_LENGTH)
         return parts
 
-    return examples.memo(("inputs", encoding.model_dump_json(), header.recipe), compute)
+    return examples.memo(("inputs", encoding.model_dump_json(), recipe), compute)
 
 
 def take(parts: list[Any], rows: Any) -> list[Float32Array]:
@@ -56,19 +57,8 @@ def take(parts: list[Any], rows: Any) -> list[Float32Array]:
 def _planes(header: Header, column: Column, examples: Examples) -> Float32Array:
     means = shrinking(column)
 
-    def shrunk(values: Any) -> Float32Array:
+    def shrunk(values: Any) -> Any:
         scaled = np.moveaxis(header.encoding.array(values, column), 1, -1)
         return means.forward(scaled.reshape(-1, *means.plane))
 
     return in_parts(shrunk, examples.rows[column.name], math.prod(column.shape))
-
-
-def _text(header: Header, examples: Examples) -> Any:
-    """Each row's text, at a length of 1."""
-    texts = header.encoding.texts(examples.rows)
-    if header.recipe.encoder:
-        return encoder.embed(texts, header.recipe.encoder)
-    terms = hashed(texts, header.recipe.buckets).astype(np.float32)
-    counts = np.diff(terms.indptr)
-    terms.data[:] = np.repeat(counts, counts) ** -0.5
-    return terms

@@ -1,30 +1,28 @@
-"""The layers of a network, each with its way forward and its way back.
+"""The layers of a network, each with its forward and its backward pass.
 
-Going back, a layer gives each row's own gradient, in the form that the door clips. Planes are laid
-out as (rows, height, width, channels), and a sensor window is a plane of height 1.
+A backward pass gives each row's own gradient, in the form that the privacy filter clips. Planes are
+laid out as (rows, height, width, channels), and a sensor window is a plane of height 1.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from assay_core.features.arrays import Float32Array
+from assay_core.features.arrays import Float32Array, Shapes, Tensors, in_graph
 from assay_core.privacy.steps import Outer
 
-Tensors = Mapping[str, NDArray[Any]]
-Shapes = dict[str, tuple[int, ...]]
 Pair = tuple[int, int]
 Plane = tuple[int, int, int]
 
 
 @dataclass(frozen=True)
 class Dense:
+    """A fully connected layer."""
+
     name: str
     inputs: int
     outputs: int
@@ -89,8 +87,15 @@ class Convolution:
         lines = np.ndarray(shape, line, padded, strides=strides).copy()
         return lines.view(np.float32).reshape(-1, self.dense.inputs)
 
-    def forward(self, tensors: Tensors, patches: Float32Array) -> Float32Array:
-        return self.dense.forward(tensors, patches).reshape(-1, *self.result)
+    def forward(self, tensors: Tensors, planes: Any) -> tuple[Any, Any]:
+        """The patches, which the backward pass needs, and the resulting planes."""
+        if in_graph(planes):
+            weights, bias = (tensors[name] for name in self.dense.shapes)
+            kernels = np.moveaxis(weights.reshape(self.outputs, *self.kernel, -1), 3, 1)
+            options = {"strides": self.stride, "pads": self.padding * 2}
+            return None, planes.on_planes("Conv", kernels, bias, **options)
+        patches = self.patches(planes)
+        return patches, self.dense.forward(tensors, patches).reshape(-1, *self.result)
 
     def backward(self, tensors: Tensors, errors: Float32Array) -> Float32Array:
         padded, inside = self._padded(len(errors))
@@ -136,9 +141,11 @@ class Means:
     def result(self) -> Plane:
         return self.plane[0] // self.block[0], self.plane[1] // self.block[1], self.plane[2]
 
-    def forward(self, planes: Float32Array) -> Float32Array:
+    def forward(self, planes: Any) -> Any:
         if self.block == (1, 1):
             return planes
+        if in_graph(planes):
+            return planes.on_planes("AveragePool", kernel_shape=self.block, strides=self.block)
         means = np.zeros((len(planes), *self.result), np.float32)
         for part in self._parts(planes):
             means += part

@@ -13,10 +13,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from assay_core.features.arrays import Float32Array
+from assay_core.features.arrays import Float32Array, Shapes, Tensors
 from assay_core.models.header import Header
+from assay_core.models.neural import CNN
 from assay_core.models.neural.inputs import shrinking, text_width
-from assay_core.models.neural.layers import Convolution, Dense, Means, Plane, Shapes, Tensors
+from assay_core.models.neural.layers import Convolution, Dense, Means, Plane
 from assay_core.privacy.steps import Outer
 
 Tower = tuple[tuple[Convolution, Means], ...]
@@ -26,6 +27,8 @@ Trace = dict[str, tuple[Float32Array, Float32Array]]
 
 @dataclass(frozen=True)
 class Network:
+    """The layers that a header describes. Their weights are passed in."""
+
     towers: tuple[Tower, ...]
     """One for each array. Those of an `mlp` are empty."""
     widths: tuple[int, ...]
@@ -37,7 +40,7 @@ class Network:
         towers, widths = [], []
         for at, column in enumerate(header.encoding.of("array")):
             plane = shrinking(column).result
-            towers.append(tower := _tower(f"tower{at}", plane) if header.head == "cnn" else ())
+            towers.append(tower := _tower(f"tower{at}", plane) if header.head == CNN.head else ())
             widths.append(math.prod(tower[-1][1].result if tower else plane))
         widths += filter(None, (header.encoding.width, text_width(header)))
         sizes = pairwise((sum(widths), *header.layers, header.target.outputs))
@@ -66,11 +69,10 @@ class Network:
         flats = []
         for at, (values, width) in enumerate(zip(parts, self.widths, strict=True)):
             for convolution, means in self.towers[at] if at < len(self.towers) else ():
-                patches = convolution.patches(values)
-                values = _relu(convolution.forward(tensors, patches))
-                trace[convolution.name] = patches, values
+                patches, values = convolution.forward(tensors, values)
+                trace[convolution.name] = patches, (values := _relu(values))
                 values = means.forward(values)
-            flats.append(values.reshape(len(values), width))
+            flats.append(values.reshape(-1, width))
         values = flats[0] if len(flats) == 1 else np.hstack(flats)
         for layer in self.layers:
             outputs = layer.forward(tensors, values)
@@ -114,5 +116,4 @@ def _back(tower: Tower, errors: Float32Array, tensors: Tensors, trace: Trace) ->
 
 
 def _relu(values: Float32Array) -> Float32Array:
-    np.maximum(values, 0, out=values)
-    return values
+    return np.maximum(values, 0, out=values)

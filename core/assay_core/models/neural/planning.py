@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 
-from assay_core.base.errors import InputError
 from assay_core.features.encoding import Encoding
 from assay_core.features.feature_map import Recipe
 from assay_core.features.target import Target
 from assay_core.models.header import Header
+from assay_core.models.neural import MLP
 from assay_core.models.neural.averaging import CLIP, Averaging
 from assay_core.models.neural.network import Network
 from assay_core.models.task import Task
@@ -28,14 +28,9 @@ STEEPEST = 0.75
 """The highest learning rate of a local step."""
 
 
-def check(task: Task) -> None:
-    """Raise what can be known before any budget is spent."""
-    if task.mechanism != "gaussian":
-        raise InputError(
-            "mechanism_unfit",
-            f"The model {task.model!r} samples rows, which is accounted for Gaussian noise only. "
-            "Choose the Gaussian mechanism, or the model 'auto'.",
-        )
+def array_width(task: Task) -> int:
+    """Arrays do not count towards the limit on weights: `prepare` narrows the hidden layer."""
+    return 0
 
 
 def prepare(
@@ -46,10 +41,9 @@ def prepare(
     recipe = Recipe()
     if encoding.of("text"):
         recipe = Recipe(encoder=task.encoder) if task.encoder else Recipe(buckets=BUCKETS)
-    head = "cnn" if task.model == "cnn" else "mlp"
-    header = Header(target=target, encoding=encoding, recipe=recipe, head=head)
+    header = Header(target=target, encoding=encoding, recipe=recipe, head=task.family.head)
     width = sum(Network.of(header).widths)
-    hidden = 128 if head == "mlp" and encoding.of("array") else 32
+    hidden = 128 if task.family is MLP and encoding.of("array") else 32
     header = header.model_copy(update={"layers": (max(min(hidden, MOST_WEIGHTS // width), 2),)})
 
     rows = allocator.rows / len(row_counts.rows)

@@ -1,0 +1,116 @@
+"""Choose the features and the training from public facts: column types, noisy counts and ε."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from assay_core.base.exact import total
+from assay_core.features import arrays
+from assay_core.features.encoding import Encoding
+from assay_core.features.feature_map import Features, Recipe
+from assay_core.features.fourier import with_fourier_features
+from assay_core.features.target import Target
+from assay_core.features.vocabulary import Vocabulary, context_graph, informative_terms
+from assay_core.features.whitening import whiten
+from assay_core.models.linear import GRAPH, LINEAR
+from assay_core.models.linear.descent import Descent
+from assay_core.models.task import Task
+from assay_core.privacy.allocator import BudgetAllocator
+from assay_core.privacy.pooled import Asking
+from assay_core.privacy.steps import Examples, Outer, Purpose
+
+_LONG_TEXT = 1_500
+_TERMS_SIGNAL = 45.0
+"""Above this signal (see `_with_text`), single terms stand out of the noise."""
+_SHORT_TEXT = 500
+"""In a shorter text one word often decides, so terms pay for themselves at a lower signal."""
+
+
+def array_width(task: Task) -> int:
+    """The number of features that the task's arrays become."""
+    shapes = [column.shape for column in task.features if column.type == "array"]
+    return sum(map(math.prod if task.family is LINEAR else arrays.width, shapes))
+
+
+def prepare(
+    task: Task, encoding: Encoding, target: Target, allocator: BudgetAllocator
+) -> Asking[Descent]:
+    linear = task.family is LINEAR
+    features = Features(encoding, Recipe(raw=linear, levelled=not (linear or target.scale)), {})
+    # Laplace noise grows with the size of a release, by more than Fourier features gain.
+    if encoding.width and not linear and task.mechanism == "gaussian":
+        features = yield from with_fourier_features(features, allocator)
+    vocabulary = Vocabulary(features, np.zeros((target.outputs, 0)))
+    if encoding.of("text"):
+        vocabulary = yield from _with_text(task, features, target, allocator)
+    features, curvature = yield from _whitened(vocabulary.features, allocator, bool(target.scale))
+    noise = allocator.noise(target.outputs * (features.size + 2), allocator.left)
+    return Descent(
+        features, target, vocabulary.first, curvature, allocator.left, noise, task.rounds
+    )
+
+
+def _with_text(
+    task: Task, features: Features, target: Target, allocator: BudgetAllocator
+) -> Asking[Vocabulary]:
+    """Word vectors where they can read the texts, and terms where the rows can pay for them."""
+    if task.encoder and task.family.uses_encoder:
+        characters, foreign = yield from _texts(features.encoding, allocator)
+        if foreign < 0.3:
+            features = features.adding({"encoder": task.encoder})
+            shares = np.array(target.shares or [0.5, 0.5])
+            signal = math.sqrt(total(shares * shares) / characters) / allocator.noise(
+                1, allocator.left
+            )
+            brevity = min(characters / _SHORT_TEXT, 1.0)
+            if signal < _TERMS_SIGNAL * brevity * brevity:
+                return Vocabulary(features, np.zeros((target.outputs, 0)))
+    vocabulary = yield from informative_terms(features, target, allocator)
+    if task.family is GRAPH:
+        return (yield from context_graph(vocabulary, target, allocator))
+    return vocabulary
+
+
+def _texts(encoding: Encoding, allocator: BudgetAllocator) -> Asking[tuple[float, float]]:
+    """The texts' mean length, and the share of the rows that are mostly not in Latin letters."""
+
+    def measure(examples: Examples) -> list[Outer]:
+        starts = [text[:_LONG_TEXT] for text in encoding.texts(examples.rows)]
+        facts = [
+            (len(text) / _LONG_TEXT, 2 * len(text.encode("ascii", "ignore")) < len(text))
+            for text in starts
+        ]
+        return [Outer(np.array(facts, np.float32).reshape(-1, 2))]
+
+    pooled = yield allocator.sum("text length", measure, 2, math.sqrt(2), error=0.02, most=0.01)
+    (length, foreign), noise = (pooled.total / pooled.rows).tolist(), pooled.sigma / pooled.rows
+    return max(length, 0.02, noise) * _LONG_TEXT, foreign - noise
+
+
+def _whitened(
+    features: Features, allocator: BudgetAllocator, regression: bool
+) -> Asking[tuple[Features, float]]:
+    """The whitened features, and their largest variance in any direction."""
+    encoding, recipe = features.encoding, features.recipe
+    if not features.width:
+        return features, 0.1
+    parts = bool(encoding.width) + len(encoding.of("array")) + bool(recipe.encoder)
+    # The share of the variance in the strongest direction, if no covariance tells otherwise.
+    usual = 0.06 if recipe.encoder and parts == 1 else 0.15
+    if regression and usual > 0.1:  # A step that is too long does more harm here.
+        usual = max(0.3, 1 / math.sqrt(encoding.width or 1)) if recipe.waves else 0.8
+    reach = 1.2 * math.sqrt(parts)
+    whitening, curvature = yield from whiten(
+        "features",
+        features.cached,
+        features.width,
+        reach,
+        allocator,
+        most=0.1,
+        floor=0.003,
+        usual=usual,
+        purpose=Purpose.FEATURE_MEAN,
+    )
+    return features.whitened(whitening), curvature

@@ -1,0 +1,16 @@
+"""The families of models, by name. The command, the API and the console offer these."""
+
+from importlib import import_module
+
+from assay_core.models.family import Family
+
+FAMILIES: dict[str, Family] = {}
+
+
+def register(package: str) -> None:
+    """Add the families that a package lists in its `FAMILIES`."""
+    FAMILIES.update({family.name: family for family in import_module(package).FAMILIES})
+
+
+register("assay_core.models.linear")
+register("assay_core.models.neural")
