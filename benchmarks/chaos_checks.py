@@ -7,7 +7,6 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 
 from assay_core.privacy.accounting import FREE, Cost
-from assay_core.protocol.messages import heads_of
 from assay_node.site import Site
 from assay_requester.client import Client
 from assay_supernode.storage.store import Store
@@ -51,7 +50,7 @@ def lost_results(cluster, told):
         store = Store(cluster.folder(name))
         for record in history.blocks:
             transcript = store.transcript(record.block.job)
-            if not transcript or heads_of(transcript)[-1:] != (record.block.root,):
+            if not transcript or transcript.heads[-1:] != (record.block.root,):
                 yield f"{name} lacks the transcript of block {record.number}."
             if store.model(record.block.model) is None:
                 yield f"{name} lacks the model of block {record.number}."

@@ -48,6 +48,8 @@ EARLIER_RELEASE = (
 
 
 class Bundle(Frozen):
+    """The content of an evidence file."""
+
     kind: Literal["assay evidence"]
     format: Literal[1]
     deployment: Deployment

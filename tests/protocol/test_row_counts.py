@@ -6,6 +6,7 @@ import pytest
 
 from assay_core.data.manifest import Column
 from assay_core.privacy.row_counts import RowCount
+from assay_core.protocol.messages import Recall, Settle
 from assay_node.datasets.registration import register
 from tests.network import plant
 from tests.protocol.table import TASK, Table, refused
@@ -63,3 +64,21 @@ def test_a_job_must_carry_a_count_that_the_provider_gave(plants):
 def test_a_job_with_little_time_left_gets_its_consents(table, seconds):
     end = int(time.time()) + seconds
     assert all(answer.signature for answer in table.propose(table.job(expiry=end, deadline=end)))
+
+
+@pytest.mark.parametrize("chain_lags", [False, True])
+def test_a_consent_is_not_released_once_its_job_has_opened(plants, chain_lags, monkeypatch):
+    """Otherwise the owners that had not heard would pay for the first step of two jobs."""
+    provider, opened, unopened = plants.providers[0], plants.open().job, plants.job()
+    plants.propose(unopened)
+    if chain_lags:
+        assert provider.answer(Recall(id=opened.id, coordinator="first")).live
+        monkeypatch.setattr(provider.chain, "job_state", lambda _: "unknown")
+    dataset = opened.terms.seats[0].dataset
+    refusal, settled = (
+        provider.answer(Settle(id=job.id, dataset=dataset, unless_open=True))
+        for job in (opened, unopened)
+    )
+    refused(refusal, "consent_used")
+    assert settled.settlement.settlement.spent.mu2 == 0
+    assert set(provider.site.ledger.live("job")) == {opened.id}

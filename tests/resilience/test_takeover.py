@@ -1,11 +1,9 @@
 """Any supernode serves any request, and carries a dead one's job on."""
 
 import shutil
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 from assay_requester.client import Client
-from assay_supernode.jobs.opening import _PROMPT_SECONDS
 from assay_supernode.storage.store import Store
 from benchmarks.chaos_cluster import until
 
@@ -63,13 +61,12 @@ def test_a_dead_supernodes_job_is_carried_on_at_no_extra_cost(scene):
     assert scene.ended(request, FIRST)["predictions"] == result["predictions"]
 
 
-def test_a_slow_opening_costs_nothing_where_most_consents_were_given_back(scene):
+def test_an_opening_costs_nothing_where_most_consents_were_released(scene):
     unaware, *others = scene.providers
     with scene.held("proposal", among=[unaware]) as request:
         until(lambda: all(scene.ledger(name).knows(request["job"]) for name in others))
         for name in others:
             scene.ledger(name).end(request["job"])
-        time.sleep(_PROMPT_SECONDS)
     result = scene.ended(request)
     assert result["state"] == "done"
     assert result["job"] != request["job"]

@@ -87,10 +87,9 @@ def _check_releases(deployment: Deployment, transcript: Transcript, root: str) -
         raise ProtocolError("altered_validation", "These are not the task's validation rows.")
     if not transcript.entries:
         raise ProtocolError("unfinished_transcript", "The transcript stops after 0 steps.")
-    head = transcript.job.id
+    *heads, head = transcript.job.id, *transcript.heads
     for step, entry in enumerate(transcript.entries):
         for release in entry.releases:
-            check_signature(deployment, transcript.job, head, step, release)
-        head = entry.after(head)
+            check_signature(deployment, transcript.job, heads[step], step, release)
     if head != root:
         raise ProtocolError("forked_transcript", f"The transcript's root is {head}, not {root}.")

@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 from filelock import FileLock, Timeout
 
-from assay_core.base.errors import StorageError
+from assay_core.base.errors import StorageError, WriteError
 
 _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 
@@ -42,7 +42,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         finally:
             os.close(folder)
     except OSError as error:
-        raise StorageError("write_failed", f"Cannot write {path}: {error.strerror}.") from error
+        raise WriteError("write_failed", f"Cannot write {path}: {error.strerror}.") from error
 
 
 @contextmanager
@@ -103,4 +103,4 @@ class Database:
                 raise StorageError(
                     "store_damaged", f"{self._path} is damaged: {error}. Restore it from a backup."
                 ) from error
-            raise StorageError("write_failed", f"Cannot use {self._path}: {error}.") from error
+            raise WriteError("write_failed", f"Cannot use {self._path}: {error}.") from error

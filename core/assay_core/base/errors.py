@@ -73,6 +73,30 @@ class UnavailableError(AssayError):
     status = 503
 
 
+class WriteError(StorageError):
+    """A write failed, as on a full disk. Trying again may help."""
+
+
+class ChainError(UnavailableError):
+    """The chain does not work just now, so the outcome of a call is not known."""
+
+
+class ChainUnreachableError(ChainError):
+    """The chain's endpoint does not answer."""
+
+
+class NoTranscriptError(UnavailableError):
+    """No member at hand holds a job's transcript."""
+
+
+class JobEndedError(RefusedError):
+    """The job has ended, so nothing more is done for it."""
+
+
+class OtherCoordinatorError(ProtocolError):
+    """The providers follow another supernode in this job."""
+
+
 class _Invalid(Protocol):
     def errors(self) -> Sequence[Any]: ...
 

@@ -10,7 +10,14 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
-from assay_core.base.errors import AssayError, InputError, RefusedError, UnavailableError
+from assay_core.base.errors import (
+    AssayError,
+    ChainError,
+    ChainUnreachableError,
+    InputError,
+    RefusedError,
+    UnavailableError,
+)
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +29,7 @@ Call = tuple[str, list[Any]]
 """A method and its parameters."""
 
 
-class EndpointError(UnavailableError):
+class EndpointError(ChainError):
     """The endpoint answered with an error that is neither the contract's nor the gate's."""
 
 
@@ -58,7 +65,7 @@ class Rpc:
             if not isinstance(replies, list) or len(replies) != len(calls):
                 raise self._not_ethereum(str(replies))
             return replies
-        raise UnavailableError(
+        raise ChainUnreachableError(
             "chain_unreachable",
             f"The chain at {self.name} did not answer within {PATIENCE:.0f} s ({cause}). "
             "Check that it runs and that the address is right.",
@@ -131,7 +138,7 @@ def _error_of(error: dict[str, Any]) -> AssayError:
 
     data, message = error.get("data"), str(error.get("message"))
     if isinstance(data, dict) and "assay" in data:  # The gate sends Assay's own error code.
-        kind = UnavailableError if error.get("code") == -32603 else RefusedError
+        kind = ChainError if error.get("code") == -32603 else RefusedError
         return kind(str(data["assay"]), message)
     try:
         refusal = abi.decode_refusal(bytes.fromhex(str(data).removeprefix("0x")))

@@ -6,7 +6,7 @@ import secrets
 import threading
 from typing import Any
 
-from assay_core.base.errors import RefusedError, UnavailableError
+from assay_core.base.errors import ChainError, RefusedError, UnavailableError
 from assay_core.base.frozen import Address
 from assay_core.chain.rpc import Rpc, attempts, result_of
 from assay_core.chain.signing import Key, keccak
@@ -91,7 +91,7 @@ class Sender:
                     ("eth_getTransactionCount", [self.key.address, "latest"]),
                 )
                 resent, replaced = elapsed, int(result_of(count), 16) > nonce
-        raise UnavailableError(
+        raise ChainError(
             "not_mined",
             f"Transaction {_hash(raw)} was not mined within {MINING_PATIENCE:.0f} s, though it "
             "still may be. Check that the chain's validators run.",

@@ -72,6 +72,12 @@ def signer(deployment: Deployment, message: Message, signature: Hex) -> Address:
     return recover(digest(deployment, message), raw)
 
 
+def signed_by(deployment: Deployment, message: Message, signature: Hex, address: Address) -> bool:
+    with suppress(UnauthorisedError):
+        return signer(deployment, message, signature) == address
+    return False
+
+
 def recover(hashed: bytes, signature: bytes) -> Address:
     """Accepts exactly the signatures that the contract accepts. `eth-account` accepts more."""
     from assay_core.chain.ethereum import BadSignature, keys

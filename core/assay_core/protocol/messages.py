@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from assay_core.base.errors import AssayError, UnavailableError
+from assay_core.base.errors import AssayError, UnavailableError, WriteError
 from assay_core.base.frozen import NO_HASH, Frozen, Hash, Hex, canonical, sha256
 from assay_core.chain.records import MAX_TEXT, Block, Seat, SignedSettlement, Statement
 from assay_core.features.profiles import Listing
@@ -175,20 +175,14 @@ class Recalled(Frozen):
     transcript: Transcript | None = None
 
 
-def heads_of(transcript: Transcript) -> tuple[str, ...]:
-    """The transcript's hash after each of its entries."""
-    heads = [transcript.job.id]
-    for entry in transcript.entries:
-        heads.append(entry.after(heads[-1]))
-    return tuple(heads[1:])
-
-
 class Settle(Frozen):
     """End the job, and say what it spent."""
 
     kind: Literal["settle"] = "settle"
     id: Hash
     dataset: Hash
+    unless_open: bool = False
+    """Only release a consent that opened no job. A job that has opened meanwhile goes on."""
 
 
 class Settled(Frozen):
@@ -228,7 +222,7 @@ def awaiting_approval() -> UnavailableError:
 
 def passes(error: AssayError) -> bool:
     """Whether waiting may mend it: something cannot be reached, or a disk is full."""
-    return error.status == 503 or error.code == "write_failed"
+    return error.status == 503 or isinstance(error, WriteError)
 
 
 class Presence(Frozen):

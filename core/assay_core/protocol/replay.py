@@ -15,10 +15,10 @@ from functools import cached_property
 
 from assay_core.aggregation.calls import Call
 from assay_core.aggregation.plain import Released
-from assay_core.base.errors import AssayError, ProtocolError, UnauthorisedError
+from assay_core.base.errors import AssayError, ProtocolError
 from assay_core.base.frozen import sha256
 from assay_core.chain.records import Block, Deployment
-from assay_core.chain.signing import signer
+from assay_core.chain.signing import signed_by
 from assay_core.protocol.job import Job
 from assay_core.protocol.transcript import Entry, Release, Transcript, release_statement
 from assay_core.workflows.state import JobState
@@ -33,6 +33,8 @@ class Replay:
         self.job, self.validation = job, validation
         self.entries: list[Entry] = []
         self.head = job.id
+        self.missed: set[int] = set()
+        """The participants that any entry called and went on without."""
         self._deployment = deployment
         names = [participant.name for participant in job.participants]
         organisations = [p.organisation for p in job.participants] if job.sealed else ()
@@ -116,6 +118,7 @@ class Replay:
         for release in entry.releases:
             self._admit(release, released)
         self.entries.append(entry)
+        self.missed |= set(call.participants) - set(seats)
         self.head = entry.after(self.head)
         try:
             self._next = self._calls.send(released)
@@ -144,11 +147,7 @@ def check_signature(
         raise ProtocolError("uncalled_release", f"The job has no seat {release.seat}.")
     participant = job.participants[release.seat]
     statement = release_statement(job, head, release.sha256)
-    try:
-        signed = signer(deployment, statement, release.signature)
-    except UnauthorisedError:
-        signed = None
-    if signed != participant.seat.provider:
+    if not signed_by(deployment, statement, release.signature, participant.seat.provider):
         raise ProtocolError(
             "altered_release",
             f"{participant.name} did not sign this release for step {step} of this transcript.",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from itertools import accumulate
 from typing import Literal
 
 from assay_core.base.frozen import Frozen, Hex, canonical, sha256
@@ -37,6 +38,11 @@ class Transcript(Frozen):
     entries: tuple[Entry, ...]
     validation: bytes = b""
     """The requester's validation rows, which the task names by hash."""
+
+    @property
+    def heads(self) -> tuple[str, ...]:
+        """The transcript's hash after each of its entries."""
+        return (*accumulate(self.entries, lambda h, e: e.after(h), initial=self.job.id),)[1:]
 
     @property
     def has_its_validation(self) -> bool:

@@ -32,7 +32,6 @@ from assay_core.protocol.messages import (
     Settle,
     Settled,
     Vote,
-    heads_of,
 )
 from assay_core.protocol.transcript import Transcript
 from assay_node.consent.offers import Consents
@@ -152,7 +151,7 @@ class Provider:
         if session and (not transcript or len(session.replay.entries) > len(transcript.entries)):
             transcript = session.replay.transcript
         return Recalled(
-            heads=heads_of(transcript) if transcript else (),
+            heads=transcript.heads if transcript else (),
             released=tuple(self.site.ledger.contexts(message.id).items()),
             live=message.id in self.site.ledger.live(),
             transcript=transcript if message.whole else None,
@@ -166,7 +165,12 @@ class Provider:
 
     def _settle(self, message: Settle) -> Settled:
         """The job ends on disk first, so the figure that is signed can never grow."""
-        if (spent := self._end(message.id)) is None:
+        opened = message.unless_open and self.chain.job_state(message.id) == "open"
+        with self.site.ledger.transaction():  # A coordinator that was told "live" can rely on it.
+            if opened or (message.unless_open and message.id in self._live):
+                raise RefusedError("consent_used", "The job has opened, so its consent stands.")
+            spent = self._end(message.id)
+        if spent is None:
             raise NotFoundError("no_consent", "This provider's ledger has no such job.")
         expiry = int(time.time()) + _SETTLEMENT_SECONDS
         settlement = Settlement(job=message.id, dataset=message.dataset, spent=spent, expiry=expiry)

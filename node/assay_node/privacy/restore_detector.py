@@ -11,7 +11,7 @@ import secrets
 from contextlib import suppress
 from pathlib import Path
 
-from assay_core.base.errors import StorageError
+from assay_core.base.errors import WriteError
 
 
 class RestoreDetector:
@@ -27,7 +27,7 @@ class RestoreDetector:
             path.touch(mode=0o600, exist_ok=False)
             return _describe(path)
         except OSError as error:
-            raise StorageError("write_failed", f"Cannot write {path}: {error.strerror}.") from error
+            raise WriteError("write_failed", f"Cannot write {path}: {error.strerror}.") from error
 
     def is_current(self, stamp: str) -> bool:
         with suppress(OSError):

@@ -24,6 +24,8 @@ router = api_router()
 
 
 class Session(Frozen):
+    """Whose token a call bears, and which supernode answers it."""
+
     name: str
     roles: tuple[Role, ...]
     expiry: int
@@ -31,6 +33,8 @@ class Session(Frozen):
 
 
 class MemberReport(Frozen):
+    """A member, with its totals over all jobs."""
+
     name: str
     address: str
     roles: tuple[Role, ...]
@@ -44,12 +48,16 @@ class MemberReport(Frozen):
 
 
 class Listed(Frozen):
+    """A data set that is on offer."""
+
     dataset: str
     name: str
     provider: str
 
 
 class NetworkReport(Frozen):
+    """The consortium at a glance."""
+
     members: list[MemberReport]
     datasets: list[Listed]
     communities: list[Community]
@@ -58,6 +66,8 @@ class NetworkReport(Frozen):
 
 
 class RequestSummary(Frozen):
+    """One line in a requester's list of requests."""
+
     id: str
     state: State
     received: float
@@ -69,6 +79,8 @@ class RequestSummary(Frozen):
 
 
 class Requests(Frozen):
+    """A requester's latest requests, newest first."""
+
     requests: list[RequestSummary]
 
 

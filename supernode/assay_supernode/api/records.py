@@ -39,12 +39,16 @@ router = api_router()
 
 
 class Search(Frozen):
+    """A phrase, or the sketch of a file, to find data sets by."""
+
     q: str = Field("", max_length=2_000)
     like: Probe | None = None
     limit: int = Field(10, ge=1, le=1_000)
 
 
 class Shares(Frozen):
+    """Share records, oldest first."""
+
     shares: list[ShareRecord]
 
 

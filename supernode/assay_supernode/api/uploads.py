@@ -28,6 +28,8 @@ _FIRST_ROWS = 6
 
 
 class Upload(Frozen):
+    """A file that a browser sends."""
+
     name: str = Field(max_length=255, description="Its ending gives the format.")
     content: Base64Bytes = Field(description="The file, in Base64.")
 
@@ -39,12 +41,16 @@ class Upload(Frozen):
 
 
 class Trial(Upload):
+    """A file of queries, to be checked before anything is spent."""
+
     features: tuple[Column, ...] = Field(
         (), max_length=MAX_COLUMNS, description="A preview's features, which the rows must fit."
     )
 
 
 class Outline(Frozen):
+    """A file's column names and its number of rows."""
+
     columns: tuple[str, ...]
     rows: int
 

@@ -47,12 +47,16 @@ _RELEASES = "The providers signed every release in the block's transcript"
 
 
 class Check(Frozen):
+    """One rule, and whether the block keeps it."""
+
     rule: str
     outcome: Literal["passed", "failed", "not checked"]
     detail: str = ""
 
 
 class Verification(Frozen):
+    """What this supernode found when it checked a block."""
+
     ok: bool
     """Whether every check was made, and passed."""
     checked_by: str

@@ -28,6 +28,8 @@ CALL_SECONDS = 10.0
 
 
 class Peers:
+    """The other supernodes, and since when each has been silent."""
+
     def __init__(self, network: Network, key: Key, latest: Callable[[], History]) -> None:
         self._network, self._key, self._latest = network, key, latest
         self._clients: dict[str, httpx.AsyncClient] = {}

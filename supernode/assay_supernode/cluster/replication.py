@@ -15,9 +15,9 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import fields
 
-from assay_core.base.errors import AssayError, ProtocolError
+from assay_core.base.errors import AssayError, NoTranscriptError, ProtocolError
 from assay_core.base.frozen import sha256
-from assay_core.chain.signing import signer
+from assay_core.chain.signing import signed_by
 from assay_core.models.prediction import Prediction
 from assay_core.protocol.messages import passes
 from assay_core.protocol.requests import Ask, Result
@@ -122,7 +122,7 @@ class Replication:
         try:
             await self._accept(sender, replica)
         except AssayError as error:
-            if passes(error) and error.code != "no_transcript":
+            if passes(error) and not isinstance(error, NoTranscriptError):
                 raise
             log.warning("Refused a replica from %s: %s: %s", sender, error.code, error)
 
@@ -145,8 +145,10 @@ class Replication:
 
     def _check(self, replica: Replica) -> None:
         told, job, grant = replica.record, replica.job, replica.record.grant
-        signed = signer(self._view.chain.deployment, grant.statement(), grant.signature)
-        if told.result.id != told.due_id or signed != grant.requester:
+        signed = signed_by(
+            self._view.chain.deployment, grant.statement(), grant.signature, grant.requester
+        )
+        if told.result.id != told.due_id or not signed:
             raise ProtocolError("forged_request", "Its id or its grant is not the request's.")
         if (replica.ask is not None or not told.result.ended) and (
             sha256((replica.ask or "").encode()) != told.content

@@ -18,7 +18,7 @@ from assay_core.chain.records import (
     quorum,
     ranking,
 )
-from assay_core.chain.signing import signer
+from assay_core.chain.signing import signed_by
 from assay_core.protocol.job import MAX_SKEW
 from assay_core.protocol.messages import Lead, Refusal, Settle, Settled, Vote
 from assay_supernode.chain_view import ChainView
@@ -60,13 +60,13 @@ async def close(view: ChainView, links: Links, terms: Terms, cause: str) -> None
 
 
 async def settlements(
-    view: ChainView, links: Links, job: str, seats: Iterable[Seat]
+    view: ChainView, links: Links, job: str, seats: Iterable[Seat], unless_open: bool = False
 ) -> tuple[SignedSettlement, ...]:
     """End the job at each provider that is at hand. The others settle when they are back."""
     calls = (
         links.ask(
             view.address_now(seat.provider),
-            Settle(id=job, dataset=seat.dataset),
+            Settle(id=job, dataset=seat.dataset, unless_open=unless_open),
             _SETTLE_SECONDS,
             patience=0,
         )
@@ -93,7 +93,7 @@ async def _ballot(view: ChainView, rounds: Rounds) -> tuple[Block, tuple[str, ..
 
 async def _vote(view: ChainView, rounds: Rounds, voter: int, block: Block) -> str:
     signature = expect(Vote, await rounds.show(voter, block)).signature
-    if signer(view.chain.deployment, block, signature) != rounds.collector.address(voter):
+    if not signed_by(view.chain.deployment, block, signature, rounds.collector.address(voter)):
         raise ProtocolError("bad_signature", "Its vote is not its signature over the block.")
     return signature
 

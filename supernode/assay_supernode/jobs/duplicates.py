@@ -9,6 +9,7 @@ import asyncio
 import time
 
 from assay_core.chain.history import History, JobRecord
+from assay_core.privacy.accounting import FREE
 from assay_core.protocol.transcript import Transcript
 from assay_supernode.chain_view import ChainView
 from assay_supernode.cluster.messages import Fetch
@@ -20,6 +21,13 @@ from assay_supernode.storage.store import Store
 
 ABANDONED = "abandoned"
 """The cause with which a job is closed that its request no longer wants."""
+
+
+def can_be_replaced(job: JobRecord) -> bool:
+    """Whether it was abandoned before any owner paid, so that its request may open another."""
+    seats = zip(job.terms.seats, job.spent, strict=True)
+    paid = any(seat.dataset in job.settled and spent != FREE for seat, spent in seats)
+    return job.cause == ABANDONED and not paid
 
 
 class DuplicateJobs:
@@ -43,7 +51,7 @@ class DuplicateJobs:
         wanted = record.deadline, record.grant.requester, record.question.purpose
         for job in history.jobs.values():
             terms = job.terms
-            if (terms.deadline, terms.requester, terms.purpose) != wanted or job.cause == ABANDONED:
+            if (terms.deadline, terms.requester, terms.purpose) != wanted or can_be_replaced(job):
                 continue
             if terms.job == record.result.job or await self._is_for_the_request(job):
                 return job

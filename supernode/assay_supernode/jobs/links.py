@@ -15,7 +15,14 @@ from typing import TypeVar
 from prometheus_client import Counter
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from assay_core.base.errors import AssayError, ProtocolError, UnauthorisedError, UnavailableError
+from assay_core.base.errors import (
+    AssayError,
+    JobEndedError,
+    OtherCoordinatorError,
+    ProtocolError,
+    UnauthorisedError,
+    UnavailableError,
+)
 from assay_core.chain.client import Chain
 from assay_core.chain.signing import Key, signer
 from assay_core.protocol.messages import (
@@ -39,12 +46,23 @@ Expected = TypeVar("Expected", bound=Answer)
 _BYTES = Counter("assay_link_bytes", "Bytes of messages to and from providers.", ["direction"])
 _GREETING_BYTES = 1_024
 _GONE = (WebSocketDisconnect, RuntimeError, OSError)
+_ERRORS = {"job_ended": JobEndedError, "other_coordinator": OtherCoordinatorError}
+"""The refusals that a coordinator acts on, by the code that they have on the wire."""
+
+
+class Offline(Refusal):
+    """Stands for the answer of a provider that has no link."""
+
+
+class NoAnswer(Refusal):
+    """Stands for the answer of a provider that did not answer in time."""
 
 
 def expect(kind: type[Expected], answer: Answer) -> Expected:
     """The answer, or the provider's refusal as an error."""
     if isinstance(answer, Refusal):
-        raise (UnavailableError if answer.passing else ProtocolError)(answer.code, answer.message)
+        usual = UnavailableError if answer.passing else ProtocolError
+        raise _ERRORS.get(answer.code, usual)(answer.code, answer.message)
     if not isinstance(answer, kind):
         raise ProtocolError("malformed_message", f"The provider answered with a {answer.kind}.")
     return answer
@@ -138,7 +156,7 @@ class Links:
                 return await link.call(question)
             except ConnectionError:
                 self._drop(provider, link)
-        return Refusal(code="offline", message="The provider is not connected.", passing=True)
+        return Offline(code="offline", message="The provider is not connected.", passing=True)
 
     async def await_return(self, provider: str, patience: float = RETURN_SECONDS) -> Link | None:
         while not self.online(provider) and (left := patience - self.away_for(provider)) > 0:
@@ -157,7 +175,7 @@ class Links:
         except TimeoutError:
             # A link that was cut without notice looks like this until its pings fail.
             message = f"No answer came in {seconds:g} s."
-            return Refusal(code="no_answer", message=message, passing=True)
+            return NoAnswer(code="no_answer", message=message, passing=True)
 
     def notify(self, provider: str, notice: Question) -> asyncio.Task[Answer]:
         """A call that goes on in the background."""

@@ -6,20 +6,19 @@ import asyncio
 import random
 import time
 from collections import Counter
-from contextlib import suppress
 from weakref import WeakValueDictionary
 
-from assay_core.base.errors import AssayError, RefusedError
+from assay_core.base.errors import RefusedError
 from assay_core.base.frozen import NO_HASH
 from assay_core.chain.history import History, JobRecord
-from assay_core.chain.signing import signer
+from assay_core.chain.signing import signed_by
 from assay_core.protocol.job import Job, fingerprint
 from assay_core.protocol.messages import Consent, Proposal, Refusal, awaiting_approval
 from assay_supernode.chain_view import ChainView
 from assay_supernode.cluster.peers import Peers
 from assay_supernode.jobs import closing
 from assay_supernode.jobs.duplicates import DuplicateJobs
-from assay_supernode.jobs.links import Links
+from assay_supernode.jobs.links import Links, NoAnswer
 from assay_supernode.jobs.quorum import LOST_SECONDS
 from assay_supernode.requests.plan import Plan, to_approve
 from assay_supernode.requests.planning import ANSWER_SECONDS, Planner
@@ -29,8 +28,6 @@ from assay_supernode.storage.store import Store
 
 _RACES = 10
 """How often a request gives way to others that want the same budget or the same job."""
-_PROMPT_SECONDS = 2.0
-"""If an opening takes longer, another supernode may have taken over and released its consents."""
 
 Turns = WeakValueDictionary[str, asyncio.Lock]
 """By fingerprint: at one supernode, equal requests try to open one after the other."""
@@ -54,7 +51,6 @@ class Opening:
         self._planner, self._artifacts = planner, artifacts
         self._turns, self._request = turns, request
         self._opened: str | None = None
-        self._proposed = 0.0
         self._duplicates = DuplicateJobs(view, store, peers, artifacts, request)
         self._races = 0
         self._strikes: Counter[str] = Counter()
@@ -76,11 +72,6 @@ class Opening:
         if job and job.terms.job != named:
             await self._request.save(state="running", job=job.terms.job, waiting_for=())
         return job
-
-    def is_fresh(self, job: JobRecord) -> bool:
-        """Whether it was opened here just now, so that no provider need be asked what it holds."""
-        prompt = time.monotonic() - self._proposed < _PROMPT_SECONDS
-        return prompt and job.terms.job == self._opened
 
     async def retrieve(self) -> Plan:
         """Who would join, once absent providers, racing jobs and owners have had their time."""
@@ -169,7 +160,6 @@ class Opening:
         )
         if request.result.ended:
             raise asyncio.CancelledError
-        self._proposed = time.monotonic()
         signatures, _ = await asyncio.gather(self._consents(job), request.share())
         new = job.source == NO_HASH
         try:
@@ -197,7 +187,7 @@ class Opening:
         for seat, answer in zip(seats, answers, strict=True):
             if isinstance(answer, Refusal):
                 # Most refusals come from a race, so the owner is asked anew. Silence costs time.
-                self._strikes[seat.dataset] += _RACES if answer.code == "no_answer" else 1
+                self._strikes[seat.dataset] += _RACES if isinstance(answer, NoAnswer) else 1
                 if self._strikes[seat.dataset] >= _RACES:
                     self._barred[seat.dataset] = answer
         consents = [answer for answer in answers if isinstance(answer, Consent)]
@@ -211,16 +201,17 @@ class Opening:
         answer = await self._links.ask(provider, Proposal(job=job), ANSWER_SECONDS)
         if isinstance(answer, Refusal):
             return answer
-        with suppress(AssayError):
-            deployment = self._view.chain.deployment
-            if isinstance(answer, Consent) and (
-                signer(deployment, job.terms, answer.signature) == provider
-            ):
-                return answer
+        deployment = self._view.chain.deployment
+        if isinstance(answer, Consent) and signed_by(
+            deployment, job.terms, answer.signature, provider
+        ):
+            return answer
         return Refusal(code="bad_signature", message="Its answer is no consent to this job.")
 
     async def _release(self, job: Job) -> None:
-        await closing.settlements(self._view, self._links, job.id, job.terms.seats)
+        await closing.settlements(
+            self._view, self._links, job.id, job.terms.seats, unless_open=True
+        )
         self._released = job.id
 
     async def _give_way(self) -> None:

@@ -8,9 +8,8 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import TypeVar
 
-from assay_core.base.errors import AssayError, ProtocolError
+from assay_core.base.errors import AssayError, JobEndedError, OtherCoordinatorError, ProtocolError
 from assay_core.protocol.job import Job
-from assay_core.protocol.transcript import Release
 from assay_supernode.chain_view import ChainView
 from assay_supernode.jobs.links import RETURN_SECONDS, Links
 from assay_supernode.requests.running import RunningRequest
@@ -26,10 +25,6 @@ _LATE_AGAIN_SECONDS = 1.0
 Reply = TypeVar("Reply")
 
 
-def consents_released() -> ProtocolError:
-    return ProtocolError("given_back", "The owners' consents were released.")
-
-
 class QuorumCollector:
     """Collects the replies of a job's participants, each known by its index in the job."""
 
@@ -37,10 +32,6 @@ class QuorumCollector:
         self._view, self._links, self._request, self._job = view, links, request, job
         self._late: set[int] = set()
         """Those who missed their last call. They are still called, but hardly waited for."""
-        self._stepped = False
-        """Whether a step has had its quorum."""
-        self._answered = False
-        """Whether any provider has released anything, so that a new job would cost more."""
         self._patience = STRAGGLER_SHARE * request.ask.timeout
         self._refused: dict[int, str] = defaultdict(str)
 
@@ -75,7 +66,6 @@ class QuorumCollector:
                     index = tasks.pop(task)
                     try:
                         replies[index] = task.result()
-                        self._answered |= isinstance(replies[index], Release)
                     except AssayError as error:
                         faults[index] = error
                 self._check_open()
@@ -95,12 +85,11 @@ class QuorumCollector:
         if len(replies) < needed:
             raise self._no_quorum(f"{needed} of {len(calls)} must answer for {what}.", faults)
         self._late = (self._late | set(calls)) - set(replies)
-        self._stepped = self._answered
         return replies
 
     def _check_open(self) -> None:
         if (job := self._view.latest.jobs.get(self._job.id)) and job.state != "open":
-            raise ProtocolError("job_ended", "The job has ended on the chain.")
+            raise JobEndedError("job_ended", "The job has ended on the chain.")
 
     def _given_up(self, index: int, waited: float, limit: float) -> bool:
         if not self.active(index):
@@ -115,14 +104,10 @@ class QuorumCollector:
         return f"{self._job.participants[index].name} ({state})"
 
     def _no_quorum(self, need: str, faults: Mapping[int, AssayError]) -> ProtocolError:
-        if any(error.code == "other_coordinator" for error in faults.values()):
-            return ProtocolError("other_coordinator", "another supernode, which carries the job on")
-        # If consents are released just as the first step is called, an owner that has not heard
-        # pays for it. A request risks that once: hostile owners must not drain it by repeats.
-        affordable = not self._answered or not (self._stepped or self._request.left_paid_job)
-        if affordable and all(error.code == "job_ended" for error in faults.values()):
-            self._request.left_paid_job |= self._answered
-            return consents_released()
+        if any(isinstance(error, OtherCoordinatorError) for error in faults.values()):
+            return OtherCoordinatorError(
+                "other_coordinator", "another supernode, which carries the job on"
+            )
         causes = " ".join(
             f"{self._job.participants[index].name} ({error.code}): {error}"
             for index, error in sorted(faults.items())[:8]

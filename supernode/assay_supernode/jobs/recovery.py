@@ -1,8 +1,12 @@
-"""Taking up a job that is under way, after a restart or from another supernode.
+"""Taking up an open job: a new one, or one that is under way after a restart or a takeover.
 
 Each provider is first made to follow this supernode, and says in the same breath what it holds. An
 entry needs a quorum of releases, and two quorums share a provider. So from then on no earlier
 coordinator can make an entry, and any that it had shown to these providers is found here.
+
+Another supernode may have released the consents just before the job opened. A provider that follows
+a coordinator no longer releases its consent, and no step is called until a quorum follows with live
+consents. So a job that is given up for this cause has cost nothing.
 """
 
 from __future__ import annotations
@@ -13,11 +17,10 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 
-from assay_core.base.errors import AssayError
+from assay_core.base.errors import AssayError, ProtocolError
 from assay_core.chain.records import COMMITTEE, quorum
-from assay_core.protocol.messages import Recalled, heads_of
+from assay_core.protocol.messages import Recalled
 from assay_core.protocol.transcript import Transcript
-from assay_supernode.jobs.quorum import consents_released
 from assay_supernode.jobs.rounds import Rounds
 from assay_supernode.storage.artifacts import Artifacts
 from assay_supernode.storage.store import Store
@@ -25,22 +28,24 @@ from assay_supernode.storage.store import Store
 log = logging.getLogger(__name__)
 
 
+class ConsentsReleasedError(ProtocolError):
+    """Too few owners still consent, and none has released anything. A new job costs no more."""
+
+
 async def recover(store: Store, artifacts: Artifacts, rounds: Rounds) -> None:
     indices = range(len(rounds.job.participants))
-    rounds.unclaimed = set(indices)
     claims = {index: rounds.claim(index) for index in indices}
     held = await rounds.collector.collect("the job to go on", claims, quorum(len(indices)))
-    withdrawn = sum(not holds.live for holds in held.values())
-    if withdrawn > len(indices) - quorum(len(indices)) and not any(
-        r.released for r in held.values()
-    ):
-        raise consents_released()
+    live = sum(holds.live for holds in held.values())
+    if live < quorum(len(indices)) and not any(holds.released for holds in held.values()):
+        raise ConsentsReleasedError("given_back", "The owners' consents were released.")
     await _resume_best(store, artifacts, rounds, held)
-    heads = heads_of(rounds.replay.transcript)
+    heads = rounds.replay.transcript.heads
     for index, holds in held.items():
         rounds.shown[index] = len(holds.heads) if _begins(heads, holds.heads) else 0
     rounds.past = _lost_entries(held, len(heads), min(len(indices), COMMITTEE))
-    log.info("job %s: goes on after step %d", rounds.job.id, len(heads))
+    if heads:
+        log.info("job %s: goes on after step %d", rounds.job.id, len(heads))
 
 
 async def _resume_best(
@@ -50,7 +55,7 @@ async def _resume_best(
     own: Transcript | None = None
     with suppress(AssayError):  # A damaged one is as good as none.
         own = await asyncio.to_thread(store.transcript, rounds.job.id)
-    offers: dict[int | None, tuple[str, ...]] = {None: heads_of(own) if own else ()}
+    offers: dict[int | None, tuple[str, ...]] = {None: own.heads if own else ()}
     offers |= {index: holds.heads for index, holds in held.items()}
 
     def merit(source: int | None) -> tuple[int, int]:
@@ -58,10 +63,12 @@ async def _resume_best(
         return sum(_begins(heads, holds.heads) for holds in held.values()), len(heads)
 
     for source in sorted(offers, key=merit, reverse=True):
+        if not offers[source]:
+            return
         found = own
         if source is not None:
             found = await artifacts.held_by(rounds.collector.address(source), rounds.job.id)
-        if found is None or not _begins(heads_of(found), offers[source]):
+        if found is None or not _begins(found.heads, offers[source]):
             continue
         try:
             await asyncio.to_thread(rounds.resume, found)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Collection
 
 from assay_core.aggregation.calls import Call
-from assay_core.base.errors import ProtocolError, UnavailableError
+from assay_core.base.errors import NoTranscriptError, ProtocolError
 from assay_core.chain.records import COMMITTEE, Block, quorum
 from assay_core.protocol.messages import (
     Advance,
@@ -22,7 +22,7 @@ from assay_core.protocol.replay import Replay
 from assay_core.protocol.requests import Stage
 from assay_core.protocol.transcript import Entry, Release, Transcript
 from assay_supernode.chain_view import ChainView
-from assay_supernode.jobs.links import Links, Outgoing, expect
+from assay_supernode.jobs.links import Links, Offline, Outgoing, expect
 from assay_supernode.jobs.quorum import LOST_SECONDS, QuorumCollector
 from assay_supernode.requests.running import RunningRequest
 from assay_supernode.storage.store import Store
@@ -38,13 +38,11 @@ class Rounds:
         self.collector = QuorumCollector(view, links, request, self.job)
         self.shown = dict.fromkeys(range(len(self.job.participants)), 0)
         """How many entries each participant is known to have."""
-        self.unclaimed: set[int] = set()
+        self.unclaimed = set(self.shown)
         """Those who may still follow an earlier coordinator."""
         self.past: dict[int, tuple[str, set[int]]] = {}
         """Entries that were shown and then lost: the hash after each, and who is not in it."""
         self._view, self._links, self._store, self._request = view, links, store, request
-        self._doubtful: set[int] = set()
-        """Those who missed any step. If they had released it, they will not vote."""
         self._latest: tuple[object, Outgoing] | None = None
 
     async def train(self) -> None:
@@ -58,12 +56,8 @@ class Rounds:
 
     def resume(self, transcript: Transcript) -> None:
         """Go on from this transcript. If it does not hold, nothing changes."""
-        replay = Replay(self._view.chain.deployment, self.job, self.replay.validation)
-        doubtful: set[int] = set()
-        for entry in transcript.entries:
-            doubtful |= _missing(replay.call, entry)
-            replay.append(entry)
-        self.replay, self._doubtful = replay, doubtful
+        own = self.replay.transcript.model_copy(update={"entries": transcript.entries})
+        self.replay = Replay.of(self._view.chain.deployment, own)
 
     async def claim(self, index: int) -> Recalled:
         """Make a participant follow this supernode, and learn what it holds."""
@@ -112,7 +106,7 @@ class Rounds:
                 return answer
             if max(time.monotonic() - began, links.away_for(address)) > LOST_SECONDS:
                 return answer
-            self.collector.refuses(index, "" if answer.code == "offline" else answer.code)
+            self.collector.refuses(index, "" if isinstance(answer, Offline) else answer.code)
             await asyncio.sleep(0.25)
         return Refusal(code="not_admitted", message="The consortium's admin has revoked it.")
 
@@ -123,7 +117,8 @@ class Rounds:
             absent = set()
 
         def keeps_the_vote(indices: Collection[int]) -> bool:
-            doubtful = self._doubtful | set(call.participants) - set(indices)
+            # A member that missed a step which it had released will not vote.
+            doubtful = self.replay.missed | set(call.participants) - set(indices)
             return sum(index not in doubtful for index in range(voters)) >= quorum(voters)
 
         calls = {index: self._release(index) for index in call.participants if index not in absent}
@@ -132,10 +127,9 @@ class Rounds:
         )
         entry = Entry(releases=tuple(releases[index] for index in sorted(releases)))
         if head not in (None, entry.after(self.replay.head)):
-            raise UnavailableError(
+            raise NoTranscriptError(
                 "no_transcript", "Only the supernode that began this job still has its transcript."
             )
-        self._doubtful |= _missing(call, entry)
         return entry
 
     async def _release(self, index: int) -> Release:
@@ -152,10 +146,6 @@ class Rounds:
             asyncio.to_thread(store.put_entries, self.job.id, number, [entry]),
             asyncio.to_thread(self.replay.append, entry),
         )
-
-
-def _missing(call: Call | None, entry: Entry) -> set[int]:
-    return set(call.participants if call else ()) - {release.seat for release in entry.releases}
 
 
 def _describe(call: Call) -> tuple[Stage, str]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from assay_core.audit.reports import block_report
 from assay_core.base.errors import (
+    JobEndedError,
     NotFoundError,
     ProtocolError,
     RefusedError,
@@ -39,7 +40,7 @@ async def describe_answer(
         raise ProtocolError("no_block", "The chain has no block for this request.")
     job = history.origin(own)
     if (record := job.block) is None:
-        raise ProtocolError("job_closed", f"The job was closed on the chain: {job.cause}.")
+        raise JobEndedError("job_closed", f"The job was closed on the chain: {job.cause}.")
     model = Model.from_bytes(await artifacts.model(job))
     block = block_report(history, record)
     set_aside = (model.about.get("defence") or {}).get("set_aside", ())

@@ -12,17 +12,25 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from assay_core.base.errors import AssayError, ProtocolError
+from assay_core.base.errors import (
+    AssayError,
+    ChainError,
+    ChainUnreachableError,
+    JobEndedError,
+    OtherCoordinatorError,
+    ProtocolError,
+    WriteError,
+)
 from assay_core.chain.history import JobRecord
 from assay_core.protocol.messages import passes
 from assay_core.protocol.replay import Replay
 from assay_supernode.chain_view import ChainView
 from assay_supernode.jobs import closing
-from assay_supernode.jobs.duplicates import ABANDONED
+from assay_supernode.jobs.duplicates import ABANDONED, can_be_replaced
 from assay_supernode.jobs.links import Links
 from assay_supernode.jobs.opening import Opening
 from assay_supernode.jobs.quorum import LOST_SECONDS
-from assay_supernode.jobs.recovery import recover
+from assay_supernode.jobs.recovery import ConsentsReleasedError, recover
 from assay_supernode.jobs.rounds import Rounds
 from assay_supernode.requests.answers import describe_answer
 from assay_supernode.requests.running import RunningRequest
@@ -33,17 +41,17 @@ SILENT_CHAIN = "the chain (it does not answer)"
 _STAND_DOWN_SECONDS = 5.0
 """How long another supernode is left to carry the job on. It doubles, so that one of two wins."""
 _LAST_LOOK_SECONDS = 10.0
-_OWN_FAULTS = ("chain_unreachable", "chain_error", "not_mined", "anvil_failed", "write_failed")
+_OWN_FAULTS = (ChainError, WriteError)
 """Without its chain or its disk a supernode cannot know the outcome, so it goes on waiting."""
 
 
 def obstacle(supernode: str, error: AssayError) -> str:
     """What a request waits for after this error, in words that follow "Waiting for"."""
-    if error.code == "other_coordinator":
+    if isinstance(error, OtherCoordinatorError):
         return error.message
-    if error.code == "write_failed" and re.search("disk is full|No space left", error.message):
+    if isinstance(error, WriteError) and re.search("disk is full|No space left", error.message):
         return f"{supernode} (its disk is full)"
-    if error.code == "chain_unreachable":
+    if isinstance(error, ChainUnreachableError):
         return SILENT_CHAIN
     return f"{supernode} to try again ({error.message.rstrip('.')})"
 
@@ -84,24 +92,23 @@ class Coordinator:
             if not await opening.wait_for_equal(plan):
                 await opening.open(plan)
         if job.state == "open":
-            await self._train_and_commit(request, job, fresh=opening.is_fresh(job))
+            await self._train_and_commit(request, job)
         await self._deliver(request)
 
-    async def _train_and_commit(self, request: RunningRequest, job: JobRecord, fresh: bool) -> None:
+    async def _train_and_commit(self, request: RunningRequest, job: JobRecord) -> None:
         transcript = await asyncio.to_thread(self._store.job, job.terms.job)
         assert transcript, "a request names no job that is not stored"
         replay = await asyncio.to_thread(Replay.of, self._view.chain.deployment, transcript)
         rounds = Rounds(self._view, self._links, self._store, request, replay)
         try:
-            if not fresh:
-                await recover(self._store, self._artifacts, rounds)
+            await recover(self._store, self._artifacts, rounds)
             await rounds.train()
             await closing.commit(self._view, self._links, request, rounds)
         except AssayError as error:
             # The chain decides. Another supernode may have ended the job meanwhile.
             if (await self._view.read()).jobs[job.terms.job].state != "open":
                 return
-            if error.code != "given_back" or rounds.replay.entries:
+            if not isinstance(error, ConsentsReleasedError):
                 raise
             await closing.close(self._view, self._links, job.terms, ABANDONED)
             await self._view.read()
@@ -128,11 +135,11 @@ class Coordinator:
                 now, pause = time.time(), 1.0
                 failing_since, failed = failing_since if now - failed < LOST_SECONDS else now, now
                 job = self._view.latest.jobs.get(request.result.job or "")
-                if error.code == "other_coordinator":
+                if isinstance(error, OtherCoordinatorError):
                     pause, stand_down = stand_down * random.uniform(1, 2), 2 * stand_down
                     failed = 0.0
-                elif error.code in _OWN_FAULTS or (
-                    error.code == "job_closed" and job and job.cause == ABANDONED
+                elif isinstance(error, _OWN_FAULTS) or (
+                    isinstance(error, JobEndedError) and job and can_be_replaced(job)
                 ):
                     failed = 0.0
                 elif not passes(error) or now - failing_since > LOST_SECONDS:

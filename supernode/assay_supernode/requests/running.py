@@ -25,8 +25,6 @@ class RunningRequest:
         share: Callable[[StoredRequest], Awaitable[None]],
     ) -> None:
         self.record, self.ask = record, ask
-        self.left_paid_job = False
-        """Whether it has left a job whose first step some owner had paid for."""
         self.changed = asyncio.Event()
         """Set, and replaced, whenever the result changes."""
         self._store, self._share = store, share

@@ -9,14 +9,15 @@ from contextlib import suppress
 
 from assay_core.base.errors import (
     NotFoundError,
+    NoTranscriptError,
     ProtocolError,
     StorageError,
-    UnavailableError,
+    WriteError,
 )
 from assay_core.base.frozen import NO_HASH, sha256
 from assay_core.chain.history import JobRecord
 from assay_core.chain.records import Terms, committee
-from assay_core.protocol.messages import Recall, Recalled, heads_of
+from assay_core.protocol.messages import Recall, Recalled
 from assay_core.protocol.replay import Replay
 from assay_core.protocol.transcript import Transcript
 from assay_supernode.chain_view import ChainView
@@ -55,7 +56,7 @@ class Artifacts:
                 with suppress(StorageError):
                     await asyncio.to_thread(store.put_transcript, found, root)
                 return found
-        raise UnavailableError(
+        raise NoTranscriptError(
             "no_transcript", f"No supernode or provider at hand holds the transcript of job {job}."
         )
 
@@ -90,9 +91,7 @@ class Artifacts:
         if not await asyncio.to_thread(store.root, block.job):
             await self.transcript(block.job)
             if not await asyncio.to_thread(store.root, block.job):
-                raise StorageError(
-                    "write_failed", f"Cannot keep the transcript of job {block.job}."
-                )
+                raise WriteError("write_failed", f"Cannot keep the transcript of job {block.job}.")
 
     async def held_by(self, provider: str, job: str) -> Transcript | None:
         question = Recall(id=job, whole=True)
@@ -119,5 +118,5 @@ class Artifacts:
 
 def _is_whole(transcript: Transcript, job: str, root: str) -> bool:
     """The root covers the job and every byte of every entry, and the job covers the rest."""
-    ends = transcript.job.id, heads_of(transcript)[-1:]
+    ends = transcript.job.id, transcript.heads[-1:]
     return ends == (job, (root,)) and transcript.has_its_validation

@@ -42,6 +42,8 @@ WHERE NOT ended AND record != :record
 
 
 class Store:
+    """One supernode's SQLite file and its folder of models."""
+
     def __init__(self, folder: Path) -> None:
         self._db = Database(folder / "store.sqlite", _SCHEMA)
         self._models = folder / "models"
