@@ -23,9 +23,10 @@ from assay_core.privacy.steps import Examples, Outer, Sum
 _LONGEST_NAME = 200
 _STANDS_OUT = {"gaussian": 3.1, "laplace": 4.4}
 """In standard deviations. Noise alone passes these once in 1,000 counts."""
-_OPPOSITES = {
+FLAGS = (("0", "1"), ("no", "yes"), ("false", "true"), ("n", "y"))
+OPPOSITES = {
     case(one): case(other)
-    for pair in (("0", "1"), ("no", "yes"), ("false", "true"), ("n", "y"))
+    for pair in FLAGS
     for one, other in (pair, pair[::-1])
     for case in (str.lower, str.title, str.upper)
 }
@@ -74,9 +75,9 @@ def classes(column: Column, allocator: BudgetAllocator) -> Asking[Target]:
     """The declared labels, or else those that enough rows hold, with their shares."""
     labels = distinct(column.categories)
     if labels:
-        counts = yield from _count(column, labels, allocator)
+        counts = yield from count_labels(column, labels, allocator)
         if not _two_stand_out(counts, allocator) and counts.total[-1] < 0.9 * counts.rows:
-            counts = yield from _count(column, labels, allocator, finer=True)
+            counts = yield from count_labels(column, labels, allocator, finer=True)
         if not _two_stand_out(counts, allocator):
             raise InputError(
                 "too_few_labels",
@@ -103,21 +104,21 @@ def _undeclared(
     column: Column, allocator: BudgetAllocator
 ) -> Asking[tuple[tuple[str, ...], Pooled]]:
     """Look cheaply for the common labels, and harder only if many rows are left over."""
-    found = yield from _discover(column, (), allocator, rarest=0.1, most=0.15)
+    found = yield from discover_labels(column, (), allocator, rarest=0.1, most=0.15)
     # Failures are rare. But where most rows say 0, the other label can be guessed and counted.
-    guess = _OPPOSITES.get(found[0]) if len(found) == 1 else None
+    guess = OPPOSITES.get(found[0]) if len(found) == 1 else None
     labels = tuple(sorted([*found, guess])) if guess else found
-    counts = yield from _count(column, labels, allocator)
+    counts = yield from count_labels(column, labels, allocator)
     if guess:
         at, threshold = labels.index(guess), _STANDS_OUT[allocator.mechanism]
         if -counts.sigma < counts.total[at] < threshold * counts.sigma:
-            counts = yield from _count(column, labels, allocator, finer=True)
+            counts = yield from count_labels(column, labels, allocator, finer=True)
         found = labels if counts.total[at] > threshold * counts.sigma else found
     others = float(counts.total[-1])
     missed = others > max(2.5 * counts.sigma, 0.01 * counts.rows)
     if missed or len(found) < 2:
         rarest = min(others / counts.rows / 2, 0.015) if missed else 0.005
-        found = yield from _discover(column, found, allocator, rarest=rarest, most=0.22)
+        found = yield from discover_labels(column, found, allocator, rarest=rarest, most=0.22)
     if len(found) < 2:
         raise InputError(
             "too_few_labels",
@@ -125,11 +126,11 @@ def _undeclared(
             "Name the labels in the request, which costs no privacy, or raise epsilon.",
         )
     if found != labels:
-        counts = yield from _count(column, found, allocator)
+        counts = yield from count_labels(column, found, allocator)
     return found, counts
 
 
-def _discover(
+def discover_labels(
     column: Column,
     known: tuple[str, ...],
     allocator: BudgetAllocator,
@@ -137,6 +138,8 @@ def _discover(
     rarest: float,
     most: float,
 ) -> Asking[tuple[str, ...]]:
+    """The `known` labels, and those others that enough rows of one provider hold."""
+
     def measure(examples: Examples) -> list[list[str]]:
         values = examples.rows[column.name]
         news = positions(values, known) == -2
@@ -146,7 +149,7 @@ def _discover(
     return tuple(sorted(distinct([*known, *pooled.keys])))
 
 
-def _count(
+def count_labels(
     column: Column, labels: tuple[str, ...], allocator: BudgetAllocator, finer: bool = False
 ) -> Asking[Pooled]:
     """The rows of each label, and then those of all other labels."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Generator
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -26,6 +27,24 @@ class Pooled:
     """The standard deviation of the noise in each entry of `total`, or in one provider's keys."""
     keys: dict[str, float] = field(default_factory=dict)
     """For a `SparseHistogram` step: each string and its summed weight, the heaviest first."""
+
+
+@dataclass(frozen=True)
+class Noisy:
+    """A number and the variance of its error. Sums assume that the errors are independent."""
+
+    value: float
+    variance: float
+
+    def __add__(self, other: Noisy) -> Noisy:
+        return Noisy(self.value + other.value, self.variance + other.variance)
+
+    def __mul__(self, factor: float) -> Noisy:
+        return Noisy(self.value * factor, self.variance * factor * factor)
+
+    @property
+    def error(self) -> float:
+        return math.sqrt(self.variance)
 
 
 @dataclass(frozen=True)

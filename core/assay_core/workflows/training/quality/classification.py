@@ -21,13 +21,13 @@ from numpy.typing import NDArray
 from assay_core.base.exact import Floats, total
 from assay_core.models.model import Model
 from assay_core.privacy.accounting import Cost
+from assay_core.privacy.pooled import Noisy
 from assay_core.privacy.steps import Examples
 from assay_core.workflows.training.quality import differences
 from assay_core.workflows.training.quality.estimates import (
     Z_CLAIM,
     Figure,
     Mean,
-    Noisy,
     figure,
     verdict,
 )

@@ -6,13 +6,13 @@ that stays right when the number of rows is itself noisy or small.
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from assay_core.base.exact import Floats
+from assay_core.privacy.pooled import Noisy
 
 Z_95 = 2.1
 """A little above the normal quantile, 1.96, since the variances are themselves estimates."""
@@ -24,24 +24,6 @@ _CANDIDATES = np.arange(2_001) / 2_000
 
 Figure = dict[str, Any]
 """`value` and `interval`. Both are None where nothing could be measured."""
-
-
-@dataclass(frozen=True)
-class Noisy:
-    """A number and the variance of its error. Sums assume that the errors are independent."""
-
-    value: float
-    variance: float
-
-    def __add__(self, other: Noisy) -> Noisy:
-        return Noisy(self.value + other.value, self.variance + other.variance)
-
-    def __mul__(self, factor: float) -> Noisy:
-        return Noisy(self.value * factor, self.variance * factor * factor)
-
-    @property
-    def error(self) -> float:
-        return math.sqrt(self.variance)
 
 
 @dataclass(frozen=True)

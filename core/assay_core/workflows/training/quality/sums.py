@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 
 from assay_core.base.exact import Floats, total
 from assay_core.privacy.accounting import Cost
-from assay_core.privacy.pooled import Pooled
+from assay_core.privacy.pooled import Noisy, Pooled
 from assay_core.privacy.row_counts import RowCount
 from assay_core.privacy.steps import Examples, Outer, Part, Sum
-from assay_core.workflows.training.quality.estimates import Noisy
 
 Result = TypeVar("Result")
 Measuring = Generator[Sum, Mapping[str, Pooled], Result]

@@ -7,7 +7,8 @@ from assay.attacks.kinds import KINDS
 from assay.simulation import simulate
 from assay_core.features.target import Target
 from assay_core.privacy.accounting import cost_of
-from assay_core.workflows.training.quality.estimates import Mean, Noisy
+from assay_core.privacy.pooled import Noisy
+from assay_core.workflows.training.quality.estimates import Mean
 from assay_core.workflows.training.quality.report import held_out_share
 from benchmarks import populations
 from benchmarks.calibration import run, tally, trials
