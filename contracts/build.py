@@ -7,6 +7,7 @@ import tomllib
 from pathlib import Path
 
 import solcx
+from eth_hash.auto import keccak
 
 HERE = Path(__file__).resolve().parent
 ARTIFACT = HERE.parent / "core/assay_core/chain/Assay.json"
@@ -15,7 +16,7 @@ MAX_CODE_SIZE = 24_576  # EIP-170
 
 def build() -> str:
     profile = tomllib.loads((HERE / "foundry.toml").read_text())["profile"]["default"]
-    wanted = ["abi", "userdoc", "evm.bytecode.object", "evm.deployedBytecode.object"]
+    wanted = ["abi", "userdoc", "evm.bytecode", "evm.deployedBytecode.object"]
     output = solcx.compile_standard(
         {
             "language": "Solidity",
@@ -24,24 +25,41 @@ def build() -> str:
                 "evmVersion": profile["evm_version"],
                 "optimizer": {"enabled": True, "runs": profile["optimizer_runs"]},
                 "metadata": {"bytecodeHash": "none"},
-                "outputSelection": {"src/Assay.sol": {"Assay": wanted}},
+                "outputSelection": {"*": {"*": wanted}},
             },
         },
         solc_binary=HERE / "solc.js",
     )
     contract = output["contracts"]["src/Assay.sol"]["Assay"]
-    size = len(contract["evm"]["deployedBytecode"]["object"]) // 2
-    if size > MAX_CODE_SIZE:
-        sys.exit(f"The contract has {size} bytes, and a chain takes {MAX_CODE_SIZE}.")
-    print(f"The contract has {size} bytes.")
-    notices = contract["userdoc"]["errors"].items()
+    links = contract["evm"]["bytecode"]["linkReferences"]
+    libraries = {name: output["contracts"][file][name] for file in links for name in links[file]}
+    abi, messages = list(contract["abi"]), {}
+    for name, part in {"Assay": contract, **libraries}.items():
+        size = len(part["evm"]["deployedBytecode"]["object"]) // 2
+        if size > MAX_CODE_SIZE:
+            sys.exit(f"{name} has {size} bytes, and a chain takes {MAX_CODE_SIZE}.")
+        print(f"{name} has {size} bytes.")
+        # A library's events and errors come from the contract's address, so they join its ABI.
+        abi += [e for e in part["abi"] if e["type"] in ("event", "error") and e not in abi]
+        for error, (doc,) in part["userdoc"].get("errors", {}).items():
+            messages[error.partition("(")[0]] = doc["notice"]
     artifact = {
-        "format": 1,
-        "abi": contract["abi"],
-        "messages": {error.partition("(")[0]: doc["notice"] for error, (doc,) in notices},
+        "format": 2,
+        "abi": abi,
+        "messages": messages,
         "bytecode": "0x" + contract["evm"]["bytecode"]["object"],
+        "libraries": {
+            placeholder(f"{file}:{name}"): "0x" + libraries[name]["evm"]["bytecode"]["object"]
+            for file in links
+            for name in links[file]
+        },
     }
     return json.dumps(artifact, indent=1, sort_keys=True) + "\n"
+
+
+def placeholder(library: str) -> str:
+    """What stands in the bytecode where the library's address belongs."""
+    return f"__${keccak(library.encode()).hex()[:34]}$__"
 
 
 if __name__ == "__main__":

@@ -3,31 +3,13 @@ pragma solidity 0.8.39;
 
 import {Members} from "./Members.sol";
 import {Budget, Cost, Seat} from "./Records.sol";
+import {Batch, Dataset, Storage, chainTime} from "./Storage.sol";
 
 /// @title Data sets and their privacy budgets
 /// @dev Only `_spend` raises spending, and it never lets it pass the limit.
-abstract contract Datasets is Members {
-    /// @dev A Budget in one storage slot.
-    struct Batch {
-        uint64 limitMu2;
-        uint64 limitDelta;
-        uint64 spentMu2;
-        uint64 spentDelta;
-    }
-
-    struct Dataset {
-        uint64 provider;
-        uint32 version;
-        bool withdrawn;
-        bytes32 listing;
-        mapping(uint32 batch => Batch) batches;
-    }
-
+library Datasets {
     /// @dev Clients keep costs in signed 64-bit integers.
     uint64 private constant MAX_LIMIT = 2 ** 63 - 1;
-
-    mapping(bytes32 id => Dataset) private _datasets;
-    mapping(uint64 provider => mapping(string name => bool)) private _namesInUse;
 
     event DatasetRegistered(
         bytes32 indexed dataset,
@@ -39,12 +21,13 @@ abstract contract Datasets is Members {
         uint64 time
     );
     event DatasetAppended(bytes32 indexed dataset, bytes32 listing, Cost limit, Cost spent, uint64 time);
+    event DatasetRelisted(bytes32 indexed dataset, bytes32 listing, uint64 time);
     event DatasetCharged(bytes32 indexed dataset, uint32 batch, Cost cost, uint64 time);
     event DatasetWithdrawn(bytes32 indexed dataset, uint64 time);
 
-    /// @notice The data set {dataset} is already registered.
+    /// @notice The data set id {dataset} is zero or already registered.
     error DatasetExists(bytes32 dataset);
-    /// @notice This provider already has a data set named {name}. Append to it, or choose another name.
+    /// @notice This provider already has a data set named {name}. Append to it, withdraw it, or choose another name.
     error DatasetNameTaken(string name);
     /// @notice The data set {dataset} is not registered.
     error UnknownDataset(bytes32 dataset);
@@ -59,103 +42,132 @@ abstract contract Datasets is Members {
     /// @notice Batch {batch} of data set {dataset} has too little privacy budget: {left} is left, and {cost} is needed.
     error BudgetExceeded(bytes32 dataset, uint32 batch, Cost left, Cost cost);
 
-    /// @notice Register a data set with its first batch.
-    /// @param listing The hash of what the owner publishes about it.
-    /// @param spent What these rows have already spent, such as for their profile or on another chain.
-    function register(bytes32 id, string calldata name, bytes32 listing, Cost calldata limit, Cost calldata spent)
-        external
-    {
-        uint64 provider = _requireRole(msg.sender, PROVIDER);
-        _requireLength("name", bytes(name).length, 1, MAX_TEXT);
-        if (_datasets[id].provider != 0) revert DatasetExists(id);
-        if (_namesInUse[provider][name]) revert DatasetNameTaken(name);
-        _namesInUse[provider][name] = true;
-        _datasets[id].provider = provider;
-        _addBatch(id, listing, limit, spent);
-        emit DatasetRegistered(id, msg.sender, name, listing, limit, spent, clock());
+    function register(
+        Storage storage s,
+        bytes32 id,
+        string calldata name,
+        bytes32 listing,
+        Cost calldata limit,
+        Cost calldata spent
+    ) external {
+        _claim(s, id, name);
+        _addBatch(s, id, listing, limit, spent);
+        emit DatasetRegistered(id, msg.sender, name, listing, limit, spent, chainTime());
     }
 
-    /// @notice Add a batch of new rows, with a budget of its own.
-    function append(bytes32 id, bytes32 listing, Cost calldata limit, Cost calldata spent) external {
-        _requireOffered(id, msg.sender);
-        _addBatch(id, listing, limit, spent);
-        emit DatasetAppended(id, listing, limit, spent, clock());
+    function append(Storage storage s, bytes32 id, bytes32 listing, Cost calldata limit, Cost calldata spent) external {
+        _requireOffered(s, id, msg.sender);
+        _addBatch(s, id, listing, limit, spent);
+        emit DatasetAppended(id, listing, limit, spent, chainTime());
     }
 
-    /// @notice Add `cost` to what a batch has spent. Nothing takes it back.
-    function charge(bytes32 id, uint32 batch, Cost calldata cost) external {
-        uint32 version = _requireOwned(id, msg.sender).version;
+    function relist(Storage storage s, bytes32 id, bytes32 listing) external {
+        _requireOffered(s, id, msg.sender).listing = listing;
+        emit DatasetRelisted(id, listing, chainTime());
+    }
+
+    function charge(Storage storage s, bytes32 id, uint32 batch, Cost calldata cost) external {
+        uint32 version = _requireOwned(s, id, msg.sender).version;
         if (batch >= version) revert UnknownBatch(id, version);
-        _spend(id, batch, cost);
-        emit DatasetCharged(id, batch, cost, clock());
+        _spend(s, id, batch, cost);
+        emit DatasetCharged(id, batch, cost, chainTime());
     }
 
-    /// @notice Take a data set out of new jobs and cache hits, for good. Its history and name stay.
-    function withdraw(bytes32 id) external {
-        _requireOffered(id, msg.sender).withdrawn = true;
-        emit DatasetWithdrawn(id, clock());
+    function withdraw(Storage storage s, bytes32 id) external {
+        _requireOffered(s, id, msg.sender).withdrawn = true;
+        emit DatasetWithdrawn(id, chainTime());
     }
 
-    /// @notice A data set's state, with one budget a batch. An unknown one has none.
-    function dataset(bytes32 id)
+    function describe(Storage storage s, bytes32 id)
         external
         view
-        returns (address owner_, bytes32 listing, bool withdrawn, Budget[] memory budgets)
+        returns (address owner, bytes32 listing, bool withdrawn, Budget[] memory budgets)
     {
-        Dataset storage entry = _datasets[id];
+        Dataset storage entry = s.datasets[id];
+        if (entry.provider == 0 && address(s.predecessor) != address(0)) {
+            (owner, listing, withdrawn, budgets) = s.predecessor.dataset(id);
+            return (s.members[s.numberAt[owner]].address_, listing, withdrawn, budgets);
+        }
         budgets = new Budget[](entry.version);
         for (uint32 i = 0; i < budgets.length; ++i) {
             Batch memory batch = entry.batches[i];
             budgets[i] = Budget(Cost(batch.limitMu2, batch.limitDelta), Cost(batch.spentMu2, batch.spentDelta));
         }
-        return (_addressOf(entry.provider), entry.listing, entry.withdrawn, budgets);
+        return (s.members[entry.provider].address_, entry.listing, entry.withdrawn, budgets);
     }
 
     /// @dev Checks the seat, reserves `cost` on each of its batches, and returns its provider's number.
-    function _reserve(Seat calldata seat, Cost calldata cost) internal returns (uint64) {
-        Dataset storage entry = _requireOffered(seat.dataset, seat.provider);
+    function reserve(Storage storage s, Seat calldata seat, Cost calldata cost) internal returns (uint64) {
+        Dataset storage entry = _requireOffered(s, seat.dataset, seat.provider);
         if (seat.firstBatch >= seat.version || seat.version > entry.version) {
             revert UnknownBatch(seat.dataset, entry.version);
         }
         for (uint32 i = seat.firstBatch; i < seat.version; ++i) {
-            _spend(seat.dataset, i, cost);
+            _spend(s, seat.dataset, i, cost);
         }
         return entry.provider;
     }
 
-    function _free(Seat calldata seat, Cost memory unspent) internal {
+    function free(Storage storage s, Seat calldata seat, Cost memory unspent) internal {
+        Dataset storage entry = load(s, seat.dataset);
         for (uint32 i = seat.firstBatch; i < seat.version; ++i) {
-            Batch storage batch = _datasets[seat.dataset].batches[i];
-            batch.spentMu2 -= unspent.mu2;
-            batch.spentDelta -= unspent.delta;
+            entry.batches[i].spentMu2 -= unspent.mu2;
+            entry.batches[i].spentDelta -= unspent.delta;
         }
     }
 
-    function _addBatch(bytes32 id, bytes32 listing, Cost calldata limit, Cost calldata spent) private {
+    /// @dev A data set of the predecessor is copied, with its spending, when it is first used.
+    function load(Storage storage s, bytes32 id) internal returns (Dataset storage entry) {
+        entry = s.datasets[id];
+        if (entry.provider != 0 || address(s.predecessor) == address(0)) return entry;
+        // slither-disable-next-line calls-loop
+        (address owner, bytes32 listing, bool withdrawn, Budget[] memory budgets) = s.predecessor.dataset(id);
+        (entry.provider, entry.listing, entry.withdrawn) = (s.numberAt[owner], listing, withdrawn);
+        entry.version = uint32(budgets.length);
+        for (uint32 i = 0; i < budgets.length; ++i) {
+            Budget memory budget = budgets[i];
+            entry.batches[i] = Batch(budget.limit.mu2, budget.limit.delta, budget.spent.mu2, budget.spent.delta);
+        }
+    }
+
+    /// @dev Gives the sender the id, and the name if no data set that it still offers has it.
+    function _claim(Storage storage s, bytes32 id, string calldata name) private {
+        uint64 provider = Members.requireRole(s, msg.sender, Members.PROVIDER);
+        Members.requireLength("name", bytes(name).length, 1, Members.MAX_TEXT);
+        if (id == 0 || load(s, id).provider != 0) revert DatasetExists(id);
+        bytes32 namesake = s.datasetNamed[provider][name];
+        if (namesake != 0 && !load(s, namesake).withdrawn) revert DatasetNameTaken(name);
+        s.datasetNamed[provider][name] = id;
+        s.datasets[id].provider = provider;
+    }
+
+    function _addBatch(Storage storage s, bytes32 id, bytes32 listing, Cost calldata limit, Cost calldata spent)
+        private
+    {
         if (limit.mu2 > MAX_LIMIT || limit.delta > MAX_LIMIT) revert LimitTooHigh();
-        Dataset storage entry = _datasets[id];
+        Dataset storage entry = s.datasets[id];
         uint32 batch = entry.version++;
         entry.listing = listing;
         entry.batches[batch] = Batch(limit.mu2, limit.delta, 0, 0);
-        _spend(id, batch, spent);
+        _spend(s, id, batch, spent);
     }
 
-    function _spend(bytes32 id, uint32 index, Cost calldata cost) private {
-        Batch storage batch = _datasets[id].batches[index];
+    function _spend(Storage storage s, bytes32 id, uint32 index, Cost calldata cost) private {
+        Batch storage batch = s.datasets[id].batches[index];
         Cost memory left = Cost(batch.limitMu2 - batch.spentMu2, batch.limitDelta - batch.spentDelta);
         if (cost.mu2 > left.mu2 || cost.delta > left.delta) revert BudgetExceeded(id, index, left, cost);
         batch.spentMu2 += cost.mu2;
         batch.spentDelta += cost.delta;
     }
 
-    function _requireOffered(bytes32 id, address account) private view returns (Dataset storage entry) {
-        entry = _requireOwned(id, account);
+    function _requireOffered(Storage storage s, bytes32 id, address account) private returns (Dataset storage entry) {
+        entry = _requireOwned(s, id, account);
         if (entry.withdrawn) revert WithdrawnDataset(id);
     }
 
-    function _requireOwned(bytes32 id, address account) private view returns (Dataset storage entry) {
-        uint64 provider = _requireRole(account, PROVIDER);
-        entry = _datasets[id];
+    function _requireOwned(Storage storage s, bytes32 id, address account) private returns (Dataset storage entry) {
+        uint64 provider = Members.requireRole(s, account, Members.PROVIDER);
+        entry = load(s, id);
         if (entry.provider == 0) revert UnknownDataset(id);
         if (entry.provider != provider) revert NotDatasetOwner(id, account);
     }

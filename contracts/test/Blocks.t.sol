@@ -6,6 +6,8 @@ import {Jobs} from "../src/Jobs.sol";
 import {Members} from "../src/Members.sol";
 import {Block, SignedSettlement, Terms} from "../src/Records.sol";
 import {Signatures} from "../src/Signatures.sol";
+import {Settlements} from "../src/Settlements.sol";
+import {Member} from "../src/Storage.sol";
 import {Consortium} from "./Consortium.sol";
 
 contract BlocksTest is Consortium {
@@ -24,9 +26,9 @@ contract BlocksTest is Consortium {
             commit(0, terms, block_, votes(block_, 3), 0);
             bytes memory linked = abi.encode(parent, number, hasher.ofTerms(terms), hasher.ofBlock(block_), provider(0));
             assert(assay.head() == keccak256(linked) && assay.cached("task") == terms.job);
-            commit(0, terms, block_, votes(block_, 3), Jobs.JobNotOpen.selector);
+            commit(0, terms, block_, votes(block_, 3), Settlements.JobNotOpen.selector);
         }
-        Members.Member memory last = assay.member(provider(3));
+        Member memory last = assay.member(provider(3));
         assert(last.jobs == 2 && last.credits == 20 && last.expulsions == 2);
     }
 
@@ -95,10 +97,52 @@ contract BlocksTest is Consortium {
         Terms memory terms = opened(16);
         Block memory block_ = result(terms);
         bytes[] memory signed = votes(block_, 11);
+        assay.propose(terms, block_, signed);
         wait(5 * uint64(rank) - 1);
         commit(rank, terms, block_, signed, Blocks.NotYourTurn.selector);
         wait(1);
         commit(rank, terms, block_, signed, 0);
+    }
+
+    function test_ABackDatedBlockGivesNoRankItsTurn() public {
+        Terms memory terms = opened(4);
+        Block memory block_ = result(terms);
+        block_.time -= 40;
+        bytes[] memory signed = votes(block_, 3);
+        wait(10 minutes);
+        commit(3, terms, block_, signed, Blocks.NotProposed.selector);
+        assay.propose(terms, block_, signed);
+        commit(1, terms, block_, signed, Blocks.NotYourTurn.selector);
+        commit(0, terms, block_, signed, 0);
+    }
+
+    function test_OnlyABlockThatTheWinnerCanSendIsProposedAndOnlyOnce() public {
+        Terms memory terms = opened(4);
+        Block memory block_ = result(terms);
+        propose(terms, block_, 2, Blocks.NoQuorum.selector);
+        block_.expiry = time;
+        propose(terms, block_, 3, Signatures.SignatureExpired.selector);
+        propose(terms, result(terms), 3, 0);
+        propose(terms, result(terms), 3, Blocks.AlreadyProposed.selector);
+    }
+
+    function test_WithoutAnElectionAnyMemberInGoodStandingSendsAtOnce() public {
+        Terms memory terms = draft(4);
+        (terms.workflow, terms.election) = ("statistics", false);
+        open(terms, 0);
+        Block memory block_ = result(terms);
+        block_.shares[2].expelled = true;
+        block_.shares[3].score = type(uint32).max;
+        commit(3, terms, block_, votes(block_, 2), Blocks.NoQuorum.selector);
+        commit(2, terms, block_, votes(block_, 3), Blocks.NotLeader.selector);
+        commit(4, terms, block_, votes(block_, 3), Blocks.NotLeader.selector);
+        commit(3, terms, block_, votes(block_, 3), 0);
+    }
+
+    function propose(Terms memory terms, Block memory block_, uint256 count, bytes4 refusal) private {
+        bytes[] memory signed = votes(block_, count);
+        next(HUB, refusal);
+        assay.propose(terms, block_, signed);
     }
 
     function test_TheExpelledTheUnscoredAndOutsidersNeverLead() public {
@@ -135,7 +179,7 @@ contract BlocksTest is Consortium {
         block_.shares = result(draft(1)).shares;
         commit(0, terms, block_, votes(block_, 2), Members.BadLength.selector);
         terms.seats = draft(1).seats;
-        commit(0, terms, block_, votes(block_, 1), Jobs.WrongTerms.selector);
+        commit(0, terms, block_, votes(block_, 1), Settlements.WrongTerms.selector);
     }
 
     function test_ABadSettlementDoesNotStopABlock() public {

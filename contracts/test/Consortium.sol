@@ -8,6 +8,8 @@ interface Vm {
     function addr(uint256 key) external pure returns (address);
     function sign(uint256 key, bytes32 digest) external pure returns (uint8 v, bytes32 r, bytes32 s);
     function toString(uint256 number) external pure returns (string memory);
+    function readFile(string calldata path) external view returns (string memory);
+    function parseBytes(string calldata text) external pure returns (bytes memory);
     function prank(address sender) external;
     function warp(uint256 time) external;
     function expectPartialRevert(bytes4 selector) external;
@@ -18,6 +20,10 @@ interface Vm {
 contract Hasher {
     function ofTerms(Terms calldata terms) external pure returns (bytes32) {
         return Records.hash(terms);
+    }
+
+    function ofFirstTerms(Terms calldata terms) external pure returns (bytes32) {
+        return Records.hashAsFirstVersion(terms);
     }
 
     function ofBlock(Block calldata block_) external pure returns (bytes32) {
@@ -40,6 +46,7 @@ abstract contract Consortium {
     uint64 internal constant COST = 100;
 
     Assay internal assay;
+    address internal origin;
     bytes32 internal salt;
     Hasher internal hasher = new Hasher();
     uint64 internal time = 1_000_000;
@@ -47,11 +54,15 @@ abstract contract Consortium {
 
     function found(uint256 providers, bytes32 id) internal {
         vm.warp(time);
-        (assay, salt) = (new Assay(id), id);
-        assay.admit(HUB, "hub", 2, "");
-        assay.admit(ASKER, "asker", 4, "");
+        populate(new Assay(address(0), id), providers);
+    }
+
+    function populate(Assay first, uint256 providers) internal {
+        (assay, origin, salt) = (first, address(first), first.deploymentId());
+        assay.admit(HUB, "hub", 2, "Acme");
+        assay.admit(ASKER, "asker", 4, "Acme");
         for (uint256 i = 0; i < providers; ++i) {
-            assay.admit(provider(i), vm.toString(i), 1, "");
+            assay.admit(provider(i), vm.toString(i), 1, "Acme");
             vm.prank(provider(i));
             assay.register(bytes32(i + 1), "readings", 0, Cost(LIMIT, LIMIT), Cost(0, 0));
         }
@@ -78,9 +89,12 @@ abstract contract Consortium {
         terms.cost = Cost(COST, COST);
         terms.deadline = time + 1 hours;
         terms.expiry = time + 10 minutes;
+        (terms.workflow, terms.program, terms.election) = ("training", 2, true);
         terms.seats = new Seat[](seats);
+        terms.organisations = new string[](seats);
         for (uint256 i = 0; i < seats; ++i) {
             terms.seats[i] = Seat(provider(i), bytes32(i + 1), 0, 1);
+            terms.organisations[i] = "Acme";
         }
     }
 
@@ -140,7 +154,7 @@ abstract contract Consortium {
         bytes32 kind = keccak256(
             "EIP712Domain(string name,string version,uint256 chainId,address verifyingContract,bytes32 salt)"
         );
-        bytes32 domain = keccak256(abi.encode(kind, keccak256("Assay"), keccak256("1"), block.chainid, assay, salt));
+        bytes32 domain = keccak256(abi.encode(kind, keccak256("Assay"), keccak256("1"), block.chainid, origin, salt));
         (uint8 v, bytes32 r, bytes32 s) = vm.sign(100 + i, keccak256(abi.encodePacked(hex"1901", domain, structHash)));
         return abi.encodePacked(r, s, v);
     }

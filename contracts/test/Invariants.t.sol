@@ -5,6 +5,7 @@ import {Datasets} from "../src/Datasets.sol";
 import {Jobs} from "../src/Jobs.sol";
 import {Blocks} from "../src/Blocks.sol";
 import {Block, Budget, Cost, SignedSettlement, Terms} from "../src/Records.sol";
+import {Settlements} from "../src/Settlements.sol";
 import {Consortium} from "./Consortium.sol";
 
 /// @dev Acts at random, and keeps books of its own. They say which calls must be refused, and why.
@@ -62,14 +63,14 @@ contract Actors is Consortium {
             }
         }
         bytes4 refusal = 3 * distinct > 2 * terms.seats.length ? bytes4(0) : Blocks.NoQuorum.selector;
-        if (_ended[terms.job]) refusal = Jobs.JobNotOpen.selector;
+        if (_ended[terms.job]) refusal = Settlements.JobNotOpen.selector;
         commit(0, terms, result(terms), signed, refusal);
         if (refusal == 0) (_ended[terms.job], _quorums) = (true, _quorums + 1);
     }
 
     function closeJob(uint8 job) external {
         Terms memory terms = _job(job);
-        next(HUB, _ended[terms.job] ? Jobs.JobNotOpen.selector : bytes4(0));
+        next(HUB, _ended[terms.job] ? Settlements.JobNotOpen.selector : bytes4(0));
         assay.close(terms, "cancelled", new SignedSettlement[](0));
         _ended[terms.job] = true;
     }
@@ -79,8 +80,7 @@ contract Actors is Consortium {
         seat %= uint8(PROVIDERS);
         SignedSettlement memory signed = settlement(terms, seat, amount);
         bool holds = seat < terms.seats.length && amount <= terms.cost.mu2 && !_settled[terms.job][seat];
-        bytes4 refusal = holds ? bytes4(0) : Jobs.BadSettlement.selector;
-        if (!_ended[terms.job]) refusal = Jobs.JobNotEnded.selector;
+        bytes4 refusal = holds ? bytes4(0) : Settlements.BadSettlement.selector;
         next(STRANGER, refusal);
         assay.settle(terms, signed);
         if (refusal != 0) return;

@@ -6,11 +6,12 @@ import {Jobs} from "../src/Jobs.sol";
 import {Members} from "../src/Members.sol";
 import {Block, Cost, SignedSettlement, Terms} from "../src/Records.sol";
 import {Signatures} from "../src/Signatures.sol";
+import {Settlements} from "../src/Settlements.sol";
 import {Consortium} from "./Consortium.sol";
 
 contract JobsTest is Consortium {
     function setUp() public {
-        found(3, "one");
+        found(5, "one");
     }
 
     function test_OpeningReservesOnTheSeatsBatchesOnly() public {
@@ -42,10 +43,10 @@ contract JobsTest is Consortium {
     }
 
     function testFuzz_AConsentCoversEveryField(uint8 field) public {
-        assay.admit(STRANGER, "other", 4, "");
+        assay.admit(STRANGER, "other", 4, "Acme");
         Terms memory terms = draft(2);
         bytes[] memory signed = consents(terms);
-        field %= 10;
+        field %= 15;
         if (field == 0) terms.job = "other";
         if (field == 1) terms.requester = STRANGER;
         if (field == 2) terms.purpose = "other";
@@ -56,6 +57,11 @@ contract JobsTest is Consortium {
         if (field == 7) terms.deadline += 1;
         if (field == 8) terms.expiry += 1;
         if (field == 9) terms.details = "other";
+        if (field == 10) terms.workflow = "other";
+        if (field == 11) terms.program += 1;
+        if (field == 12) terms.election = false;
+        if (field == 13) terms.organisations[1] = "other";
+        if (field == 14) terms.disclosure = "other";
         vm.expectRevert(abi.encodeWithSelector(Jobs.BadConsent.selector, provider(0)));
         vm.prank(HUB);
         assay.open(terms, signed);
@@ -100,6 +106,41 @@ contract JobsTest is Consortium {
         open(draft(2), Datasets.WithdrawnDataset.selector);
     }
 
+    function test_TheTermsStateEachSeatsOrganisation() public {
+        Terms memory terms = draft(2);
+        terms.organisations[1] = "Other";
+        open(terms, Jobs.WrongOrganisation.selector);
+        assay.admit(provider(1), "1", 1, "Other");
+        open(terms, 0);
+        terms = draft(2);
+        terms.organisations = draft(1).organisations;
+        open(terms, Members.BadLength.selector);
+    }
+
+    function test_TheTermsNameTheirWorkflow() public {
+        Terms memory terms = draft(2);
+        terms.workflow = "";
+        open(terms, Members.BadLength.selector);
+    }
+
+    function test_AJoinHasTwoToFourOwners() public {
+        for (uint256 owners = 1; owners <= 5; ++owners) {
+            Terms memory terms = draft(owners);
+            terms.disclosure = "Partners learn which ids they share.";
+            open(terms, owners == 1 || owners == 5 ? Members.BadLength.selector : bytes4(0));
+        }
+    }
+
+    function test_AProviderSettlesAnOpenJobWithoutASupernode() public {
+        Terms memory terms = opened(2);
+        assay.revoke("hub");
+        SignedSettlement memory signed = settlement(terms, 0, 3);
+        vm.prank(provider(0));
+        assay.settle(terms, signed);
+        assert(spent(0, 0) == 3 && spent(1, 0) == COST);
+        settle(draft(2), settlement(terms, 1, 0), Settlements.WrongTerms.selector);
+    }
+
     function test_ABudgetRunsOut() public {
         for (uint256 i = 0; i < LIMIT / COST; ++i) {
             opened(1);
@@ -110,10 +151,10 @@ contract JobsTest is Consortium {
     function test_AnyoneClosesAfterTheDeadlineAndTheSpendingStays() public {
         Terms memory terms = opened(2);
         wait(1 hours);
-        close(terms, STRANGER, Jobs.TooEarlyToClose.selector);
+        close(terms, STRANGER, Settlements.TooEarlyToClose.selector);
         wait(1);
         close(terms, STRANGER, 0);
-        close(terms, HUB, Jobs.JobNotOpen.selector);
+        close(terms, HUB, Settlements.JobNotOpen.selector);
         assert(spent(0, 0) == COST);
     }
 
@@ -122,10 +163,9 @@ contract JobsTest is Consortium {
         opened(2);
         Terms memory terms = opened(2);
         SignedSettlement memory signed = settlement(terms, 1, amount);
-        settle(terms, signed, Jobs.JobNotEnded.selector);
-        close(terms, HUB, 0);
+        if (amount % 2 == 0) close(terms, HUB, 0);
         settle(terms, signed, 0);
-        settle(terms, signed, Jobs.BadSettlement.selector);
+        settle(terms, signed, Settlements.BadSettlement.selector);
         assert(spent(0, 0) == 2 * COST && spent(1, 0) == COST + amount);
     }
 
@@ -134,17 +174,17 @@ contract JobsTest is Consortium {
         close(terms, HUB, 0);
         SignedSettlement memory signed = settlement(terms, 0, 0);
         signed.signature = sign(1, hasher.ofSettlement(signed.settlement));
-        settle(terms, signed, Jobs.BadSettlement.selector);
-        settle(terms, settlement(opened(2), 0, 0), Jobs.BadSettlement.selector);
-        settle(terms, settlement(terms, 2, 0), Jobs.BadSettlement.selector);
-        settle(terms, settlement(terms, 0, COST + 1), Jobs.BadSettlement.selector);
+        settle(terms, signed, Settlements.BadSettlement.selector);
+        settle(terms, settlement(opened(2), 0, 0), Settlements.BadSettlement.selector);
+        settle(terms, settlement(terms, 2, 0), Settlements.BadSettlement.selector);
+        settle(terms, settlement(terms, 0, COST + 1), Settlements.BadSettlement.selector);
         assay.revoke("1");
-        settle(terms, settlement(terms, 1, 0), Jobs.BadSettlement.selector);
+        settle(terms, settlement(terms, 1, 0), Settlements.BadSettlement.selector);
         signed = settlement(terms, 0, 0);
         wait(3 hours);
-        settle(terms, signed, Jobs.BadSettlement.selector);
+        settle(terms, signed, Settlements.BadSettlement.selector);
         terms.cost = Cost(2 * COST, 2 * COST);
-        settle(terms, settlement(terms, 0, 0), Jobs.WrongTerms.selector);
+        settle(terms, settlement(terms, 0, 0), Settlements.WrongTerms.selector);
     }
 
     function test_ACacheHitIsFreeAndMatchesItsSourceInAnyOrder() public {
@@ -161,7 +201,10 @@ contract JobsTest is Consortium {
         hit.fingerprint = "other";
         reuse(hit, Jobs.BadSource.selector);
         hit.fingerprint = source.fingerprint;
-        hit.seats = draft(1).seats;
+        hit.program += 1;
+        reuse(hit, Jobs.BadSource.selector);
+        hit.program = source.program;
+        hit.seats[1] = draft(3).seats[2];
         reuse(hit, Jobs.BadSource.selector);
         hit.seats = draft(2).seats;
         (hit.seats[0], hit.seats[1]) = (hit.seats[1], hit.seats[0]);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 pragma solidity 0.8.39;
 
+import {Assay} from "../src/Assay.sol";
 import {Blocks} from "../src/Blocks.sol";
 import {Datasets} from "../src/Datasets.sol";
 import {Members} from "../src/Members.sol";
@@ -14,31 +15,59 @@ contract MembersTest is Consortium {
     }
 
     function test_OnlyTheAdminAdmitsAndRevokes() public {
-        next(HUB, Members.NotAdmin.selector);
-        assay.admit(STRANGER, "x", 1, "");
-        next(HUB, Members.NotAdmin.selector);
+        next(HUB, Assay.NotAdmin.selector);
+        assay.admit(STRANGER, "x", 1, "Acme");
+        next(HUB, Assay.NotAdmin.selector);
         assay.revoke("asker");
+    }
+
+    function test_AMemberNeedsAnOrganisation() public {
+        next(address(this), Members.BadLength.selector);
+        assay.admit(STRANGER, "x", 1, "");
+    }
+
+    function test_AWithdrawnDatasetsNameCanBeUsedAgain() public {
+        for (uint256 id = 11; id < 13; ++id) {
+            next(provider(0), Datasets.DatasetNameTaken.selector);
+            assay.register(bytes32(id), "readings", 0, Cost(LIMIT, LIMIT), Cost(7, 7));
+            vm.prank(provider(0));
+            assay.withdraw(bytes32(id == 11 ? 1 : id - 1));
+            vm.prank(provider(0));
+            assay.register(bytes32(id), "readings", 0, Cost(LIMIT, LIMIT), Cost(7, 7));
+        }
+        next(provider(0), Datasets.DatasetExists.selector);
+        assay.register(bytes32(uint256(1)), "other", 0, Cost(LIMIT, LIMIT), Cost(0, 0));
+    }
+
+    function test_OnlyTheOwnerChangesAListingAndTheSpendingStays() public {
+        opened(1);
+        next(provider(1), Datasets.NotDatasetOwner.selector);
+        assay.relist(bytes32(uint256(1)), "new");
+        vm.prank(provider(0));
+        assay.relist(bytes32(uint256(1)), "new");
+        (, bytes32 listing,,) = assay.dataset(bytes32(uint256(1)));
+        assert(listing == "new" && spent(0, 0) == COST);
     }
 
     function test_NamesAndAddressesAreUnique() public {
         next(address(this), Members.NameTaken.selector);
-        assay.admit(STRANGER, "hub", 1, "");
+        assay.admit(STRANGER, "hub", 1, "Acme");
         assay.revoke("hub");
         next(address(this), Members.AddressTaken.selector);
-        assay.admit(HUB, "other", 1, "");
+        assay.admit(HUB, "other", 1, "Acme");
         next(address(this), Members.AddressTaken.selector);
-        assay.admit(address(0), "nobody", 1, "");
+        assay.admit(address(0), "nobody", 1, "Acme");
     }
 
     function test_TheAdminsRoleMovesInTwoSteps() public {
         assay.transferOwnership(HUB);
         assert(assay.owner() == address(this));
-        next(ASKER, Members.AdminNotOffered.selector);
+        next(ASKER, Assay.AdminNotOffered.selector);
         assay.acceptOwnership();
         vm.prank(HUB);
         assay.acceptOwnership();
         assert(assay.owner() == HUB);
-        next(HUB, Members.AdminRequired.selector);
+        next(HUB, Assay.AdminRequired.selector);
         assay.renounceOwnership();
     }
 
@@ -52,7 +81,7 @@ contract MembersTest is Consortium {
         next(provider(0), Members.NotMember.selector);
         assay.withdraw(bytes32(uint256(1)));
         open(draft(2), Members.NotMember.selector);
-        assay.admit(provider(0), "0", 1, "");
+        assay.admit(provider(0), "0", 1, "Acme");
         opened(2);
     }
 

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from assay_core.audit.auditor import Auditor
-from assay_core.audit.reading import read_events, read_transactions
-from assay_core.audit.transcripts import Checked, check_no_downgrade, check_transcript
+from assay_core.audit.transcripts import check_transcript
 from assay_core.base.errors import AssayError, ProtocolError
 from assay_core.base.frozen import sha256
 from assay_core.chain.client import Chain
@@ -34,11 +33,11 @@ class Audit:
 
 def audit(chain: Chain, fetch: Fetch | None = None) -> Audit:
     """With `fetch`, each block's transcript is replayed and its stored model is hashed."""
-    found, cursor = read_events(chain)
+    found, cursor = chain.events()
     named = [*dict.fromkeys(filter(None, (getattr(event, "dataset", None) for event in found)))]
     stored = _stored(chain, named)
-    later, _ = read_events(chain, cursor)
-    auditor = Auditor(chain.deployment, read_transactions(chain, [*found, *later]))
+    later, _ = chain.events(cursor)
+    auditor = Auditor(chain.deployment, chain.transactions([*found, *later]))
     for event in found:
         auditor.follow(event)
     # The chain moves on while it is read. Each stored value must have been right at some moment.
@@ -57,7 +56,7 @@ def audit(chain: Chain, fetch: Fetch | None = None) -> Audit:
 
 
 def _check_transcripts(chain: Chain, done: Audit, fetch: Fetch) -> None:
-    history, passed = done.history, list[tuple[BlockRecord, Checked]]()
+    history = done.history
     for record in history.blocks:
         with _noting_problems(done, record):
             transcript = fetch(f"/v1/blocks/{record.number}/transcript")
@@ -67,12 +66,7 @@ def _check_transcripts(chain: Chain, done: Audit, fetch: Fetch) -> None:
                 raise ProtocolError(
                     "forged_model", f"The stored model is {digest}, not {record.block.model}."
                 )
-            passed.append((record, checked))
-    programs = {record.block.job: checked.program for record, checked in passed}
-    for record, checked in passed:
-        if checked.replay_with:
-            with _noting_problems(done, record):
-                check_no_downgrade(history, record.block.job, programs)
+            if checked.replay_with:
                 done.replay_with[record.number] = checked.replay_with
 
 
@@ -87,8 +81,8 @@ def _noting_problems(done: Audit, record: BlockRecord) -> Iterator[None]:
 
 
 def _stored(chain: Chain, datasets: Sequence[str]) -> dict[tuple[str, str], object]:
-    stored: dict[tuple[str, str], object] = {("role", "admin"): chain.admin()}
-    stored |= {("member", member.name): member for member in chain.members()}
+    stored: dict[tuple[str, str], object] = {("role", "admin"): chain.stored_admin()}
+    stored |= {("member", member.name): member for member in chain.stored_members()}
     for dataset in datasets:
         state = chain.dataset(dataset)
         stored["data set", dataset] = state and (state.listing, state.budgets, state.withdrawn)

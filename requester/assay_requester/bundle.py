@@ -13,7 +13,6 @@ from pydantic import ValidationError
 
 from assay_core.audit.auditor import Auditor
 from assay_core.audit.jobs import concerning
-from assay_core.audit.reading import read_events, read_transactions
 from assay_core.audit.reports import block_report, expulsions, share_records
 from assay_core.audit.transcripts import check_transcript
 from assay_core.base.errors import AssayError, InputError, LimitError, NotFoundError, ProtocolError
@@ -61,7 +60,7 @@ class Bundle(Frozen):
 
 def gather(chain: Chain, reference: str, fetch: Fetch | None) -> bytes:
     """`reference` is a block's number or a job's id. Without `fetch` there is no transcript."""
-    found, _ = read_events(chain)
+    found, _ = chain.events()
     job = _job_named(found, reference)
     own = concerning(chain.deployment, found, job)
     block = next((event for event in own if isinstance(event, events.BlockCommitted)), None)
@@ -71,7 +70,7 @@ def gather(chain: Chain, reference: str, fetch: Fetch | None) -> bytes:
         deployment=chain.deployment,
         job=job,
         events=tuple((type(event).__name__, event.model_dump()) for event in own),
-        transactions=dict(read_transactions(chain, own)),
+        transactions=dict(chain.transactions(own)),
         transcript=fetch(f"/v1/blocks/{block.number}/transcript") if fetch and block else None,
     )
     return pack(bundle)

@@ -8,7 +8,7 @@ from typing import Any
 from assay_core.base.errors import InputError, NotFoundError
 from assay_core.base.frozen import NO_HASH
 from assay_core.chain import abi
-from assay_core.chain.client import LOG_RANGE
+from assay_core.chain.endpoint import LOG_RANGE
 from assay_core.chain.records import Deployment
 from assay_core.chain.rpc import Rpc
 from assay_core.chain.signing import keccak
@@ -25,13 +25,18 @@ def discover(url: str, contract: str | None = None) -> Network:
     network = Network(rpc=url, deployment=_UNKNOWN)
     with closing(Rpc(url, network.tls(url) or False)) as rpc:
         chain_id, created = int(rpc.call("eth_chainId"), 16), _created(rpc)
-        if contract:
-            created = {at: block for at, block in created.items() if at == contract.lower()}
-        found = [
-            Deployment(chain_id=chain_id, contract=at, id=salt, first_block=block)
-            for at, block in created.items()
-            if (salt := _deployment_id(rpc, at))
-        ]
+        networks: dict[str, Deployment] = {}
+        for at, block in created.items():
+            # A successor has its predecessor's id, and a network goes by its first contract.
+            if salt := _deployment_id(rpc, at):
+                first = Deployment(chain_id=chain_id, contract=at, id=salt, first_block=block)
+                networks.setdefault(salt, first)
+        named = (
+            _deployment_id(rpc, contract.lower())
+            if contract and contract.lower() in created
+            else None
+        )
+    found = [each for each in networks.values() if not contract or each.id == named]
     if not found:
         where = f" at {contract}" if contract else ""
         raise NotFoundError("no_deployment", f"{rpc.name} holds no contract of Assay's{where}.")

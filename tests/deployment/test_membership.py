@@ -57,7 +57,17 @@ def member(assay, net, tmp_path):
     def make(role="requester"):
         home = tmp_path / next(NAMES)
         address = assay("init", "--role", role, home=home)["address"]
-        assay("admin", "admit", home.name, address, "--role", role, home=net.admin)
+        assay(
+            "admin",
+            "admit",
+            home.name,
+            address,
+            "--role",
+            role,
+            "--organisation",
+            home.name,
+            home=net.admin,
+        )
         assert assay("join", net.file, home=home)["admitted"]
         return home
 

@@ -45,7 +45,17 @@ def newcomer(assay, net, tmp_path):
     def make(role="requester"):
         home = tmp_path / next(NAMES)
         address = assay("init", home=home)["address"]
-        assay("admin", "admit", home.name, address, "--role", role, home=net.home / "admin")
+        assay(
+            "admin",
+            "admit",
+            home.name,
+            address,
+            "--role",
+            role,
+            "--organisation",
+            home.name,
+            home=net.home / "admin",
+        )
         assay("join", net.home / "network.json", home=home)
         assay("token", home=home)
         return home
@@ -242,7 +252,17 @@ def test_a_provider_that_lost_its_key_comes_back_with_what_it_had_spent(assay, n
     (net.plant / "key.json").unlink()
     address, admin = assay("init", home=net.plant)["address"], net.home / "admin"
     assay("admin", "revoke", "plant-1", home=admin)
-    assay("admin", "admit", "plant-1b", address, "--role", "provider", home=admin)
+    assay(
+        "admin",
+        "admit",
+        "plant-1b",
+        address,
+        "--role",
+        "provider",
+        "--organisation",
+        "plant-1",
+        home=admin,
+    )
     assay("node", "withdraw", "plant-1", home=net.plant)
     assay("node", "add", net.home.with_name("plant-1.csv"), home=net.plant)
     net.run("up", "--detach")

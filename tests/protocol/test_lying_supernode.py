@@ -145,7 +145,7 @@ def test_only_the_winner_can_send_the_block(table):
     votes = tuple(vote.signature for vote in table.votes(replay, block))
     loser = table.ranked(replay.job, block)[-1]
     lead = Lead(job=replay.job, block=block, votes=votes, settlements=())
-    refused(loser.answer(lead), "not_your_turn")
+    refused(loser.answer(lead), "not_proposed")
     with reverts("not_leader"):
         table.chain.commit(replay.job.terms, block, votes, ())
 

@@ -52,8 +52,6 @@ def test_a_program_that_no_release_had_is_a_problem(table, monkeypatch, program)
     assert ([p.code for p in found.problems], found.replay_with) == (["other_version"], {})
 
 
-def test_an_earlier_program_counts_only_before_the_providers_upgraded(table, monkeypatch):
-    found = audited(table, monkeypatch, 1, PROGRAM, 1)
-    assert found.replay_with == {1: "Assay 0.1.0"}
-    (problem,) = found.problems
-    assert (problem.code, problem.detail[:7]) == ("outdated_program", "Block 3")
+def test_the_contract_opens_no_job_of_the_first_program(table, monkeypatch):
+    with pytest.raises(RefusedError, match="workflow"):
+        audited(table, monkeypatch, 1)

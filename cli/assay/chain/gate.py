@@ -140,7 +140,7 @@ class Gate:
             self._require_admin(sent.sender)
         call = {"from": sent.sender, "to": sent.to, "data": "0x" + sent.data.hex()}
         trace = self._trace({**call, "gas": hex(sent.gas)}, now)
-        if sent.value or (sent.to and not trace.get("logs")):
+        if sent.value or (sent.to and not _records_an_event(trace)):
             raise RefusedError(
                 "no_effect", "The gate takes only calls to a contract that record an event."
             )
@@ -161,6 +161,12 @@ def failure(error: AssayError) -> dict[str, Any]:
     number = -32603 if error.status >= 500 else numbers.get(error.code, -32000)
     content = {"code": number, "message": error.message, "data": {"assay": error.code}}
     return {"jsonrpc": "2.0", "id": None, "error": content}
+
+
+def _records_an_event(trace: dict[str, Any]) -> bool:
+    """The contract's libraries record theirs in calls of their own."""
+    calls = (call for call in trace.get("calls") or () if "error" not in call)
+    return bool(trace.get("logs")) or any(map(_records_an_event, calls))
 
 
 def _quantity(text: object) -> int:

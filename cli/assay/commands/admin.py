@@ -44,7 +44,10 @@ def admit(
     address: Address,
     role: Annotated[list[RoleName], Option(help="Repeat for each.")],
     organisation: Annotated[
-        str | None, Option(help="Members of one count once in sealed mode. By default, the name.")
+        str | None,
+        Option(
+            help="Who controls its key. A provider needs one: sealed mode counts organisations."
+        ),
     ] = None,
     home: Home = HOME,
     as_json: Json = False,
@@ -56,7 +59,15 @@ def admit(
 
     address, chain = parse_address(address), MemberHome(home).chain()
     known = chain.member(address)
+    if not organisation and RoleName.PROVIDER in role and not (known and "provider" in known.roles):
+        raise InputError(
+            "organisation_needed",
+            f"Name the organisation that controls {name}, with --organisation. Sealed mode is "
+            "private only if the providers of one company are known to belong together.",
+        )
     organisation = organisation or (known.organisation if known else name)
+    spellings = {m.organisation.casefold(): m.organisation for m in chain.members() if m != known}
+    organisation = spellings.get(organisation.casefold(), organisation)
     if name == "*" or any(t != t.strip() or not t.isprintable() for t in (name, organisation)):
         raise InputError("bad_name", "A name is printable text with no space around it, and not *.")
     chain.admit(address, name, [each.value for each in role], organisation)
@@ -118,4 +129,30 @@ def accept(home: Home = HOME, as_json: Json = False) -> None:
     emit({"admin": address}, as_json, lambda _: say(f"{address} is now the admin."))
 
 
-COMMANDS = (deploy, admit, revoke, members, offer, accept)
+def upgrade(home: Home = HOME, as_json: Json = False) -> None:
+    """Move the network to this release's contract. If it is interrupted, run it again."""
+    from assay_core.chain import upgrade as upgrading
+    from assay_core.config.home import Home as MemberHome
+
+    chain = (admin := MemberHome(home)).chain()
+    done = upgrading.upgrade(chain, admin.key.address)
+    providers = (m for m in chain.members() if m.active and "provider" in m.roles)
+    unnamed = [m.name for m in providers if m.organisation in ("", m.name)]
+
+    def show(_: object) -> None:
+        if done.took_over:
+            say(f"The network's contract is now {done.contract}. Members follow by themselves.")
+        else:
+            say(f"The network already has this release's contract, {done.contract}.")
+        if done.carried_jobs:
+            say(f"Open or unsettled jobs that were ended and carried over: {done.carried_jobs}.")
+        if unnamed:
+            say(
+                f"These providers each count as an organisation: {', '.join(unnamed)}. If any "
+                "belong together, correct that with `assay admin admit --organisation`."
+            )
+
+    emit({**vars(done), "providers_without_organisation": unnamed}, as_json, show)
+
+
+COMMANDS = (deploy, admit, revoke, members, offer, accept, upgrade)

@@ -53,6 +53,7 @@ def init(
         say(f"{'Made' if created else 'Kept'} {member.key_file}. Address: {address}")
         if role:
             roles = " ".join(f"--role {name}" for name in role)
+            roles += " --organisation COMPANY" * (RoleName.PROVIDER in role)
             say(f"Ask the admin to run: assay admin admit NAME {address} {roles}")
         if policy.exists():
             say(f"Only what {policy} allows is answered.")

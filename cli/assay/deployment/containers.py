@@ -18,6 +18,7 @@ from assay_core.base.errors import AssayError, UnavailableError
 from assay_core.base.frozen import Address, Frozen
 from assay_core.chain.client import Chain
 from assay_core.chain.records import Roles
+from assay_core.chain.upgrade import upgrade
 from assay_core.config.home import Home, Network
 
 log = logging.getLogger(__name__)
@@ -44,6 +45,7 @@ def administer(admin: Home, rpc: str) -> NoReturn:
             time.sleep(0.5)
     write_atomically(PUBLISHED / "network.json", admin.network_file.read_bytes())
     chain, seen = admin.chain(), set[Path]()
+    _upgrade(chain, admin)
     while True:
         for path in sorted(set(ADDRESSES.glob("*.json")) - seen):
             try:
@@ -55,6 +57,18 @@ def administer(admin: Home, rpc: str) -> NoReturn:
                 log.warning("Did not admit %s: %s", path.stem, error)
             seen.add(path)
         time.sleep(0.2)
+
+
+def _upgrade(chain: Chain, admin: Home) -> None:
+    """The volumes may be an earlier release's, and the chain may still be starting."""
+    while True:
+        try:
+            if upgrade(chain, admin.key.address).took_over:
+                log.info("Moved the network to this release's contract.")
+            return
+        except UnavailableError as error:
+            log.warning("%s", error)
+            time.sleep(0.5)
 
 
 def _admit(chain: Chain, path: Path) -> None:

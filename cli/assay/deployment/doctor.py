@@ -94,6 +94,7 @@ class _Checks:
         # An idle chain's last block may be old, but none comes from the future.
         if (lead := time.time() - chain.now()) < 0:
             self._ahead["the chain"] = lead
+        chain.require_upgraded()
         return _with_certificate(f"{public_part(network.rpc)} holds the contract", expiry)
 
     def admission(self) -> str:

@@ -49,7 +49,8 @@ def join(
     own = {"rpc": rpc or given.rpc, "authority": authorities or None, "plain_http": plain_http}
     network = given.model_copy(update=own)
     probe(network.rpc, network.tls(network.rpc), "chain")
-    active = {member.address for member in network.chain().members() if member.active}
+    members = network.chain(pin_file=home.pin_file).members()
+    active = {member.address for member in members if member.active}
     home.join(network)
     if home.key_file.exists() and home.key.address in active:
         return home.announce(home.chain())

@@ -29,6 +29,8 @@ def up(home: Path, layout: Layout) -> dict[str, Any]:
     layout.save(home)
     (gate,), supernodes, nodes = layout.of("chain"), layout.of("supernode"), layout.of("node")
     with FileLock(home / "testbed.lock"), ExitStack() as stack:
+        if _outdated(home, gate):
+            down(home)  # Its processes are an earlier release's.
         started = [p for p in layout.places if not processes.recorded(p.folder(home))[1]]
         launchers = {
             role: stack.enter_context(processes.launch(home, idle, len(nodes)))
@@ -55,7 +57,8 @@ def up(home: Path, layout: Layout) -> dict[str, Any]:
             start("supernode")
             token = requester_token(home)
             start("node")
-            admitted = {member.name for member in network.chain().members() if member.active}
+            chain = network.chain()
+            admitted = {member.name for member in chain.members() if member.active}
             due = sum(place.name in admitted for place in nodes)
             _await(
                 home,
@@ -71,7 +74,7 @@ def up(home: Path, layout: Layout) -> dict[str, Any]:
         "token": token,
         "supernodes": network.supernodes,
         "providers": [place.name for place in nodes],
-        "contract": network.deployment.contract,
+        "contract": chain.contract(),
         "home": str(home.absolute()),
     }
 
@@ -88,6 +91,15 @@ def status(home: Path) -> list[dict[str, Any]]:
         for place in Layout.load(home).places
         for pid, process in [processes.recorded(place.folder(home))]
     ]
+
+
+def _outdated(home: Path, gate: Place) -> bool:
+    """Whether the testbed is running, on a contract that is yet to be upgraded."""
+    from assay_core.config.home import Home
+
+    admin = Home(home / "admin")
+    running = processes.recorded(gate.folder(home))[1] and admin.network_file.exists()
+    return bool(running) and admin.network.chain().needs_upgrade()
 
 
 def _await(home: Path, places: Sequence[Place], ready: Callable[[], bool]) -> None:

@@ -17,6 +17,7 @@ from assay.testbed.layout import HOST, Layout, Place, layout_file
 from assay_core.base.disk import write_atomically
 from assay_core.base.errors import AssayError, InputError, UnavailableError
 from assay_core.chain.records import MAX_TEXT, Role
+from assay_core.chain.upgrade import upgrade
 from assay_core.config.home import Home, Network
 from assay_core.privacy.accounting import budget_of
 from assay_core.protocol.grants import grant_in
@@ -97,7 +98,7 @@ def stock(folder: Path, file: Path, budget: float, trust: Trust) -> None:
 
 
 def admit_all(home: Path, layout: Layout) -> Network:
-    """Deploy the contract once, and admit and connect whoever is new."""
+    """Deploy or upgrade the contract, and admit and connect whoever is new."""
     admin, (gate,) = Home(home / "admin"), layout.of("chain")
     if not admin.network_file.exists():
         found(admin, gate.url, [place.url for place in layout.of("supernode")])
@@ -105,6 +106,8 @@ def admit_all(home: Path, layout: Layout) -> Network:
     members += [(p.name, p.folder(home), ("supernode",)) for p in layout.of("supernode")]
     members += [(p.name, p.folder(home), ("provider",)) for p in layout.of("node")]
     chain = admin.chain()
+    if upgrade(chain, admin.key.address).took_over:
+        progress("Moved the network to this release's contract.")
     admitted = {member.name for member in chain.members()}
     for name, folder, roles in members:
         member = Home(folder)

@@ -5,37 +5,38 @@ A chain's operator can write any state or event, so nothing here takes its word.
 - the admin's own key admitted every member, and both keys signed each change of key or admin;
 - every owner signed the terms of each job and cache hit that used its data set;
 - no batch ever passed its limit, and only an owner's signature freed a reservation;
-- every block has a quorum's signatures, was sent by its leader's own key, and follows its parent.
+- every block has a quorum's signatures, was sent in turn by a member, and follows its parent;
+- the admin's own key moved the network to a new contract, where no job was settled twice.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 
-from assay_core.audit.calls import Calls, Transactions
-from assay_core.base.errors import UnauthorisedError
 from assay_core.base.frozen import NO_HASH
 from assay_core.chain import events
-from assay_core.chain.history import History
+from assay_core.chain.calls import Calls, Faults, Transactions
+from assay_core.chain.history import History, JobRecord
+from assay_core.chain.membership import membership_faults
 from assay_core.chain.records import (
     CLOCK_SKEW,
     LEAD_DELAY,
     Deployment,
     Role,
-    Rotation,
     Terms,
     committee,
     quorum,
     ranking,
+    turn,
 )
-from assay_core.chain.signing import Message, block_hash, digest, recover
+from assay_core.chain.signing import block_hash, signers
 from assay_core.privacy.accounting import FREE
 from assay_core.protocol.requests import Problem
 
-Faults = Iterator[tuple[str, str]]
-
 
 class Auditor:
+    """Follows a history event by event, and notes each rule that an event breaks."""
+
     def __init__(
         self, deployment: Deployment, transactions: Transactions, whole: bool = True
     ) -> None:
@@ -50,60 +51,49 @@ class Auditor:
             for code, detail in self._faults(event) if check else ():
                 self._note(event, code, detail)
             self.history.apply(event)
+            if isinstance(event, events.Upgraded):
+                self._calls.move_to(event.successor)
         except (LookupError, ValueError, OverflowError):
             self._note(event, "impossible_event", "It names what the history does not hold.")
 
     def _faults(self, event: events.Event) -> Faults:
+        yield from membership_faults(self._deployment, self._calls, self.history, event)
         match event:
-            case events.AdminChanged():
-                yield from self._handover(event)
-            case events.MemberAdmitted():
-                yield from self._sent_by(event, self.history.admin, "the admin")
-            case events.MemberRevoked():
-                yield from self._sent_by(event, self.history.admin, "the admin")
-                if self.history.name_at(event.member) != event.name:
-                    yield "bad_signature", f"The admin revoked {event.name}, not {event.member}."
-            case events.MemberAnnounced():
-                yield from self._sent_by(event, event.member, "the member")
-            case events.GrantRevoked():
-                yield from self._sent_by(event, event.requester, "the requester")
-            case events.MemberRotated():
-                yield from self._sent_by(event, event.member, "the member")
-                if not self._acts(event.member) or self.history.member_at(event.successor):
-                    yield "not_admitted", "The old key was no member's, or the new one was taken."
-                proof = Rotation(
-                    member=event.member, successor=event.successor, expiry=event.expiry
-                )
-                if _signers(self._deployment, proof, [event.proof]) != [event.successor]:
-                    yield "bad_signature", "The new key did not sign its rotation."
             case events.DatasetRegistered():
-                yield from self._sent_by(event, event.provider, "the owner")
+                yield from self._calls.sent_by(event, event.provider, "the owner")
                 if event.dataset in self.history.datasets or not self._acts(
                     event.provider, "provider"
                 ):
                     yield "not_admitted", "The id was taken, or the owner was no provider."
                 yield from self._spending(event)
-            case events.DatasetAppended() | events.DatasetCharged() | events.DatasetWithdrawn():
+            case (
+                events.DatasetAppended()
+                | events.DatasetCharged()
+                | events.DatasetWithdrawn()
+                | events.DatasetRelisted()
+            ):
                 owner = self.history.members[self.history.datasets[event.dataset].provider]
-                yield from self._sent_by(event, owner.address, "the owner")
+                yield from self._calls.sent_by(event, owner.address, "the owner")
                 yield from self._spending(event)
             case events.JobOpened() | events.JobReused():
                 yield from self._opening(event)
+            case events.BlockProposed():
+                yield from self._proposal(event)
+            case events.JobCarried():
+                yield from self._calls.sent_by(event, self.history.admin, "the admin")
+                job = self.history.jobs[event.job]
+                if (
+                    job.carried
+                    or not job.terms.of_first_version
+                    or event.settled != job.settled_seats
+                ):
+                    yield "bad_settlement", f"Job {event.job} was not carried over as it stood."
             case events.BlockCommitted():
                 yield from self._block(event)
             case events.JobClosed() if self.history.jobs[event.job].state != "open":
                 yield "job_not_open", f"Job {event.job} was closed, but was not open."
             case events.JobSettled():
                 yield from self._settlement(event)
-
-    def _handover(self, event: events.AdminChanged) -> Faults:
-        if (admin := self.history.admin) is None:
-            if not self._calls.created_by(event):
-                yield "bad_signature", f"{event.admin} did not create this contract."
-            return
-        if not self._calls.offered(admin, event.admin):
-            yield "bad_signature", f"The admin, {admin}, never offered its role to {event.admin}."
-        yield from self._sent_by(event, event.admin, "the new admin")
 
     def _spending(self, event: events.Event) -> Faults:
         if isinstance(event, events.DatasetCharged):
@@ -124,10 +114,15 @@ class Auditor:
         ):
             yield "not_admitted", "The supernode or the requester was not admitted."
         providers = [seat.provider for seat in terms.seats]
-        if _signers(self._deployment, terms, event.consents) != providers or len(
+        if signers(self._deployment, terms, event.consents) != providers or len(
             set(providers)
         ) != len(providers):
             yield "bad_consent", f"Not every owner signed the terms of job {terms.job}, once."
+        if terms.of_first_version:
+            if not self._calls.first_version:
+                yield "outdated_program", f"Job {terms.job} does not name its workflow."
+        elif terms.organisations != history.organisations_at(terms.seats):
+            yield "wrong_organisation", f"Job {terms.job} misstates a provider's organisation."
         for seat in terms.seats:
             dataset = history.datasets[seat.dataset]
             owns = history.name_at(seat.provider) == dataset.provider and not dataset.withdrawn
@@ -140,14 +135,18 @@ class Auditor:
                 yield "budget_exceeded", f"Job {terms.job} took {dataset.name} past its limit."
         if isinstance(event, events.JobReused):
             source = history.jobs[terms.source]
-            if (
-                source.block is None
-                or _inputs(source.terms) != _inputs(terms)
-                or terms.cost != FREE
-            ):
+            if source.block is None or not same_inputs(source.terms, terms) or terms.cost != FREE:
                 yield "bad_source", f"The cache hit {terms.job} does not match its block."
         elif terms.source != NO_HASH:
-            yield "bad_source", f"Job {terms.job} trains, and yet names a source."
+            yield "bad_source", f"Job {terms.job} is no cache hit, and yet names a source."
+
+    def _proposal(self, event: events.BlockProposed) -> Faults:
+        job = self.history.jobs[event.job]
+        if job.state != "open" or job.proposal or event.block.job != event.job:
+            yield "job_not_open", f"Job {event.job} was not waiting for the proposed block."
+        name_at = self.history.name_at
+        if cause := missing_votes(self._deployment, job.terms, event, self._voter, name_at):
+            yield "no_quorum", cause
 
     def _block(self, event: events.BlockCommitted) -> Faults:
         job, block, history = self.history.jobs[event.job], event.block, self.history
@@ -166,34 +165,25 @@ class Auditor:
             yield "no_quorum", cause
         order = [history.name_at(address) for address in ranking(job.terms, block)]
         leader = self._voter(event.leader) or event.leader
-        if leader not in order or (
-            (rank := order.index(leader)) and event.time < block.time + rank * LEAD_DELAY
-        ):
+        if leader not in order or not _in_turn(job, event, order.index(leader)):
             yield "not_leader", f"{leader} sent block {event.number} out of turn."
-        yield from self._sent_by(event, event.leader, "the leader")
+        yield from self._calls.sent_by(event, event.leader, "the leader")
 
     def _settlement(self, event: events.JobSettled) -> Faults:
         job, settlement = self.history.jobs[event.job], event.settlement
         dataset = self.history.datasets[settlement.dataset]
-        (signed,) = _signers(self._deployment, settlement, [event.signature])
+        (signed,) = signers(self._deployment, settlement, [event.signature])
         if (
             self._voter(signed) != dataset.provider
             or settlement.job != event.job
-            or job.state == "open"
+            or (job.state == "open" and job.terms.of_first_version)
             or settlement.dataset in job.settled
             or not settlement.spent.within(job.terms.cost)
         ):
             yield "bad_settlement", f"The owner of {dataset.name} did not free this reservation."
 
-    def _sent_by(self, event: events.Event, address: str | None, who: str) -> Faults:
-        if not self._calls.signed_by(event, address):
-            yield "bad_signature", f"No transaction that {who}, {address}, signed asks for this."
-
     def _acts(self, address: str, *roles: Role) -> bool:
-        member = self.history.member_at(address)
-        if not (member and member.active and member.address == address):
-            return False
-        return all(role in member.roles for role in roles)
+        return self.history.acting(address, *roles) is not None
 
     def _voter(self, address: str) -> str:
         """The provider that holds this address now. An old or revoked key stands for nobody."""
@@ -207,7 +197,7 @@ class Auditor:
 def missing_votes(
     deployment: Deployment,
     terms: Terms,
-    event: events.BlockCommitted,
+    event: events.BlockCommitted | events.BlockProposed,
     voter: Callable[[str], str] = str,
     holder: Callable[[str], str] = str,
 ) -> str | None:
@@ -216,21 +206,24 @@ def missing_votes(
     `voter` and `holder` name the member behind a signature and behind a seat, as keys can change.
     """
     members = {holder(seat.provider) for seat in committee(terms)}
-    signed = {voter(address) for address in _signers(deployment, event.block, event.votes)}
+    signed = {voter(address) for address in signers(deployment, event.block, event.votes)}
     if (count := len(signed & members)) < (needed := quorum(len(committee(terms)))):
-        return f"Block {event.number} has {count} of the {needed} signatures that it needs."
+        return f"The block of job {terms.job} has {count} of the {needed} votes that it needs."
     return None
 
 
-def _signers(deployment: Deployment, message: Message, signatures: Sequence[str]) -> list[str]:
-    hashed, found = digest(deployment, message), []
-    for signature in signatures:
-        try:
-            found.append(recover(hashed, bytes.fromhex(signature)))
-        except UnauthorisedError:
-            found.append("")
-    return found
+def same_inputs(source: Terms, hit: Terms) -> bool:
+    """Whether a cache hit has its source's task and batches, in any order."""
+
+    def inputs(terms: Terms) -> tuple[object, ...]:
+        batches = {(seat.dataset, seat.first_batch, seat.version) for seat in terms.seats}
+        return terms.fingerprint, terms.workflow, terms.program, terms.disclosure, batches
+
+    return inputs(source) == inputs(hit)
 
 
-def _inputs(terms: Terms) -> tuple[str, set[tuple[str, int, int]]]:
-    return terms.fingerprint, {(s.dataset, s.first_batch, s.version) for s in terms.seats}
+def _in_turn(job: JobRecord, event: events.BlockCommitted, rank: int) -> bool:
+    if job.terms.of_first_version:  # It counted the turns from the block's own time.
+        return rank == 0 or event.time >= event.block.time + rank * LEAD_DELAY
+    due = turn(job.terms, rank, job.proposal.time if job.proposal else None)
+    return due is not None and event.time >= due

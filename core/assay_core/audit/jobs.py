@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from assay_core.audit.auditor import Auditor
-from assay_core.audit.calls import Transactions
 from assay_core.base.errors import ProtocolError
 from assay_core.chain import events
+from assay_core.chain.calls import Transactions
 from assay_core.chain.records import Deployment
 
 
@@ -29,7 +29,7 @@ def concerning(
         match event:
             case events.MemberAdmitted() | events.MemberRevoked() | events.MemberRotated():
                 return history.name_at(event.member) in names
-            case events.AdminChanged():
+            case events.AdminChanged() | events.Upgraded():
                 return True
         return getattr(event, "job", None) in jobs or getattr(event, "dataset", None) in datasets
 

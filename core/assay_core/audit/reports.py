@@ -15,6 +15,9 @@ from assay_core.chain.signing import Key
 from assay_core.privacy.accounting import FREE, Cost, epsilon_of, jobs_left, largest_epsilon
 from assay_core.protocol.details import decrypt
 
+FIRST_WORKFLOW = "training"
+"""The only workflow of the contract's first version, whose terms name none."""
+
 Outcome = Literal["running", "done", "failed", "cache hit"]
 _OUTCOMES: dict[JobState, Outcome] = {
     "open": "running",
@@ -49,6 +52,11 @@ class ShareRecord(Frozen):
     target: str | None = None
     features: tuple[str, ...] | None = None
     """The target and the features are shown to the record's parties and to auditors."""
+    workflow: str = FIRST_WORKFLOW
+    organisation: str = ""
+    """The provider's, when the job opened."""
+    disclosure: str | None = None
+    """In a join, what the partners learned about each other beyond `epsilon`."""
 
 
 def share_records(
@@ -76,7 +84,7 @@ def share_records(
         expelled = {seat.dataset for seat, share in shares if share.expelled}
         for seat, spent in own:
             sealed = job.terms.sealed
-            assumption, alone = _unprotected(history, job, spent) if sealed else (None, spent)
+            assumption, alone = _unprotected(job, spent) if sealed else (None, spent)
             record = ShareRecord(
                 time=f"{opened:%FT%TZ}",
                 provider=history.name_at(seat.provider),
@@ -96,6 +104,9 @@ def share_records(
                 job=job.terms.job,
                 target=details.target if details else None,
                 features=details.features if details else None,
+                workflow=job.terms.workflow or FIRST_WORKFLOW,
+                organisation=job.organisations[job.terms.seats.index(seat)],
+                disclosure=job.terms.disclosure or None,
             )
             records.append(record)
     return records
@@ -115,7 +126,7 @@ def budget_report(history: History, dataset: DatasetRecord) -> dict[str, Any]:
     for job in history.jobs.values():
         for seat, spent in zip(job.terms.seats, job.spent, strict=True) if job.terms.sealed else ():
             if seat.dataset == dataset.id and spent != FREE:
-                assumption, alone = _unprotected(history, job, spent)
+                assumption, alone = _unprotected(job, spent)
                 for batch in range(seat.first_batch, seat.version):
                     worst[batch] = worst[batch] + alone - spent
     batches = [
@@ -149,7 +160,7 @@ def block_report(history: History, record: BlockRecord) -> dict[str, Any]:
     job = history.jobs[record.block.job]
     terms, privacy = job.terms, None
     if terms.sealed:
-        assumption, alone = _unprotected(history, job, terms.cost)
+        assumption, alone = _unprotected(job, terms.cost)
         privacy = {"assumption": assumption, "epsilon_if_all_collude": _epsilon(alone)}
     return {
         "number": record.number,
@@ -160,6 +171,9 @@ def block_report(history: History, record: BlockRecord) -> dict[str, Any]:
         "job": terms.job,
         "requester": history.name_at(terms.requester),
         "purpose": terms.purpose,
+        "workflow": terms.workflow or FIRST_WORKFLOW,
+        "election": terms.election,
+        "disclosure": terms.disclosure or None,
         "mode": "sealed" if terms.sealed else "open",
         "privacy": privacy,
         "model": record.block.model,
@@ -171,11 +185,14 @@ def block_report(history: History, record: BlockRecord) -> dict[str, Any]:
             {
                 "name": history.name_at(seat.provider),
                 "address": seat.provider,
+                "organisation": organisation,
                 "dataset": history.datasets[seat.dataset].name,
                 "mae": None if share.score == UNSCORED else share.score / SCORE_UNIT,
                 **share.model_dump(exclude={"score"}),
             }
-            for seat, share in zip(terms.seats, record.block.shares, strict=True)
+            for seat, share, organisation in zip(
+                terms.seats, record.block.shares, job.organisations, strict=True
+            )
         ],
     }
 
@@ -197,16 +214,15 @@ def expulsions(history: History, record: BlockRecord, defence: Any = None) -> li
 
 
 def organisations(history: History, seats: Iterable[Seat]) -> int:
-    """How many organisations hold these seats."""
-    members = filter(None, (history.member_at(seat.provider) for seat in seats))
-    return len({member.organisation for member in members})
+    """How many organisations hold these seats now. A job's record has those of its own time."""
+    return len(set(history.organisations_at(seats)))
 
 
-def _unprotected(history: History, job: JobRecord, spent: Cost) -> tuple[str, Cost]:
+def _unprotected(job: JobRecord, spent: Cost) -> tuple[str, Cost]:
     """What a sealed job assumes, and what it costs if all the others collude."""
     from assay_core.aggregation.masked import ASSUMPTION, if_all_collude
 
-    return ASSUMPTION, if_all_collude(spent, organisations(history, job.terms.seats))
+    return ASSUMPTION, if_all_collude(spent, len(set(job.organisations)))
 
 
 def _epsilon(cost: Cost) -> float | None:

@@ -3,14 +3,12 @@
 A job of this release is replayed. A job of an earlier release has its signatures and hashes
 checked, and that release is named as the one that replays it. A job cannot avoid replay by its
 program number: the number is part of the job's id, which every owner signed, a number that no
-release had is a problem, and so is an earlier number from providers that had already upgraded.
+release had is a problem, and the first program's terms fit only the contract's first version.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Any
 
 from assay_core.base.errors import ProtocolError
@@ -57,27 +55,6 @@ def check_transcript(
     replay = Replay.of(deployment, transcript)
     replay.check_block(record.block)
     return Checked(job.program, replay.outcome.model.about.get("defence"))
-
-
-def check_no_downgrade(history: History, job: str, programs: Mapping[str, int]) -> None:
-    """Refuse a job whose program is older than one that any of its providers had run before.
-
-    A provider consents only to its own release's program. `programs` has each known job's number.
-    """
-    if programs[job] >= PROGRAM:
-        return
-    providers = {history.name_at(seat.provider) for seat in history.jobs[job].terms.seats}
-    for earlier in takewhile(lambda other: other != job, history.jobs):
-        if programs.get(earlier, 0) <= programs[job]:
-            continue
-        seated = {history.name_at(seat.provider) for seat in history.jobs[earlier].terms.seats}
-        if upgraded := sorted(providers & seated):
-            raise ProtocolError(
-                "outdated_program",
-                f"The job names program {programs[job]}, although {', '.join(upgraded)} had "
-                f"already run program {programs[earlier]}. Ask why, and replay the job with "
-                f"{EARLIER_RELEASES[programs[job]]}.",
-            )
 
 
 def _check_releases(deployment: Deployment, transcript: Transcript, root: str) -> None:

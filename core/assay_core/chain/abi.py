@@ -1,5 +1,6 @@
 """Converts between records and the contract's bytes, by the ABI in Assay.json.
 
+first_version.json has the events that the contract's first version wrote in another layout.
 In Python, names are in snake case, addresses in lower case, and bytes are hex without `0x`.
 This uses the codec and the helpers under `web3`'s contract objects. Those objects take ten times as
 long, and fail on text that is not UTF-8, which any member could write to the chain.
@@ -26,8 +27,13 @@ _EVENTS = {event.__name__: event for event in Event.__subclasses__()}
 
 @cache
 def artifact() -> dict[str, Any]:
-    """The contract's `abi` and `bytecode`, and the `messages` of its errors."""
-    return dict(json.loads(files(__package__).joinpath("Assay.json").read_bytes()))
+    """The contract's `abi`, `bytecode` and `libraries`, and the `messages` of its errors."""
+    return dict(_load("Assay.json"))
+
+
+def topic(event: str) -> str:
+    """What selects this event in `eth_getLogs`."""
+    return next("0x" + key.hex() for key, e in _entries("event").items() if e["name"] == event)
 
 
 def encode_call(function: str, *arguments: object) -> bytes:
@@ -84,8 +90,12 @@ def decode_refusal(data: bytes) -> RefusedError | None:
 @cache
 def _entries(kind: Any) -> dict[bytes, Any]:
     """By the hash of their signatures. A selector is the first four bytes of that hash."""
-    entries = filter_abi_by_type(kind, artifact()["abi"])
+    entries = filter_abi_by_type(kind, [*artifact()["abi"], *_load("first_version.json")])
     return {event_abi_to_log_topic(entry): entry for entry in entries}
+
+
+def _load(name: str) -> Any:
+    return json.loads(files(__package__).joinpath(name).read_bytes())
 
 
 @cache

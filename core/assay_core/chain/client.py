@@ -1,7 +1,7 @@
-"""The contract, on any EVM chain, through standard `eth_*` methods only.
+"""The network's contract, on any EVM chain.
 
-Every request also asks for the deployment id and the chain's height, so that no answer from a
-chain that was reset or rewound is ever accepted.
+Who is a member, with which roles, organisation and keys, comes from signatures that this client
+checks itself. The other views are the endpoint's word.
 """
 
 from __future__ import annotations
@@ -10,17 +10,24 @@ import secrets
 import ssl
 import threading
 from collections.abc import Sequence
+from contextlib import closing
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, get_args
 
-from assay_core.base.errors import InputError, ProtocolError
+from assay_core.base.errors import InputError, RefusedError
 from assay_core.base.frozen import Address, Hash, Hex
-from assay_core.chain import abi
+from assay_core.chain import abi, logs
+from assay_core.chain.calls import Transactions
+from assay_core.chain.creation import create
+from assay_core.chain.endpoint import Endpoint, view
 from assay_core.chain.events import Event
+from assay_core.chain.following import Follower
 from assay_core.chain.history import History
 from assay_core.chain.records import (
     ROLES,
     Block,
+    DatasetName,
     DatasetState,
     Deployment,
     JobState,
@@ -31,34 +38,20 @@ from assay_core.chain.records import (
     SignedSettlement,
     Terms,
 )
-from assay_core.chain.rpc import Call, EndpointError, Rpc, result_of
+from assay_core.chain.rpc import Rpc
 from assay_core.chain.sender import Sender
 from assay_core.chain.signing import Key, struct_hash
 from assay_core.privacy.accounting import Cost
 
-LOG_RANGE = 1000
-"""The most chain blocks in one `eth_getLogs`."""
-_BATCH = 50
 _STATES: tuple[JobState, ...] = get_args(JobState)
+_NOT_IN_FIRST_VERSION = ("open", "reuse", "propose", "commit", "close", "settle", "relist")
+_TOTALS = ("credits", "jobs", "expulsions")
 
 
 def deploy(rpc: str, key: Key, verify: ssl.SSLContext | bool = True) -> Deployment:
-    """Create the contract, with `key` as its admin."""
-    link, salt = Rpc(rpc, verify), secrets.token_hex(32)
-    try:
-        chain_id = int(link.call("eth_chainId"), 16)
-        sender = Sender(link, chain_id, key)
-        code = bytes.fromhex(abi.artifact()["bytecode"][2:] + salt)
-        estimate = int(link.call("eth_estimateGas", sender.describe(None, code)), 16)
-        receipt = sender.send(None, code, estimate)
-    finally:
-        link.close()
-    return Deployment(
-        chain_id=chain_id,
-        contract=receipt["contractAddress"].lower(),
-        id=salt,
-        first_block=int(receipt["blockNumber"], 16),
-    )
+    """Create the contract of a new network, with `key` as its admin."""
+    with closing(Rpc(rpc, verify)) as link:
+        return create(link, key, secrets.token_hex(32))
 
 
 @lru_cache(maxsize=1)
@@ -67,8 +60,16 @@ def _members(answer: str) -> tuple[Member, ...]:
     return tuple(Member(**found) for found in abi.decode_result("members", answer))
 
 
+def _merged(signed: Member, stored: Member | None) -> Member:
+    """The contract's view adds the totals. It can take a right away, but never give one."""
+    if stored is None or stored == signed:
+        return signed
+    totals = {name: getattr(stored, name) for name in _TOTALS}
+    return signed.model_copy(update={**totals, "active": signed.active and stored.active})
+
+
 class Chain:
-    """A client of one deployment, safe to share between threads. A write returns once mined."""
+    """A client of one network, safe to share between threads. A write returns once mined."""
 
     def __init__(
         self,
@@ -76,14 +77,14 @@ class Chain:
         deployment: Deployment,
         key: Key | None = None,
         verify: ssl.SSLContext | bool = True,
+        pin_file: Path | None = None,
     ) -> None:
+        """`pin_file` keeps what this client has verified of the membership, across restarts."""
         self.deployment = deployment
         self._rpc = Rpc(rpc, verify)
         self._sender = Sender(self._rpc, deployment.chain_id, key) if key else None
-        self._id_call = self._call("deploymentId")
-        self._height = 0
-        self._checkpoint: tuple[int, str] | None = None
-        """The number and hash of the last chain block whose events were read."""
+        self._endpoint = Endpoint(self._rpc, deployment)
+        self._follower = Follower(self._endpoint, pin_file)
         self._syncing = threading.Lock()
         self._readings = self._read_through = 0
         """How many readings of the history have begun, and the last that succeeded."""
@@ -92,6 +93,31 @@ class Chain:
     @property
     def unreachable(self) -> bool:
         return self._rpc.unreachable
+
+    def contract(self) -> Address:
+        """The contract in force. Only the admin's signature moves it."""
+        return self._follower.contract() or self.deployment.contract
+
+    def needs_upgrade(self) -> bool:
+        return self._follower.contract() is None
+
+    def require_upgraded(self) -> None:
+        if self.needs_upgrade():
+            raise RefusedError(
+                "upgrade_needed",
+                "This network still has the contract of Assay 0.1.0. Ask its admin to run "
+                "`assay admin upgrade`.",
+            )
+
+    def take_over(self, names: Sequence[DatasetName]) -> Receipt:
+        """Create a successor and move the network to it. Only the last transaction changes it."""
+        first = self.deployment.contract
+        successor = create(self._rpc, self._own_sender().key, self.deployment.id, first).contract
+        self._send(first, "transferOwnership", successor)
+        return self._send(successor, "takeOver", first, names)
+
+    def carry_job(self, terms: Terms, settled: int) -> Receipt:
+        return self._write("carryJob", terms, settled)
 
     def admit(
         self, address: Address, name: str, roles: Sequence[Role], organisation: str
@@ -120,6 +146,12 @@ class Chain:
         return self._write("revokeGrant", id)
 
     def offer_admin(self, address: Address) -> Receipt:
+        if self._endpoint.ask(("eth_getCode", [address, "latest"])) != ["0x"]:
+            raise InputError(
+                "admin_is_contract",
+                f"{address} is a contract. The admin must be a plain key, because every member "
+                "checks the admin's own signature on each admission.",
+            )
         return self._write("transferOwnership", address)
 
     def accept_admin(self) -> Receipt:
@@ -130,6 +162,9 @@ class Chain:
 
     def append(self, id: Hash, listing: Hash, limit: Cost, spent: Cost) -> Receipt:
         return self._write("append", id, listing, limit, spent)
+
+    def relist(self, id: Hash, listing: Hash) -> Receipt:
+        return self._write("relist", id, listing)
 
     def charge(self, id: Hash, batch: int, cost: Cost) -> Receipt:
         """Add `cost` to what the batch has spent."""
@@ -143,6 +178,9 @@ class Chain:
 
     def reuse(self, terms: Terms, consents: Sequence[Hex]) -> Receipt:
         return self._write("reuse", terms, consents)
+
+    def propose(self, terms: Terms, block: Block, votes: Sequence[Hex]) -> Receipt:
+        return self._write("propose", terms, block, votes)
 
     def commit(
         self,
@@ -159,16 +197,40 @@ class Chain:
     def settle(self, terms: Terms, settlement: SignedSettlement) -> Receipt:
         return self._write("settle", terms, settlement)
 
+    def roster(self) -> History:
+        """The admin and the members as of now, as far as signatures prove them."""
+        self._follower.contract()
+        self._endpoint.ask()
+        return self._follower.roster()
+
     def admin(self) -> Address:
-        return str(self._read("owner"))
+        return str(self.roster().admin)
 
     def member(self, address: Address) -> Member | None:
         """The member whose current address this is. A revoked one comes back not `active`."""
-        found = self._read("member", address)
-        return Member(**found) if found["name"] and found["address"] == address.lower() else None
+        found, address = self._read("member", address), address.lower()
+        stored = Member(**found) if found["name"] and found["address"] == address else None
+        signed = self._follower.roster().member_at(address)
+        member = _merged(signed, stored) if signed and signed.address == address else None
+        if member != stored or (member and signed and member.active != signed.active):
+            self._follower.doubt((address, stored))
+        return member
 
     def members(self) -> list[Member]:
-        return list(_members(*self.ask(self._call("members"))))
+        stored = self.stored_members()
+        signed, by_name = self._follower.roster().members, {each.name: each for each in stored}
+        members = [_merged(each, by_name.get(name)) for name, each in signed.items()]
+        if members != stored or any(each.active != signed[each.name].active for each in members):
+            self._follower.doubt(stored)
+        return members
+
+    def stored_members(self) -> list[Member]:
+        """What the contract stores, on the endpoint's word."""
+        return list(_members(*self._endpoint.ask(view(self.contract(), "members"))))
+
+    def stored_admin(self) -> Address:
+        """What the contract stores, on the endpoint's word."""
+        return str(self._read("owner"))
 
     def dataset(self, id: Hash) -> DatasetState | None:
         found = self._read("dataset", id)
@@ -183,7 +245,8 @@ class Chain:
         return (_STATES[found["state"]], found["terms"]) == ("open", struct_hash(terms).hex())
 
     def grant_revoked(self, requester: Address, id: Hash) -> bool:
-        return bool(self._read("grantRevoked", requester, id))
+        stored, roster = self._read("grantRevoked", requester, id), self._follower.roster()
+        return bool(stored) or (roster.name_at(requester), id) in roster.revoked_grants
 
     def now(self) -> int:
         """The latest block's timestamp; behind the gate, the one that a new block would get."""
@@ -191,37 +254,23 @@ class Chain:
 
     def events(self, start: int = 0) -> tuple[list[Event], int]:
         """All events from chain block `start` on, and the `start` for the next call."""
-        latest = self._latest_block()
-        found: list[Event] = []
-        start, span = max(start, self.deployment.first_block), LOG_RANGE
-        while start <= latest:
-            end = min(start + span - 1, latest)
-            query = {"address": self.deployment.contract, "fromBlock": hex(start)}
-            try:
-                (logs,) = self.ask(("eth_getLogs", [{**query, "toBlock": hex(end)}]))
-            except EndpointError:
-                if start == end:
-                    raise
-                span = (end - start + 1) // 2  # This endpoint has a tighter limit.
-                continue
-            found += filter(None, map(abi.decode_event, logs))
-            start = end + 1
-        return found, start
+        latest, start = self._endpoint.latest_block(), max(start, self.deployment.first_block)
+        if start > latest:
+            return [], start
+        contract, contracts = self._follower.in_force_at(start)
+        read = self._endpoint.logs(contracts, start, latest)
+        return logs.decode(logs.in_force(read, contract)), latest + 1
 
     def events_of(self, *transactions: str) -> list[Event]:
-        """The contract's events in these transactions, without reading the rest of history."""
-        receipts = self.ask(*(("eth_getTransactionReceipt", [sent]) for sent in transactions))
-        logs = (log for receipt in receipts if receipt for log in receipt["logs"])
-        own = (log for log in logs if log["address"].lower() == self.deployment.contract)
-        return list(filter(None, map(abi.decode_event, own)))
+        """The network's events in these transactions, without reading the rest of history."""
+        calls = (("eth_getTransactionReceipt", [sent]) for sent in transactions)
+        found = [log for each in self._endpoint.ask(*calls) if each for log in each["logs"]]
+        own = (self.deployment.contract, self.contract())
+        return logs.decode(log for log in found if log["address"].lower() in own)
 
-    def transactions(self, hashes: Sequence[str]) -> dict[str, Any]:
-        """Each transaction as the endpoint gives it, or None where it has none."""
-        found: list[Any] = []
-        for start in range(0, len(hashes), _BATCH):
-            part = hashes[start : start + _BATCH]
-            found += self.ask(*(("eth_getTransactionByHash", [sent]) for sent in part))
-        return dict(zip(hashes, found, strict=True))
+    def transactions(self, found: Sequence[Event]) -> Transactions:
+        """The signed transactions that a check of these events reads."""
+        return self._endpoint.transactions(self._follower.in_force_at(0)[1], found)
 
     def history(self) -> History:
         """The state as of now. What it returns never changes, so any thread may read it."""
@@ -245,63 +294,24 @@ class Chain:
     def disconnect(self) -> None:
         self._rpc.close()
 
-    def _latest_block(self) -> int:
-        """Also notices a chain that was rewound and has since grown past its old height."""
-        checkpoint = self._checkpoint
-        tags = ["latest", hex(checkpoint[0])] if checkpoint else ["latest"]
-        blocks = self.ask(*(("eth_getBlockByNumber", [tag, False]) for tag in tags))
-        if checkpoint and (blocks[1] or {}).get("hash") != checkpoint[1]:
-            raise self._rewound(f"its block {checkpoint[0]} has changed")
-        number = int(blocks[0]["number"], 16)
-        self._checkpoint = number, blocks[0]["hash"]
-        return number
-
-    def _call(self, function: str, *arguments: object) -> Call:
-        data = "0x" + abi.encode_call(function, *arguments).hex()
-        return "eth_call", [{"to": self.deployment.contract, "data": data}, "latest"]
-
     def _read(self, function: str, *arguments: object) -> Any:
-        return abi.decode_result(function, *self.ask(self._call(function, *arguments)))
+        return self._endpoint.read(self.contract(), function, *arguments)
 
     def _write(self, function: str, *arguments: object) -> Receipt:
-        sender, contract = self._own_sender(), self.deployment.contract
-        data = abi.encode_call(function, *arguments)
-        (estimate,) = self.ask(("eth_estimateGas", [sender.describe(contract, data)]))
+        if function in _NOT_IN_FIRST_VERSION:
+            self.require_upgraded()
+        return self._send(self.contract(), function, *arguments)
+
+    def _send(self, contract: Address, function: str, *arguments: object) -> Receipt:
+        sender, data = self._own_sender(), abi.encode_call(function, *arguments)
+        (estimate,) = self._endpoint.ask(("eth_estimateGas", [sender.describe(contract, data)]))
         receipt = sender.send(contract, data, int(estimate, 16))
         number = int(receipt["blockNumber"], 16)
-        self._height = max(self._height, number)
+        self._endpoint.height = max(self._endpoint.height, number)
         return Receipt(
             transaction=receipt["transactionHash"],
             chain_block=number,
             gas=int(receipt["gasUsed"], 16),
-        )
-
-    def ask(self, *calls: Call) -> list[Any]:
-        """The results of JSON-RPC calls, from a chain that was neither reset nor rewound."""
-        seen = self._height
-        chain_id, salt, height, *replies = self._rpc.batch(
-            ("eth_chainId", []), self._id_call, ("eth_blockNumber", []), *calls
-        )
-        if (
-            int(result_of(chain_id), 16) != self.deployment.chain_id
-            or result_of(salt) != "0x" + self.deployment.id
-        ):
-            raise ProtocolError(
-                "wrong_chain",
-                f"The chain at {self._rpc.name} does not hold deployment {self.deployment.id}. "
-                "It was reset, or belongs to another network: check the address.",
-            )
-        number = int(result_of(height), 16)
-        if number < seen:
-            raise self._rewound(f"it had reached block {seen}, and is now at {number}")
-        self._height = max(self._height, number)
-        return [result_of(reply) for reply in replies]
-
-    def _rewound(self, evidence: str) -> ProtocolError:
-        return ProtocolError(
-            "chain_rewound",
-            f"The chain at {self._rpc.name} went backwards: {evidence}. Restore its latest data, "
-            "or restart this process to accept the loss.",
         )
 
     def _own_sender(self) -> Sender:

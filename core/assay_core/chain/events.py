@@ -21,6 +21,13 @@ class AdminChanged(Event):
     admin: Address
 
 
+class Upgraded(Event):
+    """The admin has moved the network to a new contract. Later events are that contract's."""
+
+    predecessor: Address
+    successor: Address
+
+
 class MemberAdmitted(Event):
     """A new member; or a known one, active again and with these roles."""
 
@@ -81,6 +88,13 @@ class DatasetAppended(Event):
     spent: Cost
 
 
+class DatasetRelisted(Event):
+    """A provider has changed what it publishes about a data set."""
+
+    dataset: Hash
+    listing: Hash
+
+
 class DatasetCharged(Event):
     """A provider has recorded spending on one batch outside a job."""
 
@@ -113,6 +127,14 @@ class JobReused(Event):
     consents: tuple[Hex, ...]
 
 
+class BlockProposed(Event):
+    """A block has its quorum and waits for its leader. The other ranks' turns count from now."""
+
+    job: Hash
+    block: Block
+    votes: tuple[Hex, ...]
+
+
 class BlockCommitted(Event):
     """A job has ended with a block. `votes` holds only the signatures that counted."""
 
@@ -133,9 +155,24 @@ class JobClosed(Event):
     cause: str
 
 
+class JobCarried(Event):
+    """A job of the earlier contract can now be settled in the new one. If open, it is closed."""
+
+    job: Hash
+    settled: int
+    """One bit for each seat that had settled already."""
+
+
 class JobSettled(Event):
     """A provider has stated what a job spent, which frees the rest of its reservation."""
 
     job: Hash
     settlement: Settlement
     signature: Hex
+
+
+MEMBERSHIP = (
+    *(AdminChanged, Upgraded, GrantRevoked),
+    *(MemberAdmitted, MemberRevoked, MemberAnnounced, MemberRotated),
+)
+"""The events that say who belongs to the network, and with which keys."""

@@ -6,12 +6,16 @@ It trusts the events. The audit checks their signatures and the contract's rules
 from __future__ import annotations
 
 import copy
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from assay_core.base.frozen import Address, Hash, Hex
 from assay_core.chain import events
-from assay_core.chain.records import Block, Budget, JobState, Member, Seat, Terms
+from assay_core.chain.records import Block, Budget, JobState, Member, Role, Seat, Terms
 from assay_core.privacy.accounting import FREE, Cost
+
+UPGRADED = "upgraded"
+"""The cause of a job that was still open when the network moved to a new contract."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,11 +61,22 @@ class JobRecord:
     state: JobState
     spent: tuple[Cost, ...]
     """For each seat: the whole reservation, until its provider settles for less."""
+    organisations: tuple[str, ...]
+    """Each seat's organisation when the job opened. A later correction does not change it."""
     settled: tuple[Hash, ...] = ()
     """The data sets whose providers have settled."""
     cause: str = ""
     block: BlockRecord | None = None
     """A cache hit has none of its own: see the job `terms.source`."""
+    proposal: events.BlockProposed | None = None
+    carried: bool = False
+    """Whether the job is from an earlier contract, and was carried over to be settled."""
+
+    @property
+    def settled_seats(self) -> int:
+        """One bit for each seat that has settled, as the contract keeps them."""
+        seats = enumerate(self.terms.seats)
+        return sum(1 << index for index, seat in seats if seat.dataset in self.settled)
 
 
 class History:
@@ -69,20 +84,34 @@ class History:
 
     def __init__(self) -> None:
         self.admin: Address | None = None
+        self.upgrade: events.Upgraded | None = None
+        """The takeover of the network's first contract by another, if there was one."""
         self.members: dict[str, Member] = {}
         self.datasets: dict[Hash, DatasetRecord] = {}
         self.jobs: dict[Hash, JobRecord] = {}
         self.blocks: list[BlockRecord] = []
         self.cached: dict[Hash, Hash] = {}
         """For each fingerprint, the latest job that has a block."""
+        self.revoked_grants: set[tuple[str, Hash]] = set()
+        """Each with its requester's name."""
         self._names: dict[Address, str] = {}
 
     def member_at(self, address: Address) -> Member | None:
         """The member that holds or once held this address, even if it is revoked."""
         return self.members[self._names[address]] if address in self._names else None
 
+    def acting(self, address: Address, *roles: Role) -> Member | None:
+        """The active member with these roles whose current address this is."""
+        member = self.member_at(address)
+        holds = member and member.active and member.address == address
+        return member if member and holds and set(roles) <= set(member.roles) else None
+
     def name_at(self, address: Address) -> str:
         return self._names.get(address, address)
+
+    def organisations_at(self, seats: Iterable[Seat]) -> tuple[str, ...]:
+        """The present organisation of each seat's provider."""
+        return tuple(self.members[self._names[seat.provider]].organisation for seat in seats)
 
     def origin(self, job: JobRecord) -> JobRecord:
         """The job that trained the model: this one, unless it is a cache hit."""
@@ -98,6 +127,11 @@ class History:
         match event:
             case events.AdminChanged():
                 self.admin = event.admin
+            case events.Upgraded():
+                self.upgrade = event
+                self.cached.clear()  # The new contract allows cache hits on its own jobs only.
+            case events.GrantRevoked():
+                self.revoked_grants.add((self.name_at(event.requester), event.grant))
             case events.MemberAdmitted():
                 self._admit(event)
             case events.MemberRevoked():
@@ -116,12 +150,21 @@ class History:
                 dataset = self.datasets[event.dataset]
                 budgets = (*dataset.budgets, Budget(limit=event.limit, spent=event.spent))
                 self.datasets[dataset.id] = replace(dataset, listing=event.listing, budgets=budgets)
+            case events.DatasetRelisted():
+                dataset = self.datasets[event.dataset]
+                self.datasets[dataset.id] = replace(dataset, listing=event.listing)
             case events.DatasetCharged():
                 self._spend(event.dataset, range(event.batch, event.batch + 1), more=event.cost)
             case events.DatasetWithdrawn():
                 self.datasets[event.dataset] = replace(self.datasets[event.dataset], withdrawn=True)
             case events.JobOpened() | events.JobReused():
                 self._open(event)
+            case events.BlockProposed():
+                self.jobs[event.job] = replace(self.jobs[event.job], proposal=event)
+            case events.JobCarried():
+                job = replace(self.jobs[event.job], carried=True)
+                ended = replace(job, state="closed", cause=UPGRADED) if job.state == "open" else job
+                self.jobs[event.job] = ended
             case events.BlockCommitted():
                 self._commit(event)
             case events.JobClosed():
@@ -162,6 +205,7 @@ class History:
             transaction=event.transaction,
             state="open" if isinstance(event, events.JobOpened) else "reused",
             spent=(terms.cost,) * len(terms.seats),
+            organisations=terms.organisations or self.organisations_at(terms.seats),
         )
 
     def _commit(self, event: events.BlockCommitted) -> None:

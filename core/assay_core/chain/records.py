@@ -15,13 +15,14 @@ SCORE_UNIT = 10**6
 """A block holds MAE^u in millionths."""
 UNSCORED = 2**32 - 1
 LEAD_DELAY = 5
-"""Seconds that each rank waits for the one before it."""
+"""Seconds that each rank waits for the one before it, from the block's proposal."""
 CLOCK_SKEW = 60
 """Seconds by which a block's time may precede its job's opening."""
 MAX_DURATION = 24 * 3600
 MAX_SEATS = 192
 MAX_TEXT = 200
 MAX_DETAILS = 64 * 1024
+MAX_DISCLOSURE = 1000
 
 Role = Literal["provider", "supernode", "requester", "auditor"]
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -47,7 +48,11 @@ Uint64 = Annotated[int, Field(ge=0, lt=2**64)]
 
 
 class Deployment(Frozen):
-    """One contract on one chain. A reset chain repeats all of this but the random `id`."""
+    """A network's first contract, which every signature names, even after an upgrade.
+
+    The contract's address follows from its creator's, so this also pins the first admin's key.
+    A reset chain repeats all of this but the random `id`.
+    """
 
     chain_id: int = Field(gt=0, lt=2**64)
     contract: Address
@@ -111,6 +116,29 @@ class Terms(Frozen):
     expiry: Uint64
     """When the consents lapse, if the job is not yet open."""
     details: Hex = Field(max_length=2 * MAX_DETAILS)
+    workflow: Annotated[str, AfterValidator(_short)] = ""
+    """The kind of job. The contract's first version lacked this field and those below."""
+    program: Uint32 = 0
+    """The version of the program that replays the job."""
+    election: bool = True
+    """Without one, any member of the committee that is not expelled may send the block."""
+    organisations: tuple[str, ...] = Field((), max_length=MAX_SEATS)
+    """Each seat's organisation, as the admin has set it."""
+    disclosure: str = Field("", max_length=MAX_DISCLOSURE)
+    """What the two to four partners of a join learn about each other. Empty in other jobs."""
+
+    @property
+    def of_first_version(self) -> bool:
+        """Whether these are terms of the contract's first version. It knew only training."""
+        added = (self.workflow, self.program, self.organisations, self.disclosure)
+        return self.election and not any(added)
+
+
+class DatasetName(Frozen):
+    """A data set's name, as the admin hands it to a new contract."""
+
+    id: Hash
+    name: str
 
 
 class Share(Frozen):
@@ -184,10 +212,20 @@ def quorum(committee_size: int) -> int:
 
 
 def ranking(terms: Terms, block: Block) -> list[Address]:
-    """Who may send the block, the leader first. Rank r may from `time + r * LEAD_DELAY`."""
+    """Who may send the block, the leader first. `turn` says from when."""
+    if not terms.election:
+        seats = zip(committee(terms), block.shares, strict=False)
+        return [seat.provider for seat, share in seats if not share.expelled]
     candidates = [
         (share.score, seat.provider)
         for seat, share in zip(committee(terms), block.shares, strict=False)
         if not share.expelled and (share.score != UNSCORED or len(terms.seats) == 1)
     ]
     return [provider for _, provider in sorted(candidates)]
+
+
+def turn(terms: Terms, rank: int, proposed: int | None) -> int | None:
+    """The chain's time from which this rank may send the block. None until it is proposed."""
+    if rank == 0 or not terms.election:
+        return 0
+    return None if proposed is None else proposed + rank * LEAD_DELAY

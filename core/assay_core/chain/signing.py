@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import secrets
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -22,7 +23,8 @@ _DECLARATIONS = {
     "Seat": "address provider,bytes32 dataset,uint32 firstBatch,uint32 version",
     "Share": "uint32 score,uint32 rounds,uint64 credit,bool expelled",
     "Terms": "bytes32 job,address requester,string purpose,bytes32 fingerprint,bytes32 source,"
-    "Cost cost,Seat[] seats,bool sealed,uint64 deadline,uint64 expiry,bytes details",
+    "Cost cost,Seat[] seats,bool sealed,uint64 deadline,uint64 expiry,bytes details,"
+    "string workflow,uint32 program,bool election,string[] organisations,string disclosure",
     "Block": "bytes32 job,bytes32 model,bytes32 root,Share[] shares,uint64 time,uint64 expiry",
     "Settlement": "bytes32 job,bytes32 dataset,Cost spent,uint64 expiry",
     "Rotation": "address member,address successor,uint64 expiry",
@@ -32,6 +34,8 @@ _TYPES = {
     for struct, members in _DECLARATIONS.items()
 }
 """The EIP-712 types. Their members are in the order of the records' fields."""
+_FIRST_TERMS = _TYPES["Terms"][:11]
+"""In the contract's first version, the terms ended with `details`."""
 _STATEMENT_TYPE = keccak(b"Statement(string kind,bytes32 job,bytes32 content,uint64 expiry)")
 
 
@@ -78,6 +82,17 @@ def signed_by(deployment: Deployment, message: Message, signature: Hex, address:
     return False
 
 
+def signers(deployment: Deployment, message: Message, signatures: Sequence[Hex]) -> list[str]:
+    """Who made each signature. A malformed one gives an empty text."""
+    hashed, found = digest(deployment, message), []
+    for signature in signatures:
+        try:
+            found.append(recover(hashed, bytes.fromhex(signature)))
+        except UnauthorisedError:
+            found.append("")
+    return found
+
+
 def recover(hashed: bytes, signature: bytes) -> Address:
     """Accepts exactly the signatures that the contract accepts. `eth-account` accepts more."""
     from assay_core.chain.ethereum import BadSignature, keys
@@ -119,12 +134,13 @@ def struct_hash(message: Message) -> bytes:
 def _typed_data(kind: str, value: Any, types: dict[str, list[dict[str, str]]]) -> Any:
     """The value as `eth-account` takes it. Each struct type that occurs is added to `types`."""
     if kind.endswith("[]"):
-        types[kind[:-2]] = _TYPES[kind[:-2]]  # An empty list needs its type too.
+        if kind[:-2] in _TYPES:  # An empty list needs its type too.
+            types[kind[:-2]] = _TYPES[kind[:-2]]
         return [_typed_data(kind[:-2], item, types) for item in value]
     if kind not in _TYPES:
         return bytes.fromhex(value) if kind.startswith("bytes") else value
-    types[kind] = _TYPES[kind]
-    members = zip(_TYPES[kind], type(value).model_fields, strict=True)
+    types[kind] = _FIRST_TERMS if kind == "Terms" and value.of_first_version else _TYPES[kind]
+    members = zip(types[kind], type(value).model_fields, strict=False)
     return {m["name"]: _typed_data(m["type"], getattr(value, field), types) for m, field in members}
 
 

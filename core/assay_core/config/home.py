@@ -53,11 +53,11 @@ class Network(Frozen):
         except ValidationError as error:
             raise InputError("bad_network_file", f"{path}: {describe(error)}") from None
 
-    def chain(self, key: Key | None = None) -> Chain:
+    def chain(self, key: Key | None = None, pin_file: Path | None = None) -> Chain:
         from assay_core.chain.client import Chain
 
         # Plain HTTP has nothing to verify, and need not load any certificates.
-        return Chain(self.rpc, self.deployment, key, verify=self.tls(self.rpc) or False)
+        return Chain(self.rpc, self.deployment, key, self.tls(self.rpc) or False, pin_file)
 
     def supernode_urls(self) -> tuple[str, ...]:
         if self.supernodes:
@@ -86,6 +86,7 @@ class Home:
         self.key_file = folder / "key.json"
         self.network_file = folder / "network.json"
         self.token_file = folder / "token"
+        self.pin_file = folder / "verified.json"
         self._successor_file = folder / "next-key.json"
 
     @cached_property
@@ -125,8 +126,8 @@ class Home:
         self.network = network
 
     def chain(self) -> Chain:
-        """A client that sends with this member's key."""
-        return self.network.chain(self.key)
+        """A client that sends with this member's key, and pins what it has verified here."""
+        return self.network.chain(self.key, self.pin_file)
 
     def member(self, chain: Chain) -> Member:
         """The admitted member whose key this is."""

@@ -109,7 +109,7 @@ class Job(Frozen):
             model=self.task.model,
             epsilon=self.task.epsilon,
         )
-        return Terms(
+        terms = Terms(
             job=self.id,
             requester=self.grant.requester,
             purpose=self.purpose,
@@ -122,6 +122,11 @@ class Job(Frozen):
             expiry=self.expiry,
             details=encrypt(details, bytes.fromhex(self.nonce + self.id), self.readers),
         )
+        if self.program == 1:  # It ran on the contract's first version, whose terms ended here.
+            return terms
+        organisations = tuple(participant.organisation for participant in self.participants)
+        added = {"workflow": "training", "program": self.program, "organisations": organisations}
+        return terms.model_copy(update=added)
 
 
 def fingerprint(task: Task, sealed: bool, salts: Iterable[str]) -> str:

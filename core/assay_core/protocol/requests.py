@@ -162,6 +162,8 @@ class ProviderResult(Frozen):
     expelled: bool
     set_aside: bool = False
     """Whether the defence left its updates out of the model, without expelling it."""
+    organisation: str = ""
+    """The provider's, when the job opened."""
 
 
 class ModelReference(Frozen):

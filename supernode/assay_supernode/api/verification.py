@@ -7,9 +7,8 @@ from contextlib import suppress
 from typing import Any, Literal
 
 from assay_core.audit.jobs import check_job, concerning
-from assay_core.audit.reading import read_events, read_transactions
 from assay_core.audit.reports import expulsions
-from assay_core.audit.transcripts import Checked, check_no_downgrade, check_transcript
+from assay_core.audit.transcripts import Checked, check_transcript
 from assay_core.base.errors import NotFoundError, ProtocolError, RefusedError, UnavailableError
 from assay_core.base.frozen import Frozen
 from assay_core.chain.client import Chain
@@ -18,7 +17,6 @@ from assay_core.protocol.requests import Problem
 from assay_core.protocol.wire import pack
 from assay_supernode.api.dependencies import (
     ArtifactsDep,
-    StoreDep,
     ViewDep,
 )
 from assay_supernode.api.middleware import Authorised, api_router
@@ -26,7 +24,6 @@ from assay_supernode.api.records import block_numbered
 from assay_supernode.chain_view import ChainView
 from assay_supernode.requests.answers import entitled_job
 from assay_supernode.storage.artifacts import Artifacts
-from assay_supernode.storage.store import Store
 
 router = api_router()
 
@@ -70,14 +67,14 @@ class Verification(Frozen):
 
 @router.post("/blocks/{number}/verification")
 async def verification(
-    number: int, caller: Authorised, view: ViewDep, store: StoreDep, artifacts: ArtifactsDep
+    number: int, caller: Authorised, view: ViewDep, artifacts: ArtifactsDep
 ) -> Verification:
     """Read a block's job from the chain anew, check every signature, and replay its transcript."""
     history = await view.read()
     record = block_numbered(history, number)
     async with _one_at_a_time:
         checks = await asyncio.to_thread(_on_chain, view.chain, record)
-        replay, checked = await _replay(view, store, artifacts, history, record)
+        replay, checked = await _replay(view, artifacts, history, record)
     shown = None
     with suppress(RefusedError):
         entitled_job(history, caller.member, record.block.model)
@@ -92,9 +89,9 @@ async def verification(
 
 
 def _on_chain(chain: Chain, record: BlockRecord) -> list[Check]:
-    found, _ = read_events(chain)
+    found, _ = chain.events()
     own = concerning(chain.deployment, found, record.block.job)
-    problems = check_job(chain.deployment, found, own, read_transactions(chain, own)).problems
+    problems = check_job(chain.deployment, found, own, chain.transactions(own)).problems
     checks = [
         _check(rule, [problem for problem in problems if problem.code in codes])
         for rule, codes in _RULES.items()
@@ -111,20 +108,13 @@ def _check(rule: str, problems: list[Problem]) -> Check:
 
 
 async def _replay(
-    view: ChainView, store: Store, artifacts: Artifacts, history: History, record: BlockRecord
+    view: ChainView, artifacts: Artifacts, history: History, record: BlockRecord
 ) -> tuple[Check, Checked | None]:
-    job = record.block.job
-
-    def check(content: bytes) -> Checked:
-        checked = check_transcript(view.chain.deployment, history, record, content)
-        if checked.replay_with:
-            programs = _programs(store, history) | {job: checked.program}
-            check_no_downgrade(history, job, programs)
-        return checked
-
     try:
-        transcript = await artifacts.transcript(job)
-        checked = await asyncio.to_thread(lambda: check(pack(transcript)))
+        transcript = await artifacts.transcript(record.block.job)
+        checked = await asyncio.to_thread(
+            lambda: check_transcript(view.chain.deployment, history, record, pack(transcript))
+        )
     except (NotFoundError, UnavailableError) as error:
         return Check(rule=_REPLAY, outcome="not checked", detail=error.message), None
     except ProtocolError as error:
@@ -133,8 +123,3 @@ async def _replay(
     detail = f"{len(transcript.entries)} steps, {releases} signed releases."
     rule = _RELEASES if checked.replay_with else _REPLAY
     return Check(rule=rule, outcome="passed", detail=detail), checked
-
-
-def _programs(store: Store, history: History) -> dict[str, int]:
-    stored = (store.job(record.block.job) for record in history.blocks)
-    return {found.job.id: found.job.program for found in stored if found}

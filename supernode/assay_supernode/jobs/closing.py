@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from assay_core.base.errors import ProtocolError, UnavailableError
+from assay_core.base.errors import ProtocolError, RefusedError, UnavailableError
 from assay_core.chain.records import (
     LEAD_DELAY,
     Block,
@@ -17,6 +17,7 @@ from assay_core.chain.records import (
     committee,
     quorum,
     ranking,
+    turn,
 )
 from assay_core.chain.signing import signed_by
 from assay_core.protocol.job import MAX_SKEW
@@ -41,9 +42,9 @@ async def commit(view: ChainView, links: Links, request: RunningRequest, rounds:
     causes = []
     for rank, leader in enumerate(ranking(terms, block)):
         name = job.participants[job.place_of(leader)].name
-        if rank:
+        if turn(terms, rank, proposed=None) is None:
             request.waiting_for([f"{name} (to send the block in the leader's place)"])
-            await _until_turn(view, block.time + rank * LEAD_DELAY)
+            await _until_turn(view, lead, rank)
         address = view.address_now(leader)
         answer = await links.ask(address, lead, 2 * LEAD_DELAY, patience=LEAD_DELAY)
         if (await view.read()).jobs[job.id].state != "open":
@@ -98,6 +99,13 @@ async def _vote(view: ChainView, rounds: Rounds, voter: int, block: Block) -> st
     return signature
 
 
-async def _until_turn(view: ChainView, turn: int) -> None:
-    while (left := turn - await asyncio.to_thread(view.chain.now)) > 0:
+async def _until_turn(view: ChainView, lead: Lead, rank: int) -> None:
+    """The turns count from the block's proposal on the chain, where the winner can see it."""
+    terms = lead.job.terms
+    if not (await view.read()).jobs[terms.job].proposal:
+        with suppress(RefusedError):  # It was proposed meanwhile, or the job has ended.
+            await asyncio.to_thread(view.chain.propose, terms, lead.block, lead.votes)
+    proposal = (await view.read()).jobs[terms.job].proposal
+    due = turn(terms, rank, proposal.time if proposal else None) or 0
+    while (left := due - await asyncio.to_thread(view.chain.now)) > 0:
         await asyncio.sleep(min(left, 0.5))

@@ -49,8 +49,8 @@ def test_an_honest_chain_is_clean(group):
 
 def test_admission_that_the_admin_never_signed(group):
     intruder = Key.generate().address
-    impersonate(group, group.admin.admin(), "admit", intruder, "intruder", 4, "")
-    assert group.admin.member(intruder).active
+    impersonate(group, group.admin.admin(), "admit", intruder, "intruder", 4, "Intruders")
+    assert group.admin.stored_members()[-1].active and not group.admin.member(intruder)
     assert faults(group) == ["bad_signature"]
 
 
@@ -58,7 +58,7 @@ def test_admin_role_that_was_never_offered(group):
     operator = Key.generate()
     impersonate(group, group.admin.admin(), "transferOwnership", operator.address)
     group.client(operator).accept_admin()
-    group.client(operator).admit(Key.generate().address, "intruder", ["requester"], "")
+    group.client(operator).admit(Key.generate().address, "intruder", ["requester"], "Intruders")
     assert faults(group) == ["bad_signature"]
 
 
@@ -107,6 +107,22 @@ def test_a_sealed_job_states_its_cost_under_collusion(group):
     report = budget_report(history, history.datasets[group.seats[0].dataset])
     assert "honest" in report["assumption"] and report["assumption"] == sealed.assumption
     assert report["epsilon_if_all_collude"] == epsilon_of(Cost(mu2=2 * 10**7 + 600, delta=110))
+
+
+def test_correcting_an_organisation_rewrites_no_past_figure(group):
+    group.commit(group.open(sealed=True, cost=Cost(mu2=10**7, delta=100)))
+
+    def figures():
+        history = audit(group.client()).history
+        return share_records(history), [
+            budget_report(history, d) for d in history.datasets.values()
+        ]
+
+    before = figures()
+    group.admin.admit(group.seats[1].provider, "plant-1", ["provider"], "plant-0 Ltd")
+    assert figures() == before
+    with refused("wrong_organisation"):
+        group.open()
 
 
 def test_an_absurd_limit_does_not_stop_the_reports(group):

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import pytest
 
 from assay_core.audit.auditor import Auditor
-from assay_core.audit.reading import read_transactions
 from assay_core.chain import events
 from assay_core.chain.records import UNSCORED, Share
 from assay_core.chain.signing import Key, block_hash
@@ -66,7 +65,9 @@ def recorded():
         owner.announce("ab" * 32, "")
         owner.append(first.dataset, random_hash(), LIMIT, FREE)
         owner.charge(first.dataset, 1, COST)
-        group.open()
+        owner.relist(first.dataset, random_hash())
+        block = group.block(waiting := group.open())
+        group.supernode.propose(waiting, block, group.signatures(waiting.seats, block))
         group.chains[third.provider].withdraw(third.dataset)
         group.chains[group.requester].revoke_grant(random_hash())
         owner.rotate(Key.generate())
@@ -76,7 +77,7 @@ def recorded():
         group.client(successor).accept_admin()
         group.client(successor).revoke("plant-1")
         found, _ = group.admin.events()
-        return Past(group, found, dict(read_transactions(group.admin, found)))
+        return Past(group, found, dict(group.admin.transactions(found)))
 
 
 @pytest.fixture
@@ -85,7 +86,8 @@ def past(recorded):
 
 
 def test_the_real_history_is_clean(past):
-    assert {type(event) for event in past.events} == set(events.Event.__subclasses__())
+    kinds = {type(event) for event in past.events} | {events.Upgraded, events.JobCarried}
+    assert kinds == set(events.Event.__subclasses__())
     assert past.faults() == set()
 
 
@@ -146,6 +148,27 @@ def test_wrong_leader(past, share):
     votes = past.consortium.signatures(past.consortium.seats, block)
     past.change_last_block(block=block, votes=votes, time=block.time)
     assert past.faults() == {"not_leader"}
+
+
+def test_a_back_dated_block_of_the_last_rank(past):
+    commit = past.find(events.BlockCommitted, -1)
+    own, *others = commit.block.shares
+    shares = (own.model_copy(update={"score": 999}), *others)
+    block = commit.block.model_copy(update={"shares": shares, "time": commit.time - 40})
+    past.change_last_block(
+        block=block, votes=past.consortium.signatures(past.consortium.seats, block)
+    )
+    assert past.faults() == {"not_leader"}
+
+
+def test_job_that_claims_the_first_versions_rules(past):
+    past.change_terms(events.JobOpened, workflow="", program=0, organisations=())
+    assert past.faults() == {"outdated_program"}
+
+
+def test_organisation_that_the_admin_never_set(past):
+    past.change_terms(events.JobOpened, organisations=("a", "b", "c", "d"))
+    assert past.faults() == {"wrong_organisation"}
 
 
 def test_block_that_the_leader_never_sent(past):

@@ -41,7 +41,7 @@ class Consortium:
         admin = admin or Key.generate()
         self.url, self.deployment = url, deploy(url, admin)
         self.admin = self.client(admin)
-        self.keys, self.chains = {}, {}
+        self.keys, self.chains, self.organisations = {}, {}, {}
         self.supernode = self.chains[self.admit("hub", "supernode")]
         self.requester = self.admit("asker", "requester")
         self.seats = tuple(self.add_provider(f"plant-{i}") for i in range(providers))
@@ -53,6 +53,7 @@ class Consortium:
         key = Key.generate()
         self.admin.admit(key.address, name, roles, f"{name} Ltd")
         self.keys[key.address], self.chains[key.address] = key, self.client(key)
+        self.organisations[key.address] = f"{name} Ltd"
         return key.address
 
     def add_provider(self, name):
@@ -73,7 +74,11 @@ class Consortium:
             "deadline": now + 3600,
             "expiry": now + 600,
             "details": "c0ffee",
+            "workflow": "training",
+            "program": 2,
         }
+        seats = changes.get("seats", self.seats)
+        usual["organisations"] = [self.organisations.get(seat.provider, "") for seat in seats]
         return Terms(**usual | changes)
 
     def signatures(self, seats, message):

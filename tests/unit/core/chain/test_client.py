@@ -9,7 +9,7 @@ import pytest
 
 from assay_core.base.errors import AssayError, InputError, UnavailableError
 from assay_core.base.frozen import NO_HASH
-from assay_core.chain import abi, client, events, sender
+from assay_core.chain import abi, endpoint, events, sender
 from assay_core.chain import rpc as transport
 from assay_core.chain.client import Chain, deploy
 from assay_core.chain.records import (
@@ -95,8 +95,32 @@ def test_events_suffice_to_check_signatures_and_links(net):
     assert number == 2
 
 
-def test_ranking_is_the_contracts_order(url):
-    net, dice = Consortium(url, 18), random.Random(1)
+@pytest.fixture
+def still_url():
+    """A chain whose clock moves only when a test moves it."""
+    with bare_anvil() as url:
+        rpc(url, "anvil_setBlockTimestampInterval", 0)
+        yield url
+
+
+def test_a_back_dated_block_gives_no_later_rank_its_turn(still_url):
+    net = Consortium(still_url, 3)
+    terms = net.open()
+    block = net.block(terms, time=net.admin.now() - 40)
+    votes, last = net.signatures(terms.seats, block), net.chains[ranking(terms, block)[-1]]
+    with refused("not_proposed"):
+        last.commit(terms, block, votes, [])
+    last.propose(terms, block, votes)
+    for step in (2 * LEAD_DELAY - 1, 1):
+        with refused("not_your_turn"):
+            last.commit(terms, block, votes, [])
+        rpc(still_url, "evm_mine", net.admin.now() + step)
+    last.commit(terms, block, votes, [])
+    assert net.admin.job_state(terms.job) == "committed"
+
+
+def test_ranking_is_the_contracts_order(still_url):
+    net, dice = Consortium(still_url, 18), random.Random(1)
     for size in (1, 2, 5, 18):
         terms = net.open(seats=dice.sample(net.seats, size))
         scores = [dice.choice([0, 7, 7, UNSCORED]) for _ in terms.seats]
@@ -107,11 +131,13 @@ def test_ranking_is_the_contracts_order(url):
         ]
         block = net.block(terms, shares=shares, time=terms.deadline)
         votes, order = net.signatures(terms.seats, block), ranking(terms, block)
+        net.supernode.propose(terms, block, votes)
+        proposed = net.admin.now()
         for provider in {seat.provider for seat in terms.seats} - {order[0]}:
             with refused("not_your_turn" if provider in order else "not_leader") as caught:
                 net.chains[provider].commit(terms, block, votes, [])
             if provider in order:
-                assert str(block.time + order.index(provider) * LEAD_DELAY) in caught.value.message
+                assert str(proposed + order.index(provider) * LEAD_DELAY) in caught.value.message
         net.chains[order[0]].commit(terms, block, votes, [])
 
 
@@ -156,6 +182,8 @@ def test_unknown_things_are_none(net):
 
 def test_the_admin_hands_over_and_a_requester_revokes(net):
     heir = net.seats[0].provider
+    with refused("admin_is_contract"):
+        net.admin.offer_admin(net.deployment.contract)
     net.admin.offer_admin(heir)
     net.chains[heir].accept_admin()
     assert net.admin.admin() == net.admin.history().admin == heir
@@ -191,12 +219,12 @@ def test_logs_are_read_in_ranges_that_the_endpoint_accepts(net, monkeypatch):
         replies = batch(self, *calls)
         if method == "eth_getLogs":
             first, last = (int(params[0][end], 16) for end in ("fromBlock", "toBlock"))
-            assert last - first < client.LOG_RANGE
+            assert last - first < endpoint.LOG_RANGE
             if last - first >= 2:
                 replies[-1] = {"error": {"code": -32005, "message": "range too wide"}}
         return replies
 
-    monkeypatch.setattr(client, "LOG_RANGE", 5)
+    monkeypatch.setattr(endpoint, "LOG_RANGE", 5)
     monkeypatch.setattr(transport.Rpc, "batch", strict)
     assert net.admin.events() == (everything, cursor)
     assert isinstance(everything[0], events.AdminChanged)

@@ -19,7 +19,7 @@ class Lost:
 def outcomes(group, number):
     view = ChainView(group.client(), group.admin.history().members["hub"].address)
     caller = SimpleNamespace(member=group.admin.member(group.requester))
-    verdict = asyncio.run(verification(number, caller, view, None, Lost()))
+    verdict = asyncio.run(verification(number, caller, view, Lost()))
     assert verdict.checked_by == "hub" and not verdict.ok
     return [check.outcome for check in verdict.checks]
 
@@ -30,7 +30,7 @@ def test_a_forged_admission_fails_and_a_lost_transcript_is_not_passed():
         group.commit(group.open())
         group.admin.revoke("asker")
         rpc(url, "anvil_impersonateAccount", admin := group.admin.admin())
-        data = "0x" + abi.encode_call("admit", group.requester, "asker", 4, "").hex()
+        data = "0x" + abi.encode_call("admit", group.requester, "asker", 4, "asker Ltd").hex()
         call = {"from": admin, "to": group.deployment.contract, "data": data, "gasPrice": "0x0"}
         rpc(url, "eth_sendTransaction", call)
         rpc(url, "evm_mine")

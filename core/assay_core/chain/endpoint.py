@@ -1,0 +1,117 @@
+"""Reading from a chain that holds one network, through standard `eth_*` methods only.
+
+Every request also asks for the deployment id and the chain's height, so that no answer from a
+chain that was reset or rewound is ever accepted.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from assay_core.base.errors import ProtocolError
+from assay_core.base.frozen import Address
+from assay_core.chain import abi
+from assay_core.chain.calls import Transactions, needed
+from assay_core.chain.events import AdminChanged, Event
+from assay_core.chain.logs import Log
+from assay_core.chain.records import Deployment
+from assay_core.chain.rpc import Call, EndpointError, Rpc, result_of
+
+LOG_RANGE = 1000
+"""The most chain blocks in one `eth_getLogs`."""
+_BATCH = 50
+
+
+def view(contract: Address, function: str, *arguments: object) -> Call:
+    data = "0x" + abi.encode_call(function, *arguments).hex()
+    return "eth_call", [{"to": contract, "data": data}, "latest"]
+
+
+class Endpoint:
+    """What an endpoint says about one network. Nothing here checks a signature."""
+
+    def __init__(self, rpc: Rpc, deployment: Deployment) -> None:
+        self.deployment, self._rpc = deployment, rpc
+        self.height = 0
+        """The highest chain block that any answer has named."""
+        self._id_call = view(deployment.contract, "deploymentId")
+        self._checkpoint: tuple[int, str] | None = None
+        """The number and hash of the last chain block whose events were read."""
+
+    def ask(self, *calls: Call) -> list[Any]:
+        """The results of JSON-RPC calls, from a chain that was neither reset nor rewound."""
+        seen = self.height
+        chain_id, salt, height, *replies = self._rpc.batch(
+            ("eth_chainId", []), self._id_call, ("eth_blockNumber", []), *calls
+        )
+        if (
+            int(result_of(chain_id), 16) != self.deployment.chain_id
+            or result_of(salt) != "0x" + self.deployment.id
+        ):
+            raise ProtocolError(
+                "wrong_chain",
+                f"The chain at {self._rpc.name} does not hold deployment {self.deployment.id}. "
+                "It was reset, or belongs to another network: check the address.",
+            )
+        number = int(result_of(height), 16)
+        if number < seen:
+            raise self._rewound(f"it had reached block {seen}, and is now at {number}")
+        self.height = max(self.height, number)
+        return [result_of(reply) for reply in replies]
+
+    def read(self, contract: Address, function: str, *arguments: object) -> Any:
+        return abi.decode_result(function, *self.ask(view(contract, function, *arguments)))
+
+    def logs(
+        self, contracts: Sequence[Address], start: int, last: int, events: Sequence[str] = ()
+    ) -> list[Log]:
+        """The logs from chain block `start` to `last`: all, or those of the named events."""
+        query: dict[str, Any] = {"address": list(contracts)}
+        if events:
+            query["topics"] = [list(map(abi.topic, events))]
+        found: list[Log] = []
+        span = LOG_RANGE
+        while start <= last:
+            end = min(start + span - 1, last)
+            part = {**query, "fromBlock": hex(start), "toBlock": hex(end)}
+            try:
+                found += self.ask(("eth_getLogs", [part]))[0]
+            except EndpointError:
+                if start == end:
+                    raise
+                span = (end - start + 1) // 2  # This endpoint has a tighter limit.
+                continue
+            start = end + 1
+        return found
+
+    def transactions(self, contracts: Sequence[Address], found: Sequence[Event]) -> Transactions:
+        """The transactions behind these events, and the offers behind any change of admin."""
+        hashes, first = needed(found), self.deployment.first_block
+        last = max((e.chain_block for e in found if isinstance(e, AdminChanged)), default=first)
+        if last > first:
+            offers = self.logs(contracts, first, last, ["OwnershipTransferStarted"])
+            hashes += [log["transactionHash"] for log in offers]
+        sent: list[Any] = []
+        for start in range(0, len(hashes), _BATCH):
+            part = hashes[start : start + _BATCH]
+            sent += self.ask(*(("eth_getTransactionByHash", [each]) for each in part))
+        return dict(zip(hashes, sent, strict=True))
+
+    def latest_block(self) -> int:
+        """Also notices a chain that was rewound and has since grown past its old height."""
+        checkpoint = self._checkpoint
+        tags = ["latest", hex(checkpoint[0])] if checkpoint else ["latest"]
+        blocks = self.ask(*(("eth_getBlockByNumber", [tag, False]) for tag in tags))
+        if checkpoint and (blocks[1] or {}).get("hash") != checkpoint[1]:
+            raise self._rewound(f"its block {checkpoint[0]} has changed")
+        number = int(blocks[0]["number"], 16)
+        self._checkpoint, self.height = (number, blocks[0]["hash"]), max(self.height, number)
+        return number
+
+    def _rewound(self, evidence: str) -> ProtocolError:
+        return ProtocolError(
+            "chain_rewound",
+            f"The chain at {self._rpc.name} went backwards: {evidence}. Restore its latest data, "
+            "or restart this process to accept the loss.",
+        )
