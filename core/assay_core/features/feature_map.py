@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from assay_core.base.frozen import Frozen, Hash, canonical, sha256
 from assay_core.data.manifest import Column
@@ -27,12 +27,14 @@ _LEVEL = 0.5
 class Recipe(Frozen):
     """Which features there are. Their constants are tensors of the model file."""
 
+    model_config = ConfigDict(serialize_by_alias=True)
+
     raw: bool = False
     """Arrays are flattened, not described."""
     levelled: bool = False
     """Each row's dense features are brought close to length 1, which limits outliers."""
-    waves: int = Field(0, ge=0, le=4096)
-    """The number of random Fourier features of the table."""
+    fourier: int = Field(0, ge=0, le=4096, validation_alias="waves", serialization_alias="waves")
+    """The number of random Fourier features. The file calls them and their tensors `waves`."""
     encoder: Hash | None = None
     """The public encoder that embeds the texts."""
     buckets: int = Field(0, ge=0, le=1 << 20)
@@ -65,7 +67,7 @@ class Features:
         encoding, parts = self.encoding, []
         if encoding.width:
             table = encoding.table(examples.rows)
-            parts.append(in_parts(self._table, table, encoding.width + self.recipe.waves))
+            parts.append(in_parts(self._table, table, encoding.width + self.recipe.fourier))
         for column in encoding.of("array"):
             values, size = examples.rows[column.name], math.prod(column.shape)
             parts.append(in_parts(partial(self._array, column), values, size))
@@ -86,7 +88,7 @@ class Features:
     def of_arrays(self) -> slice:
         """Where the arrays' features lie among the dense ones."""
         shapes = [column.shape for column in self.encoding.of("array")]
-        start = self.encoding.width + self.recipe.waves
+        start = self.encoding.width + self.recipe.fourier
         return slice(
             start, start + sum(map(math.prod if self.recipe.raw else arrays.width, shapes))
         )
@@ -103,16 +105,16 @@ class Features:
 
     def shapes(self) -> Shapes:
         """The tensors that this recipe needs."""
-        table, waves = self.encoding.width, self.recipe.waves
+        table, fourier = self.encoding.width, self.recipe.fourier
         shapes: Shapes = {}
         if self.width:
             count = np.size(self.tensors.get("dense.changes", ()))
             shapes |= {"dense.mean": (self.width,), "dense.gain": (1,), "dense.changes": (count,)}
             shapes["dense.directions"] = (count, self.width)
-        if waves:
+        if fourier:
             shapes |= {"table.centre": (table,), "table.mixing": (table, table)}
-            shapes |= {f"waves.{name}": (waves,) for name in ("phases", "means", "heights")}
-            shapes["waves.frequencies"] = (table, waves)
+            shapes |= {f"waves.{name}": (fourier,) for name in ("phases", "means", "heights")}
+            shapes["waves.frequencies"] = (table, fourier)
         if self.recipe.buckets:
             shapes |= dict.fromkeys(("terms", "terms.weights"), (self.size - self.width,))
         return shapes
@@ -132,7 +134,7 @@ class Features:
         return Whitening(*(self.tensors[f"dense.{part.name}"] for part in fields(Whitening)))
 
     def _table(self, table: Float32Array) -> Float32Array:
-        if not self.recipe.waves:
+        if not self.recipe.fourier:
             return table / np.float32(math.sqrt(len(self.encoding.features)))
         tensors = self.tensors
         table -= tensors["table.centre"]

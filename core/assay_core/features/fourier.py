@@ -61,7 +61,7 @@ def with_fourier_features(features: Features, allocator: BudgetAllocator) -> Ask
         "waves.heights": np.repeat(fades * _AMPLITUDES, _GROUP) / (whole * math.sqrt(_GROUP)),
     }
     rounded = {name: tensor.astype(np.float32) for name, tensor in tensors.items()}
-    return features.adding({"waves": FOURIER_FEATURES}, **rounded)
+    return features.adding({"fourier": FOURIER_FEATURES}, **rounded)
 
 
 def _whitened(encoding: Encoding, allocator: BudgetAllocator) -> Asking[tuple[Floats, Floats]]:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from importlib import import_module
-from types import ModuleType
 
 
 @dataclass(frozen=True)
 class Family:
-    """A choice of `--model`. Its code is two modules of `package`, loaded on first use."""
+    """A choice of `--model`. Its code is two modules of `package`, loaded on first use.
+
+    `planning` follows `models.planning.Planning` and returns a `Learner`, which trains.
+    `predicting` follows `models.header.Predicting`, which predicts and exports.
+    """
 
     name: str
     package: str
@@ -20,13 +22,3 @@ class Family:
     uses_encoder: bool = False
     samples_rows: bool = False
     """It trains by local DP-SGD, which needs Gaussian noise and cannot be sealed."""
-
-    @property
-    def planning(self) -> ModuleType:
-        """It has `array_width` and `prepare`. docs/extending.md describes both modules."""
-        return import_module(f"{self.package}.planning")
-
-    @property
-    def predicting(self) -> ModuleType:
-        """It has `shapes`, `scores`, `export` and `last_layer`."""
-        return import_module(f"{self.package}.predicting")

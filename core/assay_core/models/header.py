@@ -1,18 +1,20 @@
-"""The header of a model file."""
+"""The header of a model file, and what a family provides in order to predict with it."""
 
 from __future__ import annotations
 
-from types import ModuleType
-from typing import Any
+from importlib import import_module
+from typing import Any, Protocol
 
 from pydantic import Field, PositiveInt
 
 from assay_core.base.frozen import Frozen
+from assay_core.features.arrays import Shapes, Tensors
 from assay_core.features.encoding import Encoding
 from assay_core.features.feature_map import Recipe
 from assay_core.features.target import Target
 from assay_core.models.registry import FAMILIES
 from assay_core.models.task import FamilyName
+from assay_core.privacy.steps import Examples
 
 VERSION = 1
 """Of the model file's format."""
@@ -30,8 +32,29 @@ class Header(Frozen):
     """The features under a linear head."""
     layers: tuple[PositiveInt, ...] = Field((), max_length=16)
     """The widths of a network's hidden layers."""
+    settings: dict[str, Any] = Field(default_factory=dict)
+    """Any other structure that the family needs, as JSON. Its `shapes` validates it."""
     about: dict[str, Any] = Field(default_factory=dict)
 
     @property
-    def predicting(self) -> ModuleType:
-        return FAMILIES[self.head].predicting
+    def predicting(self) -> Predicting:
+        return import_module(f"{FAMILIES[self.head].package}.predicting")
+
+
+class Predicting(Protocol):
+    """A family's module `predicting`. `assay predict` loads it, so it does not import torch."""
+
+    def shapes(self, header: Header, tensors: Tensors) -> Shapes:
+        """The tensors that a file with this header must hold. A ValueError refuses the header."""
+
+    def indices(self, header: Header) -> dict[str, int]:
+        """The int32 tensors, each with the bound that its entries are below. Others are float32."""
+
+    def scores(self, header: Header, tensors: Tensors, examples: Examples) -> Any:
+        """(rows, outputs): logits, or a number's distance from its centre, in spreads."""
+
+    def export(self, header: Header, tensors: Tensors, examples: Examples) -> Any:
+        """`scores` where the rows are tensors of an ONNX graph, which records NumPy operations."""
+
+    def shrunk(self, header: Header, tensors: Tensors, factor: float) -> Tensors:
+        """The tensors whose scores lie `factor` times as far from the constant model's."""

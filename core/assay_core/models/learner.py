@@ -46,7 +46,7 @@ class Learner(Protocol[State]):
 
     @property
     def parameter_groups(self) -> Sequence[ParameterGroups]:
-        """The parts of an update that the defence also watches by themselves.
+        """The parts of an update that the defence also compares on their own.
 
         The first holds the calibration statistics, and any other the weights of an array.
         """

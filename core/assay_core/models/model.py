@@ -34,7 +34,7 @@ class Model:
 
     header: Header
     tensors: Tensors = field(repr=False)
-    """All float32, but for the int32 `terms`. A linear head has `weights` and `bias`."""
+    """Those that the family's `shapes` names. A linear head has `weights` and `bias`."""
 
     @property
     def target(self) -> Column:

@@ -46,11 +46,12 @@ def read(content: bytes) -> tuple[Header, Tensors]:
         )
     try:
         header = Header.model_validate(fields)
-    except ValidationError as error:
-        raise _damaged(describe(error)) from error
-    _check_target(header.target)
-    _check_encoding(header)
-    _check_tensors(header, tensors)
+        _check_target(header.target)
+        _check_encoding(header)
+        _check_tensors(header, tensors)
+    except ValueError as error:
+        cause = describe(error) if isinstance(error, ValidationError) else str(error)
+        raise _damaged(cause) from error
     return header, tensors
 
 
@@ -61,44 +62,45 @@ def _check_target(target: Target) -> None:
     else:
         fits = target.column.type == "category" and 2 <= len(set(labels)) == len(labels)
     if not fits or len(target.shares) != len(labels):
-        raise _damaged("its target has neither a scale nor distinct labels with their shares")
+        raise ValueError("its target has neither a scale nor distinct labels with their shares")
 
 
 def _check_encoding(header: Header) -> None:
     encoding, recipe = header.encoding, header.recipe
     names = {column.name for column in encoding.features}
     if not 1 <= len(names) == len(encoding.features) <= MAX_COLUMNS:
-        raise _damaged(f"it needs 1 to {MAX_COLUMNS} features with distinct names")
+        raise ValueError(f"it needs 1 to {MAX_COLUMNS} features with distinct names")
     if not all(usable(column.shape) for column in encoding.of("array")):
-        raise _damaged("an array has an impossible shape")
+        raise ValueError("an array has an impossible shape")
     scales = {column.name: 1 for column in encoding.of("number")}
     scales |= {column.name: layout(column.shape)[0] for column in encoding.of("array")}
     if scales != {name: len(found) for name, found in encoding.scales.items()}:
-        raise _damaged("its scales do not match its features")
+        raise ValueError("its scales do not match its features")
     categories = {column.name: True for column in encoding.of("category")}
     if categories != {name: bool(known) for name, known in encoding.categories.items()}:
-        raise _damaged("its categories do not match its features")
+        raise ValueError("its categories do not match its features")
     if recipe.vertices and recipe.buckets != serialised_size(len(recipe.vertices)):
-        raise _damaged("its context graph does not match its vertices")
+        raise ValueError("its context graph does not match its vertices")
     reads_text = recipe.buckets or recipe.encoder or recipe.vertices
-    if bool(reads_text) != bool(encoding.of("text")) or (recipe.waves and not encoding.width):
-        raise _damaged("its recipe does not match its features")
+    if bool(reads_text) != bool(encoding.of("text")) or (recipe.fourier and not encoding.width):
+        raise ValueError("its recipe does not match its features")
 
 
 def _check_tensors(header: Header, tensors: Tensors) -> None:
-    expected = header.predicting.shapes(header, tensors)
+    expected, bounds = header.predicting.shapes(header, tensors), header.predicting.indices(header)
     for name in sorted({*expected, *tensors}):
         tensor = tensors.get(name)
         shape = None if tensor is None else tensor.shape
         if tensor is None or shape != expected.get(name):
-            raise _damaged(f"tensor {name!r:.80} has the shape {shape}, not {expected.get(name)}")
-        if name == "terms":
-            within = (tensor >= 0) & (tensor < header.recipe.buckets)
+            wanted = expected.get(name)
+            raise ValueError(f"tensor {name!r:.80} has the shape {shape}, not {wanted}")
+        if name in bounds:
+            within = (tensor >= 0) & (tensor < bounds[name])
             fits = tensor.dtype == np.int32 and tensor.size > 0 and within
         else:
             fits = tensor.dtype == np.float32 and np.isfinite(tensor)
         if not np.all(fits):
-            raise _damaged(f"tensor {name!r} holds impossible values")
+            raise ValueError(f"tensor {name!r} holds impossible values")
 
 
 def _damaged(cause: str) -> InputError:

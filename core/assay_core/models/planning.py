@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Generator
-from typing import Any
+from importlib import import_module
+from typing import Any, Protocol
 
 from assay_core.base.errors import InputError, LimitError
 from assay_core.features import arrays, encoder
-from assay_core.features.encoding import survey
+from assay_core.features.encoding import Encoding, survey
 from assay_core.features.fourier import FOURIER_FEATURES
 from assay_core.features.target import Target, distinct
 from assay_core.features.vocabulary import MOST_TERMS
@@ -19,6 +20,18 @@ from assay_core.privacy.pooled import Asking
 MOST_WEIGHTS = 2_000_000
 MOST_TABLE_COLUMNS = 2_000
 """Numbers and declared categories together."""
+
+
+class Planning(Protocol):
+    """A family's module `planning`. It decides from public facts and from releases alone."""
+
+    def array_width(self, task: Task) -> int:
+        """The inputs that the task's arrays become, as they count towards `MOST_WEIGHTS`."""
+
+    def prepare(
+        self, task: Task, encoding: Encoding, target: Target, allocator: BudgetAllocator
+    ) -> Learner[Any] | Asking[Learner[Any]]:
+        """A learner whose rounds spend `allocator.left`. It may first yield steps of its own."""
 
 
 def check(task: Task) -> None:
@@ -59,14 +72,17 @@ def prepare(task: Task, allocator: BudgetAllocator, labels: Target | None) -> As
     """Ask for the one-off statistics, and return a learner whose rounds spend the rest."""
     encoding, target = yield from survey(task.features, task.target, allocator, labels)
     _check_size(task, target.outputs)
-    planned = task.family.planning.prepare(task, encoding, target, allocator)
-    learner: Learner[Any] = (yield from planned) if isinstance(planned, Generator) else planned
-    return learner
+    planned = _planning(task).prepare(task, encoding, target, allocator)
+    return (yield from planned) if isinstance(planned, Generator) else planned
+
+
+def _planning(task: Task) -> Planning:
+    return import_module(f"{task.family.package}.planning")
 
 
 def _check_size(task: Task, outputs: int) -> None:
     table = sum((c.type == "number") + len(c.categories) for c in task.features)
-    width = table + FOURIER_FEATURES + task.family.planning.array_width(task)
+    width = table + FOURIER_FEATURES + _planning(task).array_width(task)
     if any(column.type == "text" for column in task.features):
         width += MOST_TERMS + encoder.WIDTH
     if table > MOST_TABLE_COLUMNS or outputs * width > MOST_WEIGHTS:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from assay_core.base.exact import logarithm
+from assay_core.features.arrays import Tensors
+from assay_core.models.header import Header
 from assay_core.models.model import Model
 from assay_core.privacy.accounting import FREE, Cost
 from assay_core.privacy.allocator import BudgetAllocator
@@ -51,13 +52,15 @@ def _losses(model: Model, examples: Examples) -> np.ndarray:
 
 
 def _scaled(model: Model, factor: float) -> Model:
-    """The last layer's scores, moved towards those of the constant."""
-    header = model.header
-    layer = header.predicting.last_layer(header)
-    weights, bias = (model.tensors[layer + name] for name in ("weights", "bias"))
+    return Model(model.header, model.header.predicting.shrunk(model.header, model.tensors, factor))
+
+
+def of_last_layer(header: Header, tensors: Tensors, factor: float, prefix: str = "") -> Tensors:
+    """`shrunk` for a model that ends in a linear layer, with the tensors `weights` and `bias`."""
+    weights, bias = f"{prefix}weights", f"{prefix}bias"
     prior = logarithm(header.target.shares or [1.0])
-    changed = {
-        f"{layer}weights": weights * np.float32(factor),
-        f"{layer}bias": (prior + (bias - prior) * factor).astype(np.float32),
+    return {
+        **tensors,
+        weights: tensors[weights] * np.float32(factor),
+        bias: (prior + (tensors[bias] - prior) * factor).astype(np.float32),
     }
-    return replace(model, tensors={**model.tensors, **changed})

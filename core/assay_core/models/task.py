@@ -30,7 +30,7 @@ FamilyName = Annotated[str, AfterValidator(_registered)]
 class Options(BaseOptions):
     """The requester's choices that shape the model. A request and its task both carry them."""
 
-    model: FamilyName = Field("auto", json_schema_extra={"enum": [*FAMILIES]})
+    model: FamilyName = Field("auto", json_schema_extra=lambda it: it.update(enum=[*FAMILIES]))
     rounds: int | None = Field(None, ge=1, le=200)
     mechanism: Mechanism = "gaussian"
     proximal: float = Field(0.0, ge=0, le=10)

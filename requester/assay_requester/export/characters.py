@@ -82,8 +82,8 @@ def runs(mask: Value) -> tuple[Value, Value]:
 def spread(lengths: Value) -> tuple[Value, Value]:
     """For spans of at least one entry, end to end: each entry's span, and its place within it."""
     firsts = lengths.op("CumSum", 0, exclusive=1)
-    marks = (lengths * 0 + 1).summed_at(firsts, lengths.op("ReduceSum"))
-    spans = marks.op("CumSum", 0) - 1
+    starts = (lengths * 0 + 1).summed_at(firsts, lengths.op("ReduceSum"))
+    spans = starts.op("CumSum", 0) - 1
     return spans, spans.places() - firsts[spans]
 
 

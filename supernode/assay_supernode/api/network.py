@@ -9,6 +9,7 @@ from fastapi import Query
 
 from assay_core.base.frozen import Frozen
 from assay_core.chain.records import Role
+from assay_core.models.registry import FAMILIES
 from assay_core.protocol.requests import State
 from assay_supernode.api.dependencies import (
     CatalogueDep,
@@ -30,6 +31,8 @@ class Session(Frozen):
     roles: tuple[Role, ...]
     expiry: int
     supernode: str
+    models: list[str]
+    """The families of models that a request may name."""
 
 
 class MemberReport(Frozen):
@@ -92,6 +95,7 @@ async def session(caller: Authorised, view: ViewDep) -> Session:
         roles=caller.member.roles,
         expiry=caller.grant.expiry,
         supernode=view.name,
+        models=[*FAMILIES],
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from assay_core.features.arrays import Shapes, Tensors
 from assay_core.features.feature_map import Features
+from assay_core.models import shrinkage
 from assay_core.models.header import Header
 from assay_core.privacy.steps import Examples
 
@@ -17,6 +18,10 @@ def shapes(header: Header, tensors: Tensors) -> Shapes:
     return features.shapes() | {"weights": (outputs, features.size), "bias": (outputs,)}
 
 
+def indices(header: Header) -> dict[str, int]:
+    return {"terms": header.recipe.buckets}
+
+
 def scores(header: Header, tensors: Tensors, examples: Examples) -> Any:
     constants = {k: v for k, v in tensors.items() if k not in ("weights", "bias")}
     blocks = Features(header.encoding, header.recipe, constants)(examples)
@@ -24,10 +29,7 @@ def scores(header: Header, tensors: Tensors, examples: Examples) -> Any:
 
 
 export = scores
-
-
-def last_layer(header: Header) -> str:
-    return ""
+shrunk = shrinkage.of_last_layer
 
 
 def weighed(blocks: list[Any], weights: Any) -> Any:

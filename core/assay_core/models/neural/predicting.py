@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from assay_core.features.arrays import Float32Array, Shapes, Tensors
+from assay_core.models import shrinkage
 from assay_core.models.header import Header
 from assay_core.models.neural import inputs
 from assay_core.models.neural.network import Network
@@ -17,6 +18,10 @@ _ROWS_AT_ONCE = 512
 
 def shapes(header: Header, tensors: Tensors) -> Shapes:
     return Network.of(header).shapes
+
+
+def indices(header: Header) -> dict[str, int]:
+    return {}
 
 
 def scores(header: Header, tensors: Tensors, examples: Examples) -> Float32Array:
@@ -32,5 +37,6 @@ def export(header: Header, tensors: Tensors, examples: Examples) -> Any:
     return Network.of(header).scores(tensors, inputs.read(header, examples), {})
 
 
-def last_layer(header: Header) -> str:
-    return f"{Network.of(header).layers[-1].name}."
+def shrunk(header: Header, tensors: Tensors, factor: float) -> Tensors:
+    last = Network.of(header).layers[-1]
+    return shrinkage.of_last_layer(header, tensors, factor, f"{last.name}.")

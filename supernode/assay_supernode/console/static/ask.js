@@ -17,7 +17,7 @@ export async function askPage({ session, query }) {
   const cost = h("div.stack", { "aria-live": "polite" });
   const reset = () => load(cost, async () =>
     empty("search", "See the cost first", "A preview is free. It shows who would join, and what each would spend."));
-  const form = questionForm(query, datasets);
+  const form = questionForm(query, datasets, session.models);
   form.addEventListener("input", reset);
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
@@ -28,7 +28,7 @@ export async function askPage({ session, query }) {
   return [title, h("div.split", form, card("Cost", cost)), card("Earlier requests", earlier(requests))];
 }
 
-function questionForm(query, datasets) {
+function questionForm(query, datasets, models) {
   const columns = new Set(datasets.flatMap((one) => one.columns.map((column) => column.name)));
   const text = (name, more) => h("input", { name, autocomplete: "off", ...more });
   const lines = (name) => h("textarea", { name, rows: 2 });
@@ -44,7 +44,7 @@ function questionForm(query, datasets) {
     field("Queries", file, "Optional. CSV, Excel, Parquet, JSON Lines or NPZ. This supernode reads the file and does not keep it."),
     h("details", h("summary", "More options"), h("div.stack",
       h("div.pair",
-        field("Model", h("select", { name: "model" }, ["auto", "linear", "graph", "mlp", "cnn"].map((kind) => h("option", kind)))),
+        field("Model", h("select", { name: "model" }, models.map((kind) => h("option", kind)))),
         field("Rounds", text("rounds", { type: "number", min: 1, max: 200, placeholder: "The model's choice" }))),
       h("div.pair",
         field("Fewest organisations", text("min_organisations", { type: "number", min: 1, placeholder: "Any number" })),

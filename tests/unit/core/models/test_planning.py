@@ -167,7 +167,7 @@ def test_what_stands_in_one_row_never_reaches_the_model(plants, kind):
 
 def test_the_laplace_mechanism_trains_a_small_model(plants):
     model = train(plants, "power", TABLE, mechanism="laplace", epsilon=8)
-    assert not model.header.recipe.waves
+    assert not model.header.recipe.fourier
     assert mae(model) < 5
 
 
