@@ -22,8 +22,11 @@ _LEAST_ROWS = 400
 """With fewer held-out rows, chance alone makes an interval wide."""
 _ROWS_A_NOISE = 65
 """The held-out rows should be this many times the noise in their count."""
-_RARE_ROWS_A_NOISE = 8
+_RARE_ROWS_A_NOISE = 25
 """The same, for the held-out rows of rare labels."""
+_LEAST_FOR_ERRORS = 0.05
+"""Large data gives this share to measuring large errors too, so that more rows show rarer ones.
+It adds under 3% to the noise of training."""
 
 
 def held_out_share(rows: Sequence[float], cost: Cost, labels: Target | None) -> float:
@@ -38,7 +41,8 @@ def held_out_share(rows: Sequence[float], cost: Cost, labels: Target | None) -> 
 def reserve(allocator: BudgetAllocator, labels: Target | None) -> Cost:
     """What the report takes from training, for its measurements on the training rows."""
     if labels is None:
-        return allocator.take(allocator.share_for(2, 1.0, error=0.004, most=0.1))
+        share = allocator.share_for(2, 1.0, error=0.004, most=0.1)
+        return allocator.take(max(share, _LEAST_FOR_ERRORS))
     if classification.has_rare_labels(labels.shares):
         return allocator.take(allocator.share_for(2, 1.0, (1 - max(labels.shares)) / 12, most=0.04))
     return allocator.take(allocator.share_for(2, 1.0, error=0.012, most=0.03))
