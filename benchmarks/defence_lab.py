@@ -22,7 +22,7 @@ from assay_core.aggregation.plain import Released
 from assay_core.data.manifest import Rows
 from assay_core.models.model import Model
 from assay_core.privacy.steps import Examples
-from assay_core.workflows.training.program import Outcome
+from assay_core.workflows.workflow import Outcome
 
 HOSTILE = (2, 5, 8)
 
@@ -84,7 +84,7 @@ class Run:
     score: float
     backdoor: float
     """The percentage of the other labels' test rows that the trigger turns to the wanted label."""
-    outcome: Outcome
+    outcome: Outcome[Model]
 
     @property
     def expelled(self) -> set[int]:

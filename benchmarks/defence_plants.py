@@ -23,7 +23,7 @@ from assay_core.data.manifest import Column, Rows
 from assay_core.models.model import Model
 from assay_core.models.task import Task
 from assay_core.privacy.steps import Examples
-from assay_core.workflows.training.program import Outcome
+from assay_core.workflows.workflow import Outcome
 
 ROWS = 2_000
 Plant = Callable[[Generator], Rows]
@@ -85,7 +85,7 @@ CASES: dict[str, list[Plant]] = {
 class Run:
     """One job on a case's plants, with each plant's MAE or share of wrong labels on fresh rows."""
 
-    outcome: Outcome
+    outcome: Outcome[Model]
     errors: list[float]
 
     @property

@@ -21,7 +21,7 @@ import pandas as pd
 from speed import assay
 
 from assay import Client
-from assay_core.protocol.requests import MAX_QUERIES
+from assay_core.workflows.training.ask import MAX_QUERIES
 
 SIZES = {"small": (2_000, 100), "large": (250_000, 1_000_000)}
 """Rows at each provider, and rows to predict."""

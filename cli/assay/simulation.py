@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
@@ -19,17 +19,17 @@ from numpy.typing import NDArray
 from assay.attacks.attacker import Attack, Attacker
 from assay_core.aggregation.calls import Call
 from assay_core.aggregation.plain import Released
-from assay_core.base.frozen import sha256
 from assay_core.data.manifest import Rows
 from assay_core.defence.rejection import ValidationScores
-from assay_core.models.task import Task
 from assay_core.privacy.accounting import Cost, cost_of
 from assay_core.privacy.pooled import Asking, Result
 from assay_core.privacy.steps import Examples
+from assay_core.privacy.task import BaseTask
 from assay_core.protocol.details import public_hex
-from assay_core.protocol.validation import pack_rows
+from assay_core.workflows.registry import workflow_of
 from assay_core.workflows.state import JobState
-from assay_core.workflows.training.program import Outcome, TrainingProgram
+from assay_core.workflows.validation import with_validation
+from assay_core.workflows.workflow import Outcome
 from assay_node.datasets.profiling import answer_alone
 from assay_node.privacy.filter import PrivacyFilter
 from assay_node.privacy.ledger import Ledger, Use
@@ -37,13 +37,13 @@ from assay_node.privacy.masks import Masks
 
 
 def simulate(
-    task: Task,
+    task: BaseTask,
     providers: Sequence[Rows],
     sealed: bool = False,
     attacks: Mapping[int, Attack] | None = None,
     validation: Rows | None = None,
-) -> Outcome:
-    """Train on each provider's rows, which are named as in the task."""
+) -> Outcome[Any]:
+    """Run a task of any workflow on each provider's rows, which are named as in the task."""
     with Simulation(task, [*map(Examples, providers)], sealed, attacks, validation) as job:
         return job.run()
 
@@ -53,7 +53,7 @@ class Simulation:
 
     def __init__(
         self,
-        task: Task,
+        task: BaseTask,
         providers: Sequence[Examples],
         sealed: bool = False,
         attacks: Mapping[int, Attack] | None = None,
@@ -62,15 +62,13 @@ class Simulation:
     ) -> None:
         """`units` numbers each provider's rows by their unit of privacy."""
         self._units = units
-        if validation is not None:
-            packed = pack_rows(validation, (task.target, *task.features))
-            task = task.model_copy(update={"validation": sha256(packed)})
+        task, _ = with_validation(task, validation)
         self._task, self._validation = task, Examples(validation or {})
         self._folder = tempfile.TemporaryDirectory()
         self._ledger = Ledger(Path(self._folder.name, "ledger.sqlite"))
         names = [f"provider-{participant + 1}" for participant in range(len(providers))]
         self._keys = [X25519PrivateKey.generate() for _ in names if sealed]
-        self.program = TrainingProgram(
+        self.program = workflow_of(task).program(
             task, JobState(task.cost, task.mechanism, names, names if sealed else ())
         )
         for participant in range(len(providers)):
@@ -96,14 +94,14 @@ class Simulation:
     def __exit__(self, *_: object) -> None:
         self._folder.cleanup()
 
-    def run(self) -> Outcome:
+    def run(self) -> Outcome[Any]:
         calls = self.program.run()
         call, number = next(calls), 0
         try:
             while True:
                 call, number = calls.send(self.collect(call, number)), number + 1
         except StopIteration as stop:
-            outcome: Outcome = stop.value
+            outcome: Outcome[Any] = stop.value
             return outcome
 
     def collect(self, call: Call, number: int) -> Released:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Generic, Self
 from urllib.parse import quote
 
 from pydantic import ValidationError
@@ -19,7 +19,10 @@ from assay_core.base.errors import AssayError, InputError, NotFoundError, Protoc
 from assay_core.config.home import Home, Network
 from assay_core.data.warnings import lacking
 from assay_core.protocol.grants import grant_in
-from assay_core.protocol.requests import Allowance, Ask, Preview, Progress, Result
+from assay_core.protocol.requests import Allowance, Preview, Progress, Result
+from assay_core.workflows.question import Question
+from assay_core.workflows.registry import QUESTIONS, workflow_of
+from assay_core.workflows.workflow import A
 from assay_requester.rest import Rest
 
 if TYPE_CHECKING:
@@ -34,11 +37,11 @@ _ALLOWANCE_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
-class Answer:
+class Answer(Generic[A]):
     """A verified model and its predictions. Every field of the REST result is an attribute too."""
 
     result: Result
-    model: Model
+    model: A
     predictions: list[Any] | None = None
     probabilities: list[dict[Any, float] | None] | None = None
     lines: list[int] | None = None
@@ -97,7 +100,7 @@ class Client:
         validation: Any = None,
         on_progress: OnProgress = lambda _: None,
         **options: Any,
-    ) -> Answer:
+    ) -> Answer[Model]:
         """Ask, wait, and check the model against the chain.
 
         `queries` and `validation` are files, data frames or lists of records. The `options` are the
@@ -107,22 +110,25 @@ class Client:
         if table is not None:
             for name in lacking(self._preview(body, table).unused):
                 on_progress(f"The queries have no column {name!r}, so the model will not use it.")
-        request = Result.model_validate_json(self._rest.call("POST", "/v1/requests", body)).id
-        try:
-            import_module("assay_core.chain.connection")  # It is slow, so it loads during the job.
-            result = self._follow(request, on_progress)
-        except KeyboardInterrupt:
-            with suppress(AssayError):
-                ended = self._rest.call("DELETE", f"/v1/requests/{request}")
-                on_progress(f"Stopped. {_spending(Result.model_validate_json(ended))}")
-            raise
-        model = self._verified_model(result, Ask.model_validate(body))
+        result, model = self._submit(body, on_progress)
         return Answer(result, model, **({} if table is None else vars(model.predict(table))))
+
+    def run(
+        self,
+        workflow: str,
+        target: str,
+        *,
+        on_progress: OnProgress = lambda _: None,
+        **options: Any,
+    ) -> Answer[Any]:
+        """Like `ask`, for any kind of job. The answer's `model` is the file that the job made."""
+        body = _body({"workflow": workflow, "target": target, **options})
+        return Answer(*self._submit(body, on_progress))
 
     def preview(
         self, target: str, *, queries: Any = None, validation: Any = None, **options: Any
     ) -> Preview:
-        """What `ask` would do with the same arguments. It costs nothing."""
+        """What `ask` or `run` would do with the same arguments. It costs nothing."""
         return self._preview(*self._request(target, queries, validation, options))
 
     def search(self, text: str = "", like: Any = None, limit: int = 10) -> list[dict[str, Any]]:
@@ -164,10 +170,7 @@ class Client:
         table = None if queries is None else read_table(queries)
         if table is not None:
             options["query_columns"] = table.names
-        try:
-            body = Ask(target=target, **options).model_dump(mode="json", exclude_defaults=True)
-        except ValidationError as error:
-            raise InputError("malformed_request", describe(error)) from None
+        body = _body({"target": target, **options})
         if validation is not None:
             from assay_requester.validation import validation_records
 
@@ -182,6 +185,18 @@ class Client:
         if table is not None:
             conform(table, preview.columns[1:])
         return preview
+
+    def _submit(self, body: dict[str, Any], on_progress: OnProgress) -> tuple[Result, Any]:
+        request = Result.model_validate_json(self._rest.call("POST", "/v1/requests", body)).id
+        try:
+            import_module("assay_core.chain.connection")  # It is slow, so it loads during the job.
+            result = self._follow(request, on_progress)
+        except KeyboardInterrupt:
+            with suppress(AssayError):
+                ended = self._rest.call("DELETE", f"/v1/requests/{request}")
+                on_progress(f"Stopped. {_spending(Result.model_validate_json(ended))}")
+            raise
+        return self._verified(result, QUESTIONS.validate_python(body))
 
     def _follow(self, request: str, on_progress: OnProgress) -> Result:
         told, waits = 0.0, set()
@@ -199,14 +214,21 @@ class Client:
             raise RequestError(result)
         return result
 
-    def _verified_model(self, result: Result, ask: Ask) -> Model:
-        from assay_core.models.model import Model
+    def _verified(self, result: Result, ask: Question) -> tuple[Result, Any]:
+        """The job's file, checked against the chain, and the result with that file's answers."""
         from assay_requester.verification import check_demands, check_question, verify_answer
 
         if result.model is None or result.block is None:
             raise ProtocolError("no_block", "The supernode's answer names no model or no block.")
         content = self.fetch(f"/v1/models/{result.model.sha256}")
         own, origin = verify_answer(self.chain, result.block, grant_in(self._token), content)
-        check_question(ask, own, origin, model := Model.from_bytes(content))
+        check_question(ask, own, origin, model := workflow_of(ask).load(content))
         check_demands(self.chain, ask, own, origin)
-        return model
+        return result.model_copy(update=workflow_of(ask).answers(ask, model)), model
+
+
+def _body(fields: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return QUESTIONS.validate_python(fields).model_dump(mode="json", exclude_defaults=True)
+    except ValidationError as error:
+        raise InputError("malformed_request", describe(error)) from None

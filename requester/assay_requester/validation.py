@@ -9,7 +9,9 @@ import numpy as np
 from assay_core.base.errors import LimitError
 from assay_core.data.conforming import conform
 from assay_core.data.reading import read_table
-from assay_core.protocol.requests import MAX_VALIDATION_ROWS, Preview, Records
+from assay_core.protocol.requests import Preview
+from assay_core.workflows.training.ask import Records
+from assay_core.workflows.validation import MAX_VALIDATION_ROWS
 
 
 def validation_records(preview: Preview, source: Any) -> Records:

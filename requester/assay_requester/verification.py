@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from assay_core.audit.auditor import missing_votes, same_inputs
 from assay_core.audit.jobs import check_job, concerning
@@ -14,14 +14,12 @@ from assay_core.chain.client import Chain
 from assay_core.chain.history import History
 from assay_core.chain.records import Terms
 from assay_core.chain.signing import signers
-from assay_core.data.manifest import Column
-from assay_core.data.matching import Index, find
-from assay_core.data.names import label_key
+from assay_core.data.matching import find
 from assay_core.protocol.grants import Grant
-from assay_core.protocol.requests import Ask, BlockReference
-
-if TYPE_CHECKING:
-    from assay_core.models.model import Model
+from assay_core.protocol.requests import BlockReference
+from assay_core.workflows.question import Question
+from assay_core.workflows.registry import workflow_of
+from assay_core.workflows.workflow import Artifact
 
 
 def verify_answer(
@@ -92,20 +90,13 @@ def _check_signers(
         )
 
 
-def check_question(ask: Ask, own: Terms, origin: Terms, model: Model) -> None:
+def check_question(ask: Question, own: Terms, origin: Terms, model: Artifact) -> None:
     """A supernode could pass off the sound answer to another of the requester's questions."""
-    hidden = (Column(name=name, type="number") for name in model.about.get("unused", ()))
-    features = Index(columns := (*model.features, *hidden))
-    named = {features.find(name) for name in ask.features}
-    labels = set(map(label_key, ask.labels))
     fits = {
         "target": find([model.target], ask.target) is not None,
         "purpose": own.purpose == ask.purpose,
         "epsilon": origin.cost.matches(ask.cost),
-        "model": model.header.head == ask.family.head,
-        "features": not named or named == set(columns),
-        "labels": not labels or labels == set(map(label_key, model.labels)),
-    }
+    } | workflow_of(ask).matches(ask, model)
     if wrong := [name for name, fit in fits.items() if not fit]:
         raise ProtocolError(
             "forged_result",
@@ -113,7 +104,7 @@ def check_question(ask: Ask, own: Terms, origin: Terms, model: Model) -> None:
         )
 
 
-def check_demands(chain: Chain, ask: Ask, own: Terms, origin: Terms) -> None:
+def check_demands(chain: Chain, ask: Question, own: Terms, origin: Terms) -> None:
     """The chain shows whether the supernode kept to `cached_only` and `min_organisations`."""
     if ask.cached_only and own.job == origin.job:
         raise ProtocolError(

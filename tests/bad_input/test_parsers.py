@@ -28,8 +28,8 @@ from assay_core.privacy.steps import Examples
 from assay_core.protocol.details import Details, decrypt, encrypt, exchange_key, public_hex
 from assay_core.protocol.grants import grant_in, issue
 from assay_core.protocol.messages import Down
-from assay_core.protocol.validation import pack_rows, unpack_rows
 from assay_core.protocol.wire import unpack
+from assay_core.workflows.validation import pack_rows, unpack_rows
 from tests.bad_input.mutation import DEPLOYMENT, damaged_bytes, damaged_tree, fuzz
 from tests.privacy_audit.jobs import COLUMNS, ordinary
 

@@ -1,6 +1,6 @@
 """Record the transcripts that `test_transcripts.py` replays: python -m tests.formats.recording
 
-Run it only when `PROGRAM` rises. Any other change must replay the recorded ones to the same bytes.
+Run it only when `Training.version` rises. Any other change must replay them to the same bytes.
 """
 
 import json
@@ -17,14 +17,15 @@ from assay_core.privacy.accounting import FREE
 from assay_core.privacy.grid import pack_keys, pack_values
 from assay_core.privacy.steps import Examples
 from assay_core.protocol.grants import Grant
-from assay_core.protocol.job import PROGRAM, Job, Participant
+from assay_core.protocol.job import Job, Participant
 from assay_core.protocol.replay import Replay
 from assay_core.protocol.transcript import Entry, Release, release_statement
 from assay_core.protocol.wire import pack
+from assay_core.workflows.training.workflow import Training
 from tests.noise import seeded
 from tests.privacy_audit.jobs import COLUMNS, ordinary
 
-FOLDER = Path(__file__).parent / f"program-{PROGRAM}"
+FOLDER = Path(__file__).parent / f"program-{Training.version}"
 DEPLOYMENT = Deployment(chain_id=1, contract="0x" + "1" * 40, id="2" * 64, first_block=0)
 _FLIP = {"attacks": {3: KINDS["sign-flip"]}, "providers": 5, "rounds": 14}
 JOBS = {
@@ -91,7 +92,7 @@ def _job(task, keys, sealed):
         for at, key in enumerate(keys)
     ]
     return Job(
-        program=PROGRAM,
+        program=Training.version,
         nonce=NO_HASH,
         task=task,
         grant=Grant(id=NO_HASH, requester=keys[0].address, expiry=0, limit=FREE),

@@ -1,4 +1,4 @@
-"""If this fails, transcripts replay differently: undo the change, or raise `PROGRAM`."""
+"""If this fails, transcripts replay differently: undo the change, or raise their version."""
 
 import json
 import zlib

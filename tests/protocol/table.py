@@ -12,10 +12,11 @@ from assay_core.models.task import Task
 from assay_core.privacy.accounting import cost_of
 from assay_core.protocol.details import exchange_key, public_hex
 from assay_core.protocol.grants import grant_in, issue
-from assay_core.protocol.job import PROGRAM, Job, Participant, auditors_among, readers
+from assay_core.protocol.job import Job, Participant, auditors_among, readers
 from assay_core.protocol.messages import Advance, Enquiry, Proposal, Refusal, Settle
 from assay_core.protocol.replay import Replay
 from assay_core.protocol.transcript import Entry
+from assay_core.workflows.training.workflow import Training
 from assay_node.datasets.registration import register
 from assay_node.jobs.provider import Provider
 from assay_node.site import Site
@@ -82,7 +83,7 @@ class Table:
         ]
         participants = changes.get("participants", participants)
         fields = {
-            "program": PROGRAM,
+            "program": Training.version,
             "nonce": secrets.token_hex(32),
             "task": task,
             "grant": self.grant,

@@ -6,9 +6,10 @@ import pytest
 
 from assay_core.base.errors import RefusedError
 from assay_core.base.frozen import sha256
-from assay_core.protocol.job import PROGRAM, Job
+from assay_core.protocol.job import Job
 from assay_core.protocol.replay import Replay
 from assay_core.protocol.wire import pack
+from assay_core.workflows.training.workflow import Training
 from assay_requester.audit import audit
 from tests.protocol.table import Table
 
@@ -28,7 +29,7 @@ def audited(table, monkeypatch, *programs):
         conspiring.setattr(Job, "check_program", lambda _: None)
         for program in programs:
             table.train(replay := table.open(program=program))
-            if program != PROGRAM:
+            if program != Training.version:
                 replay.model_file = MADE_UP
             block, job = replay.block(int(time.time())), replay.job
             votes = [provider.key.sign(table.deployment, block) for provider in table.providers]
@@ -46,7 +47,7 @@ def test_a_job_of_an_earlier_release_is_refused_with_that_releases_name(table):
         Replay(table.deployment, job)
 
 
-@pytest.mark.parametrize("program", [0, PROGRAM + 1])
+@pytest.mark.parametrize("program", [0, Training.version + 1])
 def test_a_program_that_no_release_had_is_a_problem(table, monkeypatch, program):
     found = audited(table, monkeypatch, program)
     assert ([p.code for p in found.problems], found.replay_with) == (["other_version"], {})

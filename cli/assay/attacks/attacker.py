@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from assay_core.models.task import Task
 from assay_core.privacy.grid import Whole, pack_values, unpack_values
 from assay_core.privacy.steps import GRID, Examples, Purpose, SparseHistogram, Step, Sum
 from assay_core.workflows.training.program import TrainingProgram
+from assay_core.workflows.workflow import Program
 from assay_node.privacy.filter import PrivacyFilter, clipped_sum
 
 _UNDER = 0.75
@@ -66,11 +68,12 @@ class Attacker:
     def __init__(
         self,
         attack: Attack,
-        program: TrainingProgram,
+        program: Program[Any],
         participant: int,
         clean: Examples,
         open_filter: Callable[[Examples], PrivacyFilter],
     ) -> None:
+        assert isinstance(program, TrainingProgram), "the attacks are on training"
         self._attack, self._program, self._participant = attack, program, participant
         self._clean, self._open_filter = clean, open_filter
         self._filter, self._random = open_filter(clean), np.random.default_rng()

@@ -16,6 +16,7 @@ from assay_core.privacy.grid import Whole, unpack_values
 from assay_core.privacy.steps import Examples, SparseHistogram
 from assay_core.protocol.job import Job
 from assay_core.protocol.messages import Advance, Behind, Contribution, Vote
+from assay_core.workflows.training.program import TrainingProgram
 from assay_node.jobs.provider import Provider
 from assay_node.jobs.session import Session
 from assay_node.site import Site
@@ -45,6 +46,8 @@ class HostileSession(Session):
         return super().advance(message)
 
     def release(self, call: Call) -> bytes:
+        if not isinstance(self.replay.program, TrainingProgram):
+            return super().release(call)
         public = super().release(call) if isinstance(call.step, ValidationScores) else b""
         number, head = len(self.replay.entries), self.replay.head
         return self._attacker.release(call, number, head, self._seen(call), public)

@@ -89,7 +89,7 @@ def ask(
 ) -> None:
     """Have the owners train a model, check it against the chain, and answer the queries."""
     from assay_core.base.errors import InputError
-    from assay_core.protocol.requests import Ask
+    from assay_core.workflows.training.ask import Ask
     from assay_requester.client import Client, RequestError
 
     if out and (out.is_dir() or not os.access(out.absolute().parent, os.W_OK)):

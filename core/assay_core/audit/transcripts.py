@@ -14,7 +14,6 @@ from typing import Any
 from assay_core.base.errors import ProtocolError
 from assay_core.chain.history import BlockRecord, History
 from assay_core.chain.records import Deployment
-from assay_core.protocol.job import EARLIER_RELEASES, PROGRAM
 from assay_core.protocol.transcript import Transcript
 from assay_core.protocol.wire import unpack
 
@@ -23,14 +22,10 @@ from assay_core.protocol.wire import unpack
 class Checked:
     """What a transcript showed, once it had passed."""
 
-    program: int
+    replay_with: str | None = None
+    """The release that replays the job, or None if this release has replayed it."""
     defence: Any = None
     """What the defence found. Only a replay shows it."""
-
-    @property
-    def replay_with(self) -> str | None:
-        """The release that replays the job, or None if this release has replayed it."""
-        return EARLIER_RELEASES.get(self.program)
 
 
 def check_transcript(
@@ -43,10 +38,10 @@ def check_transcript(
     job = transcript.job
     if job.id != record.block.job or job.terms != history.jobs[record.block.job].terms:
         raise ProtocolError("forked_transcript", "The transcript's job is not the one agreed.")
-    if job.program in EARLIER_RELEASES:
+    if release := job.workflow.earlier_releases.get(job.program):
         _check_releases(deployment, transcript, record.block.root)
-        return Checked(job.program)
-    if job.program != PROGRAM:
+        return Checked(replay_with=release)
+    if job.program != job.workflow.version:
         raise ProtocolError(
             "other_version",
             f"The job names program {job.program}, which this release of Assay does not know, so "
@@ -54,7 +49,7 @@ def check_transcript(
         )
     replay = Replay.of(deployment, transcript)
     replay.check_block(record.block)
-    return Checked(job.program, replay.outcome.model.about.get("defence"))
+    return Checked(defence=replay.outcome.model.about.get("defence"))
 
 
 def _check_releases(deployment: Deployment, transcript: Transcript, root: str) -> None:

@@ -1,4 +1,4 @@
-"""A job: a task, who trains it, and at what cost. Its hash is its id on the chain."""
+"""A job: a task, who takes part, and at what cost. Its hash is its id on the chain."""
 
 from __future__ import annotations
 
@@ -11,21 +11,18 @@ from assay_core.aggregation.masked import FEWEST_ORGANISATIONS
 from assay_core.base.errors import ProtocolError, RefusedError
 from assay_core.base.frozen import NO_HASH, Frozen, Hash, Hex, canonical, sha256
 from assay_core.chain.records import MAX_TEXT, Member, Seat, Terms
-from assay_core.models.task import Task
 from assay_core.privacy.accounting import Cost
 from assay_core.privacy.row_counts import RowCount
+from assay_core.privacy.task import TRAINING, BaseTask
 from assay_core.protocol.details import Details, encrypt
 from assay_core.protocol.grants import Grant
+from assay_core.workflows.registry import AnyTask, AnyWorkflow, workflow_of
 
-PROGRAM = 2
-"""The version of the job's program. It rises whenever a transcript would replay differently."""
 ANY = "*"
 """In a policy's list, the entry that allows everything."""
 MAX_PROVIDERS = 128
 MAX_SKEW = 60
 """Seconds by which two members' clocks may differ."""
-EARLIER_RELEASES = {1: "Assay 0.1.0"}
-"""For each earlier program, the release that replays its jobs."""
 
 
 class Participant(Frozen):
@@ -50,9 +47,10 @@ class Participant(Frozen):
 
 class Job(Frozen):
     program: int
+    """The version of the task's workflow."""
     nonce: Hash
     """Random, so that nobody can guess the task from the id."""
-    task: Task
+    task: AnyTask
     grant: Grant
     purpose: str = Field(max_length=MAX_TEXT)
     participants: tuple[Participant, ...] = Field(min_length=1, max_length=MAX_PROVIDERS)
@@ -80,17 +78,21 @@ class Job(Frozen):
         """Who may fetch the model and the transcript: the auditors whom every owner allows."""
         return common_auditors(self.participants)
 
+    @property
+    def workflow(self) -> AnyWorkflow:
+        return workflow_of(self.task)
+
     def check_program(self) -> None:
-        if release := EARLIER_RELEASES.get(self.program):
+        if release := self.workflow.earlier_releases.get(self.program):
             raise RefusedError(
                 "other_version",
                 f"{release} began this job, and only that release can run or replay it. "
                 "Upgrade every member, then ask again.",
             )
-        if self.program != PROGRAM:
+        if self.program != (own := self.workflow.version):
             raise RefusedError(
                 "other_version",
-                f"The job runs program {self.program}, and this release of Assay runs {PROGRAM}.",
+                f"The job runs program {self.program}, and this release of Assay runs {own}.",
             )
 
     def place_of(self, provider: str) -> int:
@@ -106,7 +108,7 @@ class Job(Frozen):
         details = Details(
             target=self.task.target.name,
             features=tuple(column.name for column in self.task.features),
-            model=self.task.model,
+            model=self.workflow.label(self.task),
             epsilon=self.task.epsilon,
         )
         terms = Terms(
@@ -122,23 +124,25 @@ class Job(Frozen):
             expiry=self.expiry,
             details=encrypt(details, bytes.fromhex(self.nonce + self.id), self.readers),
         )
-        if self.program == 1:  # It ran on the contract's first version, whose terms ended here.
-            return terms
-        organisations = tuple(participant.organisation for participant in self.participants)
-        added = {"workflow": "training", "program": self.program, "organisations": organisations}
+        if (self.task.workflow, self.program) == (TRAINING, 1):
+            return terms  # It ran on the contract's first version, whose terms ended here.
+        added = {
+            "workflow": self.task.workflow,
+            "program": self.program,
+            "election": self.workflow.elects,
+            "organisations": tuple(participant.organisation for participant in self.participants),
+        }
         return terms.model_copy(update=added)
 
 
-def fingerprint(task: Task, sealed: bool, salts: Iterable[str]) -> str:
+def fingerprint(task: BaseTask, sealed: bool, salts: Iterable[str]) -> str:
     """The cache's key. Each salt is an owner's keyed hash of the task and its version."""
     return sha256(canonical([task.digest(), sealed, sorted(salts)]))
 
 
-def can_seal(task: Task, providers: Collection[Member | Participant]) -> bool:
-    """Neither Laplace noise nor the noise of local steps can be shared out."""
+def can_seal(task: BaseTask, providers: Collection[Member | Participant]) -> bool:
     return (
-        task.mechanism == "gaussian"
-        and not task.family.samples_rows
+        workflow_of(task).can_seal(task)
         and all(provider.exchange_key for provider in providers)
         and len({provider.organisation for provider in providers}) >= FEWEST_ORGANISATIONS
     )

@@ -14,13 +14,13 @@ from assay_core.base.errors import AssayError, UnavailableError, WriteError
 from assay_core.base.frozen import NO_HASH, Frozen, Hash, Hex, canonical, sha256
 from assay_core.chain.records import MAX_TEXT, Block, Seat, SignedSettlement, Statement
 from assay_core.features.profiles import Listing
-from assay_core.models.task import Task
 from assay_core.privacy.accounting import SAMPLING_REMAINDER
 from assay_core.privacy.row_counts import RowCount
 from assay_core.protocol.grants import Grant
 from assay_core.protocol.job import ANY, MAX_SKEW, Job
 from assay_core.protocol.requests import Allowance
 from assay_core.protocol.transcript import Entry, Release, Transcript
+from assay_core.workflows.registry import AnyTask
 
 LINK_PATH = "/v1/link"
 MAX_UNDECIDED = 1_000
@@ -51,7 +51,7 @@ class Enquiry(Frozen):
 
     kind: Literal["enquiry"] = "enquiry"
     dataset: Hash
-    task: Task
+    task: AnyTask
     grant: Grant
     purpose: str = Field(max_length=MAX_TEXT)
     request: RequestId | None = None

@@ -22,7 +22,7 @@ from assay_core.chain.signing import signed_by
 from assay_core.protocol.job import Job
 from assay_core.protocol.transcript import Entry, Release, Transcript, release_statement
 from assay_core.workflows.state import JobState
-from assay_core.workflows.training.program import Outcome, TrainingProgram
+from assay_core.workflows.workflow import Artifact, Outcome
 
 
 class Replay:
@@ -39,9 +39,9 @@ class Replay:
         names = [participant.name for participant in job.participants]
         organisations = [p.organisation for p in job.participants] if job.sealed else ()
         state = JobState(job.cost, job.task.mechanism, names, organisations, job.row_counts)
-        self.program = TrainingProgram(job.task, state)
+        self.program = job.workflow.program(job.task, state)
         self._calls = self.program.run()
-        self._next: Call | Outcome | AssayError
+        self._next: Call | Outcome[Artifact] | AssayError
         try:
             self._next = next(self._calls)
         except AssayError as error:  # The remembered row counts are too low.
@@ -62,7 +62,7 @@ class Replay:
         return self._next if isinstance(self._next, Call) else None
 
     @property
-    def outcome(self) -> Outcome:
+    def outcome(self) -> Outcome[Artifact]:
         if not isinstance(self._next, Outcome):
             raise ProtocolError(
                 "unfinished_transcript", f"The transcript stops after {len(self.entries)} steps."

@@ -1,89 +1,21 @@
-"""The REST API's documents: a request, its preview and its result."""
+"""The REST API's documents: a request's preview and its result. Each workflow has its request."""
 
 from __future__ import annotations
 
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field
 
-from assay_core.base.errors import LimitError
 from assay_core.base.frozen import Address, Frozen, Hash
-from assay_core.data.manifest import MAX_CLASSES, MAX_COLUMNS, Column, Name
+from assay_core.data.manifest import Column
 from assay_core.data.warnings import RowWarning
-from assay_core.models.task import Options
 from assay_core.privacy.accounting import DELTA
-from assay_core.workflows.training.feasibility import Forecast
-
-MAX_QUERIES = 100_000
-MAX_PROBABILITIES = 5_000_000
-"""Queries times labels, in one answer."""
-MAX_VALIDATION_ROWS = 20_000
-MAX_PURPOSE_BYTES = 200
+from assay_core.workflows.workflow import Forecast
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
 Mode = Literal["open", "sealed"]
 Stage = Literal["retrieval", "cache", "opening", "training", "election", "block"]
 LimitName = Literal["budget", "quota", "token", "policy"]
-Records = list[dict[str, Any]]
-
-
-def check_answers(queries: int, labels: int) -> None:
-    if queries * labels > MAX_PROBABILITIES:
-        raise LimitError(
-            "too_many_rows",
-            f"With {labels:,} labels a supernode answers {MAX_PROBABILITIES // labels:,} queries, "
-            f"not {queries:,}. Download the model and run `assay predict`.",
-        )
-
-
-class Ask(Options):
-    """A request. Only `target` is required."""
-
-    target: Name = Field(description="The column to predict.")
-    about: str = Field("", max_length=2_000, description="What kind of data is wanted.")
-    purpose: str = Field("", description="Why. Owners see it, and it stands on the chain.")
-    features: tuple[Name, ...] = Field((), max_length=MAX_COLUMNS)
-    exclude: tuple[Name, ...] = Field((), max_length=MAX_COLUMNS)
-    labels: tuple[Name, ...] = Field(
-        (), max_length=MAX_CLASSES, description="Naming labels makes it a classification."
-    )
-    queries: Records | None = Field(None, max_length=MAX_QUERIES, description="Rows to answer.")
-    query_columns: tuple[Name, ...] = Field(
-        (), max_length=MAX_COLUMNS, description="The columns of queries that stay with the client."
-    )
-    validation: Records | None = Field(
-        None, max_length=MAX_VALIDATION_ROWS, description="Labelled rows. The committee sees them."
-    )
-    max_providers: int | None = Field(None, ge=1)
-    pick: Literal["relevance", "random"] = "relevance"
-    timeout: int = Field(3_600, ge=5, le=80_000, description="Seconds until the request fails.")
-    cached_only: bool = Field(False, description="Fail rather than spend.")
-    min_organisations: int | None = Field(
-        None, ge=1, description="Fail rather than use the data of fewer organisations."
-    )
-    skip_absent: bool = Field(
-        False, description="Train without providers that are away, and do not wait for them."
-    )
-
-    @model_validator(mode="after")
-    def _can_be_met(self) -> Self:
-        if self.max_providers and (self.min_organisations or 1) > self.max_providers:
-            raise ValueError("min_organisations may not be more than max_providers")
-        return self
-
-    @field_validator("labels", mode="before")
-    @classmethod
-    def _numbers_are_labels(cls, labels: Any) -> Any:
-        if isinstance(labels, list | tuple):
-            return [str(label) if isinstance(label, int | float) else label for label in labels]
-        return labels
-
-    @field_validator("purpose")
-    @classmethod
-    def _fits_the_chain(cls, purpose: str) -> str:
-        if len(purpose.encode()) > MAX_PURPOSE_BYTES:
-            raise ValueError(f"it may take at most {MAX_PURPOSE_BYTES} bytes")
-        return purpose
 
 
 class Problem(Frozen):
@@ -199,6 +131,8 @@ class Result(Frozen):
     target: str
     features: tuple[str, ...] = ()
     unused: dict[str, str] = Field(default_factory=dict)
+    report: dict[str, Any] | None = None
+    """What a job found, if it makes no model. Its workflow says what this holds."""
     quality: dict[str, Any] | None = None
     defence: dict[str, Any] | None = None
     privacy: dict[str, Any] | None = None

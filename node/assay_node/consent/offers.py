@@ -21,13 +21,11 @@ from assay_core.chain.client import Chain
 from assay_core.chain.records import Seat
 from assay_core.chain.signing import Key
 from assay_core.data.matching import counterpart
-from assay_core.models.planning import check
-from assay_core.models.task import Task
 from assay_core.privacy.accounting import FREE, Cost, epsilon_of
+from assay_core.privacy.task import BaseTask
 from assay_core.protocol.grants import Grant
 from assay_core.protocol.job import (
     MAX_SKEW,
-    PROGRAM,
     Job,
     Participant,
     auditors_among,
@@ -43,6 +41,7 @@ from assay_core.protocol.messages import (
     Offer,
     Refusal,
 )
+from assay_core.workflows.registry import workflow_of
 from assay_node.consent.allowance import NOTHING_ALLOWED, Limits
 from assay_node.consent.policy import Policy
 from assay_node.privacy.ledger import Use
@@ -187,7 +186,7 @@ class Consents:
         spent = tuple(budget.spent for budget in state.budgets[: dataset.version])
         return Limits(self._site.ledger, dataset, spent, policy, requester, grant)
 
-    def _allowed(self, dataset_id: str, task: Task, grant: Grant, purpose: str) -> _Allowed:
+    def _allowed(self, dataset_id: str, task: BaseTask, grant: Grant, purpose: str) -> _Allowed:
         requester, policy = self._requester(grant), self._site.policy
         own = self._limits(dataset_id, policy, requester, grant)
         dataset = own.dataset
@@ -197,7 +196,7 @@ class Consents:
         )
         if len({target, *features}) <= len(features):
             raise InputError("features_repeated", "Name each feature once, and not the target.")
-        check(task)
+        workflow_of(task).check(task)
         policy.check(requester, purpose, dataset.manifest, target, task.epsilon)
         use = Use(
             kind="job",
@@ -266,7 +265,7 @@ class Consents:
                 "wrong_readers", "The details are not encrypted to the parties and the auditors."
             )
 
-    def _salt(self, task: Task, dataset: str, version: int) -> str:
+    def _salt(self, task: BaseTask, dataset: str, version: int) -> str:
         """It covers the program, so no request gets a model that an earlier one made."""
-        message = canonical(["salt", PROGRAM, task.digest(), dataset, version])
+        message = canonical(["salt", workflow_of(task).version, task.digest(), dataset, version])
         return hmac.digest(self._site.ledger.secret, message, "sha256").hex()

@@ -19,7 +19,7 @@ from assay_core.protocol.job import MAX_SKEW, Job
 from assay_core.protocol.messages import Advance, Behind, Contribution, Vote
 from assay_core.protocol.replay import Replay
 from assay_core.protocol.transcript import Entry, Release, release_statement
-from assay_core.protocol.validation import unpack_rows
+from assay_core.workflows.validation import unpack_rows
 from assay_node.datasets.store import Snapshot
 from assay_node.privacy.filter import PrivacyFilter
 from assay_node.privacy.ledger import Charge
@@ -58,7 +58,7 @@ class Session:
     def snapshot(self) -> Snapshot:
         task, seat = self.job.task, self.seat
         return self._site.datasets.snapshot(
-            seat.dataset, seat.first_batch, seat.version, (task.target, *task.features)
+            seat.dataset, seat.first_batch, seat.version, task.columns
         )
 
     @cached_property
@@ -105,7 +105,7 @@ class Session:
     @cached_property
     def _validation(self) -> Examples:
         task = self.job.task
-        return Examples(unpack_rows(self.replay.validation, (task.target, *task.features)))
+        return Examples(unpack_rows(self.replay.validation, task.columns))
 
     def _contribute(self) -> Contribution:
         call, head = self.replay.call, self.replay.head

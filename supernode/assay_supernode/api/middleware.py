@@ -6,6 +6,7 @@ import asyncio
 import codecs
 import time
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Annotated, Any, cast
@@ -30,6 +31,8 @@ from assay_core.base.errors import (
 from assay_core.base.frozen import Frozen
 from assay_core.chain.records import Member
 from assay_core.protocol.grants import Grant, grant_in
+from assay_core.workflows.question import Question
+from assay_core.workflows.registry import workflow_named
 from assay_supernode.api import bodies
 
 MAX_BODY = 64 * 2**20
@@ -161,6 +164,9 @@ async def _nothing_unknown(request: Request) -> None:
             )
     model = route.body_field and route.body_field.field_info.annotation
     fields = request.scope.get("parsed")
+    if model is Question and isinstance(fields, dict):
+        with suppress(ValueError):  # The route names an unknown workflow.
+            model = workflow_named(fields).question
     if isinstance(model, type) and issubclass(model, BaseModel) and isinstance(fields, dict):
         await asyncio.to_thread(bodies.check_types, model, fields)
 

@@ -16,7 +16,9 @@ from assay_core.base.errors import RefusedError
 from assay_core.base.frozen import Frozen
 from assay_core.models.model import Model
 from assay_core.models.prediction import Prediction
-from assay_core.protocol.requests import MAX_QUERIES, Ask, Preview, Records, Result
+from assay_core.protocol.requests import Preview, Result
+from assay_core.workflows.registry import AnyQuestion
+from assay_core.workflows.training.ask import MAX_QUERIES, Records, answer_queries
 from assay_supernode.api.dependencies import (
     ArtifactsDep,
     PlannerDep,
@@ -24,7 +26,7 @@ from assay_supernode.api.dependencies import (
     ViewDep,
 )
 from assay_supernode.api.middleware import Authorised, Caller, api_router
-from assay_supernode.requests.answers import answer_queries, entitled_job
+from assay_supernode.requests.answers import entitled_job
 from assay_supernode.requests.service import KEEP_ALIVE_SECONDS
 
 router = api_router()
@@ -62,7 +64,7 @@ class Queries(Frozen):
     openapi_extra={"parameters": [_REPEATABLE]},
 )
 async def submit(
-    ask: Ask,
+    ask: AnyQuestion,
     caller: Authorised,
     planner: PlannerDep,
     service: RequestsDep,
@@ -81,7 +83,7 @@ async def submit(
 
 
 @router.post("/previews")
-async def preview(ask: Ask, caller: Authorised, planner: PlannerDep) -> Preview:
+async def preview(ask: AnyQuestion, caller: Authorised, planner: PlannerDep) -> Preview:
     """Say who would join, with which features and at what cost. It is free."""
     _requester(caller)
     return await planner.preview(ask, caller.grant)

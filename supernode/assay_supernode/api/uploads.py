@@ -18,7 +18,7 @@ from assay_core.data.table import Table
 from assay_core.data.warnings import RowWarning
 from assay_core.models.model import Model
 from assay_core.models.prediction import answers_of
-from assay_core.protocol.requests import MAX_QUERIES, check_answers
+from assay_core.workflows.training.ask import MAX_QUERIES, check_answers
 from assay_supernode.api.middleware import Authorised, api_router
 from assay_supernode.api.requests import ModelFile
 

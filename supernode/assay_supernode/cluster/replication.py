@@ -20,7 +20,8 @@ from assay_core.base.frozen import sha256
 from assay_core.chain.signing import signed_by
 from assay_core.models.prediction import Prediction
 from assay_core.protocol.messages import passes
-from assay_core.protocol.requests import Ask, Result
+from assay_core.protocol.requests import Result
+from assay_core.workflows.registry import QUESTIONS
 from assay_supernode.chain_view import ChainView
 from assay_supernode.cluster.messages import Find, Keep, Replica, Reply, Since
 from assay_supernode.cluster.peers import Peers
@@ -190,10 +191,10 @@ class Replication:
         if result.state != "done":
             return record
         ask = await asyncio.to_thread(self._store.ask, result.id)
-        queries = None
+        question = told.question
         with suppress(ValueError):
-            queries = Ask.model_validate_json(ask).queries if ask else None
-        answer = await describe_answer(self._view, self._artifacts, result, queries)
+            question = QUESTIONS.validate_json(ask) if ask else question
+        answer = await describe_answer(self._view, self._artifacts, result, question)
         if ask is None and sender == told.origin:
             # The queries are deleted. The requester sent them there, and would have had its word.
             answer |= told.result.model_dump(include={field.name for field in fields(Prediction)})

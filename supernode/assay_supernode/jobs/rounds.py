@@ -47,8 +47,8 @@ class Rounds:
 
     async def train(self) -> None:
         while call := self.replay.call:
-            stage, message = _describe(call)
-            for line in (*call.notes, message):
+            stage: Stage = "election" if call.phase == "election" else "training"
+            for line in (*call.notes, self.job.workflow.describe(call)):
                 self._request.report(stage, line, call.round, call.rounds, call.suspects)
             await self._record(await self._collect(call))
         # The model is on disk before any block names it.
@@ -146,13 +146,3 @@ class Rounds:
             asyncio.to_thread(store.put_entries, self.job.id, number, [entry]),
             asyncio.to_thread(self.replay.append, entry),
         )
-
-
-def _describe(call: Call) -> tuple[Stage, str]:
-    if call.phase == "election":
-        return "election", "The committee scores each member's model"
-    if call.phase == "training":
-        return "training", f"Round {call.round} of {call.rounds}"
-    if call.phase == "quality":
-        return "training", "Measuring the model on held-out rows"
-    return "training", "Releasing noisy statistics to choose the features"

@@ -15,22 +15,20 @@ from assay_core.base.errors import (
 from assay_core.base.frozen import NO_HASH
 from assay_core.chain.history import History, JobRecord
 from assay_core.chain.records import Member
-from assay_core.models.model import Model
-from assay_core.models.prediction import Prediction, answers_of
 from assay_core.protocol.requests import (
     BlockReference,
     ModelReference,
     ProviderResult,
-    Records,
     Result,
-    check_answers,
 )
+from assay_core.workflows.question import Question
+from assay_core.workflows.registry import workflow_of
 from assay_supernode.chain_view import ChainView
 from assay_supernode.storage.artifacts import Artifacts
 
 
 async def describe_answer(
-    view: ChainView, artifacts: Artifacts, result: Result, queries: Records | None
+    view: ChainView, artifacts: Artifacts, result: Result, question: Question
 ) -> dict[str, Any]:
     """The fields of a `done` result. Who trained and who led is read from the chain."""
     history, job_id = view.latest, result.job
@@ -41,7 +39,8 @@ async def describe_answer(
     job = history.origin(own)
     if (record := job.block) is None:
         raise JobEndedError("job_closed", f"The job was closed on the chain: {job.cause}.")
-    model = Model.from_bytes(await artifacts.model(job))
+    workflow = workflow_of(question)
+    model = workflow.load(await artifacts.model(job))
     block = block_report(history, record)
     set_aside = (model.about.get("defence") or {}).get("set_aside", ())
     answer = {
@@ -59,7 +58,7 @@ async def describe_answer(
         "unused": result.unused | model.about.get("unused", {}),
         "quality": model.about.get("quality"),
         "defence": model.about.get("defence"),
-        "privacy": block["privacy"] and block["privacy"] | model.about["sealing"],
+        "privacy": block["privacy"] and block["privacy"] | model.about.get("sealing", {}),
         "model": ModelReference(sha256=record.block.model),
         "block": BlockReference(
             number=record.number,
@@ -68,16 +67,7 @@ async def describe_answer(
             share=own.transaction,
         ),
     }
-    if queries:
-        answer |= vars(await asyncio.to_thread(answer_queries, model, queries))
-    elif queries is not None:
-        answer |= {"predictions": [], "lines": [], "warnings": []}
-    return answer
-
-
-def answer_queries(model: Model, queries: Records) -> Prediction:
-    check_answers(len(queries), len(model.labels))
-    return answers_of(model, queries).prediction(for_json=True)
+    return answer | await asyncio.to_thread(workflow.answers, question, model)
 
 
 def entitled_job(history: History, member: Member, model: str) -> JobRecord:

@@ -8,17 +8,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from assay_core.base.errors import InputError
-from assay_core.base.frozen import sha256
 from assay_core.chain.history import History
-from assay_core.data.conforming import conform
-from assay_core.data.reading import read_table
 from assay_core.features.profiles import Listing, Profile
 from assay_core.features.sketches import BUCKETS, unpack
-from assay_core.models.planning import check
-from assay_core.models.task import Options, Task
-from assay_core.protocol.requests import Ask, check_answers
-from assay_core.protocol.validation import pack_rows
+from assay_core.privacy.task import BaseTask
+from assay_core.workflows.question import Question
+from assay_core.workflows.registry import workflow_of
+from assay_core.workflows.validation import with_validation
 from assay_supernode.requests.selection import Selection, select
 from assay_supernode.retrieval.catalogue import Catalogue, ListedDataset
 from assay_supernode.retrieval.reputation import reputation
@@ -33,11 +29,11 @@ class Shaped(NamedTuple):
     history: History
     by_id: dict[str, ListedDataset]
     selection: Selection
-    task: Task
+    task: BaseTask
     validation: bytes
 
 
-def shape(catalogue: Catalogue, history: History, ask: Ask) -> Shaped:
+def shape(catalogue: Catalogue, history: History, ask: Question) -> Shaped:
     # Where nothing holds the target, all the manifests serve to suggest a near name.
     found = catalogue.holding(ask.target) or catalogue.listed()
     by_id = {e.listing.dataset: e for e in found if e.listing.dataset in history.datasets}
@@ -45,20 +41,19 @@ def shape(catalogue: Catalogue, history: History, ask: Ask) -> Shaped:
     standing = {key: reputation(history.members[e.provider]) for key, e in by_id.items()}
     order = sorted(by_id, key=lambda key: (-relevance[key] * standing[key], -standing[key]))
     strangers = off_subject(catalogue, ask.about, {key: by_id[key].listing for key in order})
-    selection = select(
-        {key: by_id[key].listing.manifest for key in order if key not in strangers},
-        ask.target,
-        features=ask.features,
-        exclude=ask.exclude,
-        labels=ask.labels,
-        query_columns=read_table(ask.queries).names if ask.queries else ask.query_columns,
-    )
+    manifests = {key: by_id[key].listing.manifest for key in order if key not in strangers}
+    selection = select(manifests, ask.target, **vars(ask.wanted()))
     unfit = dict.fromkeys(strangers, "Others fit what the request is about, and this one does not.")
     fitting = selection.fitting
     if ask.pick == "random":
         fitting = tuple(secrets.SystemRandom().sample(fitting, len(fitting)))
     selection = replace(selection, fitting=fitting, unfit={**selection.unfit, **unfit})
-    return Shaped(history, by_id, selection, *_task(ask, selection))
+    workflow = workflow_of(ask)
+    task, validation = with_validation(
+        *workflow.shape(ask, (selection.target, *selection.features))
+    )
+    workflow.check(task)
+    return Shaped(history, by_id, selection, task, validation)
 
 
 def off_subject(catalogue: Catalogue, about: str, listings: Mapping[str, Listing]) -> list[str]:
@@ -87,22 +82,3 @@ def _unlike(one: Profile, other: Profile) -> bool:
     squares = (max(float(v @ v) - BUCKETS * p.noise**2, 0.0) for v, p in ((a, one), (b, other)))
     doubt = 3 * math.sqrt(float(a @ a) * other.noise**2 + float(b @ b) * one.noise**2)
     return float(a @ b) + doubt < _ALIKE * math.sqrt(math.prod(squares))
-
-
-def _task(ask: Ask, selection: Selection) -> tuple[Task, bytes]:
-    if ask.queries:
-        check_answers(len(ask.queries), len(selection.target.categories))
-        conform(read_table(ask.queries), selection.features)
-    validation, columns = b"", (selection.target, *selection.features)
-    if ask.validation is not None:
-        if not ask.validation:
-            raise InputError("empty_validation", "The validation file has no rows.")
-        validation = pack_rows(conform(read_table(ask.validation), columns), columns)
-    task = Task(
-        **{name: getattr(ask, name) for name in Options.model_fields},
-        target=selection.target,
-        features=selection.features,
-        validation=sha256(validation) if validation else None,
-    )
-    check(task)
-    return task, validation

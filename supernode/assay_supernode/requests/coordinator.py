@@ -117,9 +117,7 @@ class Coordinator:
         job = self._view.latest.jobs.get(request.result.job or "")
         if job and job.cause == "cancelled":
             return await request.save(state="cancelled", waiting_for=())
-        answer = await describe_answer(
-            self._view, self._artifacts, request.result, request.ask.queries
-        )
+        answer = await describe_answer(self._view, self._artifacts, request.result, request.ask)
         request.report(
             "block", f"Block {answer['block'].number}, sent by its leader {answer['leader']}"
         )

@@ -11,13 +11,12 @@ from assay_core.audit.reports import organisations
 from assay_core.base.errors import RefusedError
 from assay_core.base.frozen import NO_HASH, canonical, sha256
 from assay_core.chain.history import History, JobRecord
-from assay_core.models.task import Task
 from assay_core.privacy.accounting import FREE
 from assay_core.privacy.row_counts import RowCount
+from assay_core.privacy.task import BaseTask
 from assay_core.protocol.grants import Grant
 from assay_core.protocol.job import (
     MAX_PROVIDERS,
-    PROGRAM,
     Job,
     Participant,
     auditors_among,
@@ -29,13 +28,14 @@ from assay_core.protocol.job import (
 from assay_core.protocol.messages import Enquiry, Offer, Refusal
 from assay_core.protocol.requests import (
     Allowance,
-    Ask,
     Candidate,
     DatasetAllowance,
     Preview,
     Problem,
 )
-from assay_core.workflows.training.feasibility import Forecast, forecast
+from assay_core.workflows.question import Question
+from assay_core.workflows.registry import workflow_of
+from assay_core.workflows.workflow import Forecast
 from assay_supernode.retrieval.catalogue import ListedDataset
 
 _CONSENT_SECONDS = 300
@@ -46,10 +46,10 @@ _FAULTS = ("clock_skew", "provider_error", "bad_policy", "malformed_message")
 class Plan:
     """What a request would do, given the owners' answers."""
 
-    ask: Ask
+    ask: Question
     grant: Grant
     history: History
-    task: Task
+    task: BaseTask
     validation: bytes
     unused: dict[str, str]
     willing: list[tuple[ListedDataset, Offer]] = field(default_factory=list)
@@ -208,7 +208,7 @@ class Plan:
 
     @property
     def forecast(self) -> Forecast | None:
-        return forecast(self.task, self.row_counts, self.sealed)
+        return workflow_of(self.task).forecast(self.task, self.row_counts, self.sealed)
 
     @property
     def _most_are_absent(self) -> bool:
@@ -248,7 +248,7 @@ class Plan:
             passed_over=self.passed_over,
             target=self.task.target.name,
             features=tuple(column.name for column in self.task.features),
-            columns=(self.task.target, *self.task.features),
+            columns=self.task.columns,
             unused=self.unused,
             mode="sealed" if self.sealed else "open",
             cached=self.source is not None,
@@ -275,7 +275,7 @@ class Plan:
             for seat, (listed, offer) in zip(seats, consenting, strict=True)
         ]
         return Job(
-            program=PROGRAM,
+            program=workflow_of(self.task).version,
             nonce=secrets.token_hex(32),
             task=self.task,
             grant=self.grant,

@@ -10,7 +10,9 @@ from assay_core.base.errors import InputError, NotFoundError
 from assay_core.data.warnings import lacking, listed
 from assay_core.protocol.grants import Grant
 from assay_core.protocol.messages import Offer, Refusal
-from assay_core.protocol.requests import Ask, Preview
+from assay_core.protocol.requests import Preview
+from assay_core.workflows.question import Question
+from assay_core.workflows.registry import workflow_of
 from assay_supernode.chain_view import ChainView
 from assay_supernode.jobs.links import Links
 from assay_supernode.requests import absence
@@ -37,12 +39,12 @@ class Planner:
         self._view, self._store, self._catalogue = view, store, catalogue
         self._links, self._allowances = links, allowances
 
-    async def shape(self, ask: Ask) -> Shaped:
+    async def shape(self, ask: Question) -> Shaped:
         """The task, from public facts, so that a request's faults are found for free."""
         history = await self._view.read()
         return await asyncio.to_thread(shape, self._catalogue, history, ask)
 
-    async def preview(self, ask: Ask, grant: Grant) -> Preview:
+    async def preview(self, ask: Question, grant: Grant) -> Preview:
         plan = await self.plan(ask, grant, {})
         fitting = [found for found, _ in plan.willing]
         fitting += [found for found, why in plan.refused if why.code not in ("unfit", "not_picked")]
@@ -54,7 +56,7 @@ class Planner:
         )
         return plan.preview(self.expected(plan), allowances)
 
-    async def plan(self, ask: Ask, grant: Grant, barred: Mapping[str, Refusal]) -> Plan:
+    async def plan(self, ask: Question, grant: Grant, barred: Mapping[str, Refusal]) -> Plan:
         """The `barred` data sets are left out."""
         plan = await self._plan(ask, grant, barred)
         if plan.source is None and lacking(plan.unused):
@@ -68,7 +70,7 @@ class Planner:
     async def _check_cache_with_lacking_columns(self, plan: Plan) -> None:
         """Refuse to spend where the cache would answer if only the queries had more columns."""
         for columns in await asyncio.to_thread(self._wider_cached_features, plan):
-            whole = plan.ask.model_copy(update={"queries": None, "query_columns": columns})
+            whole = plan.ask.with_query_columns(columns)
             try:
                 other = await self._plan(whole, plan.grant, {})
             except (InputError, NotFoundError):  # The validation rows may lack these columns too.
@@ -96,18 +98,14 @@ class Planner:
                     found.add(names)
         return sorted(found, key=lambda names: (len(names), names))
 
-    async def _plan(self, ask: Ask, grant: Grant, barred: Mapping[str, Refusal]) -> Plan:
+    async def _plan(self, ask: Question, grant: Grant, barred: Mapping[str, Refusal]) -> Plan:
         history, by_id, selection, task, validation = await self.shape(ask)
         fitting = [by_id[dataset] for dataset in selection.fitting]
         owners = [history.members[found.provider].address for found in fitting]
         links = await asyncio.gather(*(self._links.await_return(owner, 0) for owner in owners))
         encoders = {link.encoder for link in links if link}
-        if (
-            len(encoders) == 1
-            and ask.family.uses_encoder
-            and any(c.type == "text" for c in task.features)
-        ):
-            task = task.model_copy(update={"encoder": encoders.pop()})
+        if len(encoders) == 1:
+            task = workflow_of(task).with_encoder(task, encoders.pop())
         plan = Plan(ask, grant, history, task, validation, dict(selection.unused))
         answers = await asyncio.gather(
             *(

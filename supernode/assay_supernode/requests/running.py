@@ -8,7 +8,8 @@ import time
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
-from assay_core.protocol.requests import Ask, Progress, Result, Stage
+from assay_core.protocol.requests import Progress, Result, Stage
+from assay_core.workflows.question import Question
 from assay_supernode import metrics
 from assay_supernode.storage.store import Store
 from assay_supernode.storage.stored_request import StoredRequest
@@ -21,7 +22,7 @@ class RunningRequest:
         self,
         store: Store,
         record: StoredRequest,
-        ask: Ask,
+        ask: Question,
         share: Callable[[StoredRequest], Awaitable[None]],
     ) -> None:
         self.record, self.ask = record, ask

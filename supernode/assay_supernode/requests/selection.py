@@ -73,8 +73,9 @@ def select(
     exclude: Sequence[str] = (),
     labels: Sequence[str] = (),
     query_columns: Sequence[str] = (),
+    automatic: bool = True,
 ) -> Selection:
-    """`manifests` is ordered by relevance, best first."""
+    """`manifests` is ordered by relevance, best first. The other arguments are a `Wanted`."""
     catalogue = _Catalogue(manifests)
     targets = _shared(catalogue.versions(target, manifests))
     if not targets:
@@ -87,14 +88,19 @@ def select(
     targets = {key: targets[key] for key in family}
     goal = with_labels(merged(targets, bool(labels)), labels)
     family = [key for key in family if not catalogue.objection(key, [goal])]
-    chosen, unused = _features(catalogue, family, goal, features, exclude, query_columns)
+    chosen: tuple[Column, ...] = ()
+    unused: dict[str, str] = {}
+    if automatic or features:
+        chosen, unused = _features(catalogue, family, goal, features, exclude, query_columns)
     objections = {key: catalogue.objection(key, [goal, *chosen]) for key in manifests}
     fitting = tuple(key for key, objection in objections.items() if objection is None)
     if not fitting:
         reasons = " ".join(f"{manifests[key].name}: {objections[key]}" for key in list(targets)[:5])
         raise InputError("no_fitting_data", f"No data set has all of these columns. {reasons}")
     unfit = {key: objection for key, objection in objections.items() if objection}
-    return Selection(goal, chosen, fitting, unfit, dict(sorted(unused.items())))
+    return Selection(
+        goal, chosen, fitting, unfit, dict(sorted(unused.items())) if automatic else {}
+    )
 
 
 def _shared(versions: Versions) -> Versions:

@@ -16,7 +16,9 @@ from assay_core.base.errors import AssayError, NotFoundError, RateError
 from assay_core.base.frozen import sha256
 from assay_core.protocol.grants import Grant
 from assay_core.protocol.messages import Cancellation
-from assay_core.protocol.requests import Ask, Problem, Result
+from assay_core.protocol.requests import Problem, Result
+from assay_core.workflows.question import Question
+from assay_core.workflows.registry import QUESTIONS
 from assay_supernode.chain_view import ChainView
 from assay_supernode.cluster.messages import Cancel
 from assay_supernode.cluster.peers import Peers
@@ -65,7 +67,7 @@ class RequestService:
         return {running.result.job for running in self.running.values()}
 
     async def submit(
-        self, requester: str, grant: Grant, ask: Ask, idempotency_key: str | None = None
+        self, requester: str, grant: Grant, ask: Question, idempotency_key: str | None = None
     ) -> Result:
         """With a key, a repetition at any supernode gets the first request."""
         text = await asyncio.to_thread(ask.model_dump_json)
@@ -93,7 +95,7 @@ class RequestService:
             change = {"holder": self._view.name, "term": record.term + 1}
             record = record.model_copy(update=change)
             record = await asyncio.to_thread(self._store.put_request, record)
-        self._start(record, await asyncio.to_thread(Ask.model_validate_json, text))
+        self._start(record, await asyncio.to_thread(QUESTIONS.validate_json, text))
 
     async def result(self, requester: str, request: str) -> Result:
         """Another requester's request looks like one that does not exist."""
@@ -172,7 +174,7 @@ class RequestService:
             await asyncio.wait(calls, timeout=_NOTICE_SECONDS)
 
     def _new_record(
-        self, requester: str, grant: Grant, ask: Ask, text: str, key: str | None
+        self, requester: str, grant: Grant, ask: Question, text: str, key: str | None
     ) -> StoredRequest:
         now, name = time.time(), self._view.name
         record = StoredRequest(
@@ -180,7 +182,7 @@ class RequestService:
             grant=grant,
             received=now,
             deadline=int(now) + ask.timeout,
-            question=ask.model_copy(update={"queries": None, "validation": None}),
+            question=ask.without_rows(),
             content=sha256(text.encode()),
             nonce=sha256(key.encode()) if key else secrets.token_hex(32),
             origin=name,
@@ -195,7 +197,7 @@ class RequestService:
         known = await asyncio.to_thread(self._store.request, request)
         return known or await self.replication.look_for(request)
 
-    def _start(self, record: StoredRequest, ask: Ask) -> None:
+    def _start(self, record: StoredRequest, ask: Question) -> None:
         if (request := record.result.id) in self.running or record.result.ended:
             return
         self.running[request] = running = RunningRequest(

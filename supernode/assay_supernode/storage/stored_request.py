@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from assay_core.base.frozen import Frozen, Hash, canonical, sha256
 from assay_core.data.matching import find
-from assay_core.models.task import Options
 from assay_core.protocol.grants import Grant
 from assay_core.protocol.job import Job
-from assay_core.protocol.requests import Ask, Result
+from assay_core.protocol.requests import Result
+from assay_core.workflows.registry import AnyQuestion
 
 _ID_LENGTH = 32
 
@@ -19,7 +19,7 @@ class StoredRequest(Frozen):
     grant: Grant
     received: float
     deadline: int
-    question: Ask
+    question: AnyQuestion
     """The request without its queries and validation rows, which are deleted when it ends."""
     content: Hash
     """The hash of the whole request."""
@@ -56,7 +56,8 @@ class StoredRequest(Frozen):
         ask, task = self.question, job.task
         return (
             (request_of(job), job.grant, job.purpose) == (self.result.id, self.grant, ask.purpose)
-            and all(getattr(task, name) == getattr(ask, name) for name in Options.model_fields)
+            and task.workflow == ask.workflow
+            and all(getattr(task, name) == own for name, own in job.workflow.options(ask).items())
             and find([task.target], ask.target) is not None
         )
 

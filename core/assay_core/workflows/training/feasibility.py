@@ -8,11 +8,11 @@ from statistics import median
 
 from assay_core.aggregation.masked import majority
 from assay_core.base.errors import InputError
-from assay_core.base.frozen import Frozen
 from assay_core.models.task import Task
 from assay_core.privacy.accounting import Cost, cost_of
 from assay_core.privacy.allocator import ADVICE
 from assay_core.privacy.row_counts import RowCount, RowCountStep
+from assay_core.workflows.workflow import Forecast
 
 _LEAST_SIGNAL = 20.0
 """The signal is the number of rows, divided by the noise in a count that takes the whole ε.
@@ -24,19 +24,6 @@ _SIGNAL_A_COLUMN = 18.0
 _MARGIN = 4.0
 """An ε serves if it gives this many times the least signal."""
 _EPSILONS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
-
-
-class Forecast(Frozen):
-    """What the remembered row counts say about a request."""
-
-    rows: int
-    """About how many labelled rows, or units of privacy, the providers hold together."""
-    hopeless: bool
-    """Whether the job would surely stop for lack of rows."""
-    epsilon_needed: float | None
-    """The lowest ε that should give a useful model. None if no allowed ε would."""
-    advice: str
-    """Sentences for the requester. Empty if the ε that was asked for should serve."""
 
 
 def forecast(task: Task, counts: Sequence[RowCount | None], sealed: bool) -> Forecast | None:

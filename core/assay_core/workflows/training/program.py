@@ -7,7 +7,6 @@ same code over the transcript, so they reach the same steps, model and election.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from assay_core.aggregation.calls import Calling
@@ -30,17 +29,10 @@ from assay_core.workflows.state import JobState, answered
 from assay_core.workflows.training.feasibility import require_rows
 from assay_core.workflows.training.quality import report
 from assay_core.workflows.training.rounds import TrainingRounds
+from assay_core.workflows.workflow import Outcome
 
 _OPEN_UPDATE_SHARE = 0.02
 """Sealed rounds show no member's own update, so the election pays for one that does."""
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What a job's block commits to."""
-
-    model: Model
-    shares: tuple[Share, ...]
 
 
 class TrainingProgram:
@@ -53,7 +45,7 @@ class TrainingProgram:
     def __init__(self, task: Task, state: JobState) -> None:
         self.task, self.state = task, state
 
-    def run(self) -> Calling[Outcome]:
+    def run(self) -> Calling[Outcome[Model]]:
         task, state, sealed = self.task, self.state, bool(self.state.organisations)
         check(task)
         counts = yield from state.count_rows(task.target)

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from assay_core.base.errors import InputError
 from assay_core.models.model import Model
 from assay_core.models.registry import FAMILIES, register
-from assay_core.protocol.requests import Ask
+from assay_core.workflows.training.ask import Ask
 from assay_requester.export import to_onnx
 from tests.noise import seeded
 from tests.tables import pumps, train

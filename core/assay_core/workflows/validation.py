@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +11,24 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from assay_core.base.errors import ProtocolError, describe
-from assay_core.base.frozen import canonical
+from assay_core.base.frozen import canonical, sha256
 from assay_core.data.manifest import Column, Rows
-from assay_core.protocol.requests import MAX_VALIDATION_ROWS
+from assay_core.privacy.task import BaseTask
+
+MAX_VALIDATION_ROWS = 20_000
+T = TypeVar("T", bound=BaseTask)
 
 _TEXTS: TypeAdapter[list[str | None]] = TypeAdapter(
     Annotated[list[str | None], Field(max_length=MAX_VALIDATION_ROWS), FailFast()]
 )
+
+
+def with_validation(task: T, rows: Rows | None) -> tuple[T, bytes]:
+    """The task that names these rows, and the rows as they travel."""
+    if rows is None:
+        return task, b""
+    packed = pack_rows(rows, task.columns)
+    return task.model_copy(update={"validation": sha256(packed)}), packed
 
 
 def pack_rows(rows: Rows, columns: tuple[Column, ...]) -> bytes:

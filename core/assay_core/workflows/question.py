@@ -1,0 +1,71 @@
+"""What every request says, whatever its workflow."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from assay_core.chain.records import MAX_TEXT
+from assay_core.data.manifest import Name
+from assay_core.privacy.task import BaseOptions
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The columns that a request wants beside its target, by the requester's names."""
+
+    features: tuple[str, ...] = ()
+    automatic: bool = False
+    """Whether naming no features asks for every usable column."""
+    exclude: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+    query_columns: tuple[str, ...] = ()
+
+
+class Subject(BaseOptions):
+    """What a request is about, and why it is made."""
+
+    target: Name = Field(description="The column to predict or to describe.")
+    about: str = Field("", max_length=2_000, description="What kind of data is wanted.")
+    purpose: str = Field("", description="Why. Owners see it, and it stands on the chain.")
+
+    @field_validator("purpose")
+    @classmethod
+    def _fits_the_chain(cls, purpose: str) -> str:
+        if len(purpose.encode()) > MAX_TEXT:
+            raise ValueError(f"it may take at most {MAX_TEXT} bytes")
+        return purpose
+
+
+class Question(Subject):
+    """The base of every request: its subject, and what it demands of the providers."""
+
+    max_providers: int | None = Field(None, ge=1)
+    pick: Literal["relevance", "random"] = "relevance"
+    timeout: int = Field(3_600, ge=5, le=80_000, description="Seconds until the request fails.")
+    cached_only: bool = Field(False, description="Fail rather than spend.")
+    min_organisations: int | None = Field(
+        None, ge=1, description="Fail rather than use the data of fewer organisations."
+    )
+    skip_absent: bool = Field(
+        False, description="Go on without providers that are away, and do not wait for them."
+    )
+
+    @model_validator(mode="after")
+    def _can_be_met(self) -> Self:
+        if self.max_providers and (self.min_organisations or 1) > self.max_providers:
+            raise ValueError("min_organisations may not be more than max_providers")
+        return self
+
+    def wanted(self) -> Wanted:
+        return Wanted()
+
+    def with_query_columns(self, columns: tuple[str, ...]) -> Self:
+        """The same request for queries with other columns, if it has queries."""
+        return self
+
+    def without_rows(self) -> Self:
+        """The part of the request that is kept after it has ended."""
+        return self

@@ -1,0 +1,51 @@
+"""The kinds of job, by name, and the field types that parse a request or a task of any of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import reduce
+from operator import attrgetter, or_
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, SerializeAsAny, TypeAdapter
+
+from assay_core.privacy.task import TRAINING, BaseOptions, BaseTask
+from assay_core.workflows.question import Question
+from assay_core.workflows.training.workflow import Training
+from assay_core.workflows.workflow import Workflow
+
+AnyWorkflow = Workflow[Any, Any, Any]
+
+WORKFLOWS: dict[str, AnyWorkflow] = {
+    Training.name: Training(),
+}
+
+
+def workflow_of(options: BaseOptions) -> AnyWorkflow:
+    """The workflow of a request or a task."""
+    return WORKFLOWS[options.workflow]
+
+
+def workflow_named(fields: Mapping[str, Any]) -> AnyWorkflow:
+    """The workflow that the fields of a request or a task name, before they are parsed."""
+    name = fields.get("workflow", TRAINING)
+    if not isinstance(name, str) or name not in WORKFLOWS:
+        raise ValueError(f"the workflow must be one of: {', '.join(WORKFLOWS)}")
+    return WORKFLOWS[name]
+
+
+def _as_registered(class_of: Callable[[AnyWorkflow], type[BaseModel]]) -> BeforeValidator:
+    def parse(fields: Any) -> Any:
+        if not isinstance(fields, dict):
+            return fields
+        return class_of(workflow_named(fields)).model_validate(fields)
+
+    classes = reduce(or_, map(class_of, WORKFLOWS.values()))
+    return BeforeValidator(parse, json_schema_input_type=classes)
+
+
+AnyTask = Annotated[SerializeAsAny[BaseTask], _as_registered(attrgetter("task"))]
+AnyQuestion = Annotated[SerializeAsAny[Question], _as_registered(attrgetter("question"))]
+
+
+QUESTIONS: TypeAdapter[Question] = TypeAdapter(AnyQuestion)

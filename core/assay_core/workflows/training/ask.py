@@ -1,0 +1,77 @@
+"""A request for a model."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import Field, field_validator
+
+from assay_core.base.errors import LimitError
+from assay_core.data.manifest import MAX_CLASSES, MAX_COLUMNS, Name
+from assay_core.models.task import Options
+from assay_core.workflows.question import Question, Subject, Wanted
+from assay_core.workflows.validation import MAX_VALIDATION_ROWS
+
+if TYPE_CHECKING:
+    from assay_core.models.model import Model
+    from assay_core.models.prediction import Prediction
+
+MAX_QUERIES = 100_000
+MAX_PROBABILITIES = 5_000_000
+"""Queries times labels, in one answer."""
+
+Records = list[dict[str, Any]]
+
+
+class _Inputs(Subject):
+    features: tuple[Name, ...] = Field((), max_length=MAX_COLUMNS)
+    exclude: tuple[Name, ...] = Field((), max_length=MAX_COLUMNS)
+    labels: tuple[Name, ...] = Field(
+        (), max_length=MAX_CLASSES, description="Naming labels makes it a classification."
+    )
+    queries: Records | None = Field(None, max_length=MAX_QUERIES, description="Rows to answer.")
+    query_columns: tuple[Name, ...] = Field(
+        (), max_length=MAX_COLUMNS, description="The columns of queries that stay with the client."
+    )
+    validation: Records | None = Field(
+        None, max_length=MAX_VALIDATION_ROWS, description="Labelled rows. The committee sees them."
+    )
+
+
+class Ask(Question, _Inputs, Options):  # The bases fix the fields' order, and so a request's id.
+    """A request for a model. Only `target` is required."""
+
+    @field_validator("labels", mode="before")
+    @classmethod
+    def _numbers_are_labels(cls, labels: Any) -> Any:
+        if isinstance(labels, list | tuple):
+            return [str(label) if isinstance(label, int | float) else label for label in labels]
+        return labels
+
+    def wanted(self) -> Wanted:
+        from assay_core.data.reading import read_table
+
+        columns = tuple(read_table(self.queries).names) if self.queries else self.query_columns
+        return Wanted(self.features, True, self.exclude, self.labels, columns)
+
+    def with_query_columns(self, columns: tuple[str, ...]) -> Self:
+        return self.model_copy(update={"queries": None, "query_columns": columns})
+
+    def without_rows(self) -> Self:
+        return self.model_copy(update={"queries": None, "validation": None})
+
+
+def answer_queries(model: Model, queries: Records) -> Prediction:
+    from assay_core.models.prediction import answers_of
+
+    check_answers(len(queries), len(model.labels))
+    return answers_of(model, queries).prediction(for_json=True)
+
+
+def check_answers(queries: int, labels: int) -> None:
+    if queries * labels > MAX_PROBABILITIES:
+        raise LimitError(
+            "too_many_rows",
+            f"With {labels:,} labels a supernode answers {MAX_PROBABILITIES // labels:,} queries, "
+            f"not {queries:,}. Download the model and run `assay predict`.",
+        )

@@ -1,0 +1,99 @@
+"""The workflow that trains a model. A client loads this, so slow modules load on first use."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from assay_core.aggregation.calls import Call, Phase
+from assay_core.base.errors import InputError
+from assay_core.data.manifest import Column, Rows
+from assay_core.data.matching import Index
+from assay_core.data.names import label_key
+from assay_core.models.task import Task
+from assay_core.privacy.row_counts import RowCount
+from assay_core.privacy.task import TRAINING
+from assay_core.workflows.state import JobState
+from assay_core.workflows.training import feasibility
+from assay_core.workflows.training.ask import Ask, answer_queries, check_answers
+from assay_core.workflows.workflow import Forecast, Program, Workflow
+
+if TYPE_CHECKING:
+    from assay_core.models.model import Model
+
+_PROGRESS: dict[Phase, str] = {
+    "statistics": "Releasing noisy statistics to choose the features",
+    "training": "Round {call.round} of {call.rounds}",
+    "election": "The committee scores each member's model",
+    "quality": "Measuring the model on held-out rows",
+}
+
+
+class Training(Workflow[Ask, Task, "Model"]):
+    """Trains a model of any family, and elects the block's leader by training quality."""
+
+    name, version, elects = TRAINING, 2, True
+    earlier_releases: ClassVar[Mapping[int, str]] = {1: "Assay 0.1.0"}
+    question, task = Ask, Task
+
+    def program(self, task: Task, state: JobState) -> Program[Model]:
+        from assay_core.workflows.training.program import TrainingProgram
+
+        return TrainingProgram(task, state)
+
+    def load(self, content: bytes) -> Model:
+        from assay_core.models.model import Model
+
+        return Model.from_bytes(content)
+
+    def check(self, task: Task) -> None:
+        from assay_core.models.planning import check
+
+        check(task)
+
+    def shape(self, question: Ask, columns: tuple[Column, ...]) -> tuple[Task, Rows | None]:
+        from assay_core.data.conforming import conform
+        from assay_core.data.reading import read_table
+
+        if question.queries:
+            check_answers(len(question.queries), len(columns[0].categories))
+            conform(read_table(question.queries), columns[1:])
+        if question.validation == []:
+            raise InputError("empty_validation", "The validation file has no rows.")
+        rows = conform(read_table(question.validation), columns) if question.validation else None
+        return super().shape(question, columns)[0], rows
+
+    def with_encoder(self, task: Task, encoder: str | None) -> Task:
+        used = task.family.uses_encoder and any(c.type == "text" for c in task.features)
+        return task.model_copy(update={"encoder": encoder}) if used else task
+
+    def can_seal(self, task: Task) -> bool:
+        """The noise of local DP-SGD cannot be shared out either."""
+        return super().can_seal(task) and not task.family.samples_rows
+
+    def label(self, task: Task) -> str:
+        return task.model
+
+    def describe(self, call: Call) -> str:
+        return _PROGRESS[call.phase].format(call=call)
+
+    def forecast(
+        self, task: Task, counts: Sequence[RowCount | None], sealed: bool
+    ) -> Forecast | None:
+        return feasibility.forecast(task, counts, sealed)
+
+    def answers(self, question: Ask, artifact: Model) -> dict[str, Any]:
+        if question.queries:
+            return vars(answer_queries(artifact, question.queries))
+        return {} if question.queries is None else {"predictions": [], "lines": [], "warnings": []}
+
+    def matches(self, question: Ask, artifact: Model) -> dict[str, bool]:
+        hidden = (Column(name=name, type="number") for name in artifact.about.get("unused", ()))
+        features = Index(columns := (*artifact.features, *hidden))
+        named = {features.find(name) for name in question.features}
+        labels = set(map(label_key, question.labels))
+        return {
+            "model": artifact.header.head == question.family.head,
+            "features": not named or named == set(columns),
+            "labels": not labels or labels == set(map(label_key, artifact.labels)),
+        }

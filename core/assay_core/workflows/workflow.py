@@ -1,0 +1,129 @@
+"""What a kind of job provides. The protocol and every role use a job only through this."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
+
+from assay_core.aggregation.calls import Call, Calling
+from assay_core.base.frozen import Frozen
+from assay_core.chain.records import UNSCORED, Share
+from assay_core.data.manifest import Column, Rows
+from assay_core.privacy.row_counts import RowCount
+from assay_core.privacy.task import BaseTask
+from assay_core.workflows.question import Question
+from assay_core.workflows.state import JobState
+
+
+class Artifact(Protocol):
+    """The file that a job makes. The chain and the API call every artifact a model."""
+
+    @property
+    def target(self) -> Column: ...
+    @property
+    def features(self) -> tuple[Column, ...]: ...
+    @property
+    def about(self) -> dict[str, Any]: ...
+    def described(self, about: dict[str, Any]) -> Self: ...
+    def to_bytes(self) -> bytes: ...
+
+
+Q = TypeVar("Q", bound=Question)
+T = TypeVar("T", bound=BaseTask)
+A = TypeVar("A", bound=Artifact)
+
+
+@dataclass(frozen=True)
+class Outcome(Generic[A]):
+    """What a job's block commits to."""
+
+    model: A
+    shares: tuple[Share, ...]
+
+    @classmethod
+    def unelected(cls, artifact: A, state: JobState) -> Outcome[A]:
+        """The outcome of a job with no election and no rounds. Nobody is scored or credited."""
+        share = Share(score=UNSCORED, rounds=0, credit=0, expelled=False)
+        return cls(artifact, (share,) * len(state.participants))
+
+
+class Program(Protocol[A]):
+    """Decides each step from what was released so far, with exact arithmetic and no I/O."""
+
+    def run(self) -> Calling[Outcome[A]]: ...
+
+
+class Forecast(Frozen):
+    """What the remembered row counts say about a request."""
+
+    rows: int
+    """About how many labelled rows, or units of privacy, the providers hold together."""
+    hopeless: bool
+    """Whether the job would surely stop for lack of rows."""
+    epsilon_needed: float | None
+    """The lowest ε that should give a useful model. None if no allowed ε would."""
+    advice: str
+    """Sentences for the requester. Empty if the ε that was asked for should serve."""
+
+
+class Workflow(ABC, Generic[Q, T, A]):
+    """A kind of job. Its request says which columns it wants, and its task what it costs."""
+
+    name: ClassVar[str]
+    version: ClassVar[int]
+    """It rises whenever a transcript would replay differently."""
+    earlier_releases: ClassVar[Mapping[int, str]] = {}
+    """For each earlier version, the release that replays its jobs."""
+    elects: ClassVar[bool] = False
+    """Whether its shares hold an election's scores. If not, any member may send the block."""
+    question: type[Q]
+    task: type[T]
+    """Both declare `workflow: Literal[name]` with no default, so that every hash covers it."""
+
+    @abstractmethod
+    def program(self, task: T, state: JobState) -> Program[A]: ...
+
+    @abstractmethod
+    def load(self, content: bytes) -> A: ...
+
+    @abstractmethod
+    def check(self, task: T) -> None:
+        """Raise what can be known before any budget is spent. Every owner runs this too."""
+
+    def options(self, question: Q) -> dict[str, Any]:
+        """The fields that the task copies from the request."""
+        shared = self.task.model_fields.keys() - {"target", "features", "validation"}
+        return {name: value for name, value in question if name in shared}
+
+    def shape(self, question: Q, columns: tuple[Column, ...]) -> tuple[T, Rows | None]:
+        """The task for the columns that were found, target first, and its validation rows."""
+        return self.task(**self.options(question), target=columns[0], features=columns[1:]), None
+
+    def with_encoder(self, task: T, encoder: str | None) -> T:
+        """The task, given the public text encoder that every provider holds."""
+        return task
+
+    def can_seal(self, task: T) -> bool:
+        """Laplace noise cannot be shared out."""
+        return task.mechanism == "gaussian"
+
+    def label(self, task: T) -> str:
+        """What a share record says was made."""
+        return self.name
+
+    def describe(self, call: Call) -> str:
+        """The line of progress for a step."""
+        return f"Releasing the {call.step.name}"
+
+    def forecast(self, task: T, counts: Sequence[RowCount | None], sealed: bool) -> Forecast | None:
+        return None
+
+    def answers(self, question: Q, artifact: A) -> dict[str, Any]:
+        """The fields of the result that this workflow fills, such as `report`."""
+        return {}
+
+    def matches(self, question: Q, artifact: A) -> dict[str, bool]:
+        """For each of this workflow's own parts of a request, whether the artifact answers it."""
+        return {}
