@@ -43,11 +43,12 @@ def _group(name: str, about: str, commands: Iterable[Callable[..., None]]) -> No
 for module in (testbed, asking, models, auditing, membership, serving):
     for command in module.COMMANDS:
         app.command()(command)
-_group(
-    "node",
-    "Run a provider, and look after its data sets.",
-    (datasets.inspect, datasets.add, datasets.append, datasets.withdraw, *provider.COMMANDS),
-)
+node = typer.Typer(callback=provider.overview, invoke_without_command=True)
+for command in (datasets.inspect, datasets.add, datasets.append, datasets.withdraw):
+    node.command()(command)
+for command in provider.COMMANDS:
+    node.command()(command)
+app.add_typer(node, name="node")
 _group("admin", "Deploy the contract, and admit and revoke members.", admin.COMMANDS)
 _group(
     "tls", "Make a private certificate authority, and hosts' certificates.", certificates.COMMANDS

@@ -26,3 +26,11 @@ def member_home(folder: Path) -> home.Home:
     from assay_core.config.home import Home
 
     return Home(folder)
+
+
+def has_subcommand(context: typer.Context) -> bool:
+    """For a group that is a command too. Options before a subcommand would be ignored."""
+    sources = filter(None, map(context.get_parameter_source, context.params))
+    if context.invoked_subcommand and any(source.name == "COMMANDLINE" for source in sources):
+        raise typer.BadParameter(f"Put the options after `{context.invoked_subcommand}`.")
+    return context.invoked_subcommand is not None

@@ -74,7 +74,8 @@ def ask(epsilon=0.25):
         ({"purposes": ("audit",)}, "purpose_refused", "the purpose 'Planning'"),
         ({"targets": ("state",)}, "target_refused", "the target 'power'"),
         ({"max_epsilon": 0.2}, "epsilon_refused", "ε = 0.2 a job"),
-        ({"min_providers": 2}, "too_few_providers", "among 2 providers"),
+        ({"min_providers": 2}, "too_few_providers", "among 2 organisations"),
+        ({"features": ()}, "feature_refused", "'heat', 'pressure'"),
     ],
 )
 def test_the_policy_binds_jobs_and_cache_hits(assay, net, allow, change, code, words):
@@ -197,12 +198,34 @@ def test_the_largest_epsilon_that_is_shown_is_the_largest_accepted(assay, allow,
 
 
 def test_doctor_names_every_entry_that_matches_nothing(assay, net, allow):
-    allow(requesters=("requester", "nobody", "plant-1"), targets=("Power", "powr", "torque"))
+    allow(
+        requesters=("requester", "nobody", "plant-1"),
+        targets=("Power", "powr", "torque"),
+        features=("heat", "presure"),
+        partners=("plant-1", "rival"),
+        auditors=("plant-1",),
+    )
     checks = assay("doctor", home=net.plant)["checks"]
     (policy,) = (check for check in checks if check["name"] == "policy")
     assert policy["state"] == "warning"
     assert "'nobody' or 'plant-1'" in policy["detail"]
     assert "target 'powr' or 'torque'. Did you mean 'power'?" in policy["detail"]
+    assert "feature 'presure'. Did you mean 'pressure'?" in policy["detail"]
+    assert "No provider or organisation is named 'rival'." in policy["detail"]
+    assert "No auditor is named 'plant-1'." in policy["detail"]
+
+
+def test_the_owner_is_told_what_the_policy_lets_leave(assay, net, allow):
+    def told():
+        return " ".join(map(" ".join, assay("node", home=net.plant)["sections"].values()))
+
+    allow(targets=("power",), features=("heat",), partners=("acme",))
+    for words in ("describe 'power'.", "inputs 'heat'.", "providers: 'acme'.", "agree: none."):
+        assert words in told()
+    assert "No job may learn the values of 'pressure'" in told()
+    allow(requesters=())
+    assert "Nobody." in told() and "Its manifest is public" in told()
+    assert "A job may" not in told()
 
 
 def test_the_log_has_every_release_of_the_transcript_and_its_cost(assay, net, tmp_path):
@@ -218,8 +241,9 @@ def test_the_log_has_every_release_of_the_transcript_and_its_cost(assay, net, tm
     assay("node", "log", home=tmp_path / "typo", fails="no_provider")
 
 
-def test_only_parties_and_auditors_read_the_details(assay, net, newcomer):
-    party, outsider, auditor = newcomer(), newcomer(), newcomer("auditor")
+def test_only_parties_and_the_owners_auditors_read_the_details(assay, net, allow, newcomer):
+    party, outsider, auditor = newcomer(), newcomer("auditor"), newcomer("auditor")
+    allow(auditors=(auditor.name,))
     assay(*ask(), home=party)
 
     def reads(home):

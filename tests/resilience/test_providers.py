@@ -98,7 +98,7 @@ def test_a_backup_from_mid_job_releases_nothing_twice_and_pays_in_full(scene, tm
         with closing(sqlite3.connect(ledger)) as live, closing(sqlite3.connect(backup)) as copy:
             (mark,) = live.execute("SELECT name FROM mark").fetchone()
             copy.backup(live)
-            if noticed_by == "the transcript":  # As if the whole disk had been rolled back.
+            if noticed_by == "the transcript":  # As if the host's memory had been restored too.
                 live.execute("UPDATE mark SET name = ?", [mark])
                 live.commit()
         scene.script(ONE)

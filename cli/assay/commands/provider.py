@@ -1,20 +1,41 @@
-"""`assay node run`, `log`, `requests`, `approve` and `deny`."""
+"""`assay node`, and its `run`, `log`, `requests`, `approve` and `deny`."""
 
 from __future__ import annotations
 
+import textwrap
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
-from assay.options import HOME, Home, Json
+from assay.options import HOME, Home, Json, has_subcommand
 from assay.output import emit, log_to_stderr, say, table
 
 if TYPE_CHECKING:
     from assay_node.site import Site
 
 Id = Annotated[str, Argument(help="From `assay node requests`.")]
+
+
+def overview(context: Context, home: Home = HOME, as_json: Json = False) -> None:
+    """Run a provider, and look after its data sets. Alone, show what its policy lets leave."""
+    if has_subcommand(context):
+        return
+    from assay_node.consent.disclosure import disclosure
+
+    site = _site(home)
+    sections = disclosure(site)
+
+    def show(_: object) -> None:
+        for heading, sentences in sections.items():
+            say(heading)
+            for sentence in sentences:
+                say(textwrap.fill(sentence, 100, initial_indent="  - ", subsequent_indent="    "))
+            say()
+        say(f"Edit {site.policy_file} to change this. `assay node --help` lists the commands.")
+
+    emit({"policy": site.policy.model_dump(mode="json"), "sections": sections}, as_json, show)
 
 
 def run(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
-from assay.options import HOME, Home, Json, member_home
+from assay.options import HOME, Home, Json, has_subcommand, member_home
 from assay.output import emit, progress, table
 
 if TYPE_CHECKING:
@@ -27,10 +27,7 @@ def token(
     as_json: Json = False,
 ) -> None:
     """Issue a token in this member's name. Whoever holds it can ask as this member."""
-    if context.invoked_subcommand:
-        sources = filter(None, map(context.get_parameter_source, context.params))
-        if any(source.name == "COMMANDLINE" for source in sources):
-            raise typer.BadParameter(f"Put the options after `{context.invoked_subcommand}`.")
+    if has_subcommand(context):
         return
     if math.isnan(days + epsilon) or not (days and epsilon >= 0.01):
         raise typer.BadParameter("Give more than 0 --days, and an --epsilon of at least 0.01.")

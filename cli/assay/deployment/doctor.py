@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ from assay_core.data.matching import near
 from assay_core.protocol.details import exchange_key, public_hex
 from assay_core.protocol.grants import grant_in
 from assay_core.protocol.job import ANY, MAX_SKEW
-from assay_node.consent.policy import POLICY_FILE, Policy
+from assay_node.consent.policy import POLICY_FILE, Policy, named_columns
 from assay_node.datasets.store import Datasets
 
 _NOTICE_DAYS = 30
@@ -134,22 +135,31 @@ class _Checks:
             raise _NotUrgentError(
                 "policy_closed", f"All is refused. Name requesters, purposes and targets in {path}."
             )
-        faults = {}
-        requesters = {m.name for m in self.members if m.active and "requester" in m.roles}
-        if unknown := set(policy.requesters) - requesters - {ANY}:
-            faults["unknown_member"] = (
-                f"No requester is named {_either(unknown)}. See `assay admin members`."
-            )
+        faults: defaultdict[str, list[str]] = defaultdict(list)
+        for role, entries in (
+            ("requester", policy.requesters),
+            ("provider", policy.partners),
+            ("auditor", policy.auditors),
+        ):
+            members = [m for m in self.members if m.active and role in m.roles]
+            known = {m.name for m in members}
+            if role == "provider":
+                known, role = known | {m.organisation for m in members}, "provider or organisation"
+            if unknown := set(entries) - known - {ANY}:
+                faults["unknown_member"].append(
+                    f"No {role} is named {_either(unknown)}. See `assay admin members`."
+                )
         offered = [d for d in Datasets(self._home.folder / "datasets").all() if not d.withdrawn]
-        matched = {entry for dataset in offered for entry in policy.targets_in(dataset.manifest)}
-        if unknown := set(policy.targets) - matched - {ANY}:
-            columns = (c.name for d in offered for c in d.manifest.columns if c.role != "private")
-            faults["unknown_target"] = (
-                f"No data set here offers the target {_either(unknown)}. "
-                + near(min(unknown), columns)
-            )
+        columns = [c.name for d in offered for c in d.manifest.columns if c.role != "private"]
+        for use, entries in (("target", policy.targets), ("feature", policy.features)):
+            matched = {entry for d in offered for entry in named_columns(entries, d.manifest)}
+            if unknown := set(entries) - matched - {ANY}:
+                faults[f"unknown_{use}"].append(
+                    f"No data set here offers the {use} {_either(unknown)}. "
+                    + near(min(unknown), columns)
+                )
         if faults:
-            raise _NotUrgentError(min(faults), " ".join(faults.values()))
+            raise _NotUrgentError(min(faults), " ".join(map(" ".join, faults.values())))
         return f"Answers {', '.join(policy.requesters)}"
 
     def token(self) -> str:

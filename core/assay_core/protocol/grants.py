@@ -59,6 +59,11 @@ class Grant(Frozen):
             raise UnauthorisedError("token_revoked", f"{member.name} has revoked this token.")
         return member
 
+    def is_revoked(self, chain: Chain) -> bool:
+        """Whether the token or its member is revoked. That ends a running job; expiry does not."""
+        member = chain.member(self.requester)
+        return not (member and member.active) or chain.grant_revoked(self.requester, self.id)
+
 
 class _Token(Frozen):
     grant: Grant

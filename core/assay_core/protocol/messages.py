@@ -6,13 +6,16 @@ No message names a statistic, a noise level or a step: the provider works those 
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from assay_core.base.errors import AssayError, UnavailableError, WriteError
+from assay_core.base.errors import AssayError, RefusedError, UnavailableError, WriteError
 from assay_core.base.frozen import NO_HASH, Frozen, Hash, Hex, canonical, sha256
 from assay_core.chain.records import MAX_TEXT, Block, Seat, SignedSettlement, Statement
+from assay_core.data.manifest import MAX_COLUMNS, Name
+from assay_core.data.warnings import listed
 from assay_core.features.profiles import Listing
 from assay_core.privacy.accounting import SAMPLING_REMAINDER
 from assay_core.privacy.row_counts import RowCount
@@ -210,10 +213,27 @@ class Refusal(Frozen):
     message: str = Field(max_length=2_000)
     passing: bool = False
     """Whether asking again may help."""
+    columns: tuple[Name, ...] = Field((), max_length=MAX_COLUMNS)
+    """Features of the task that the owner's policy does not allow. It would join without them."""
 
     @classmethod
     def of(cls, error: AssayError) -> Refusal:
-        return cls(code=error.code, message=error.message[:2_000], passing=passes(error))
+        return cls(
+            code=error.code,
+            message=error.message[:2_000],
+            passing=passes(error),
+            columns=error.columns if isinstance(error, FeaturesRefusedError) else (),
+        )
+
+
+class FeaturesRefusedError(RefusedError):
+    """The owner allows a task, apart from some of its features."""
+
+    def __init__(self, columns: Sequence[str]) -> None:
+        super().__init__(
+            "feature_refused", f"The owner does not allow {listed(columns)} as an input."
+        )
+        self.columns = tuple(columns)
 
 
 def awaiting_approval() -> UnavailableError:

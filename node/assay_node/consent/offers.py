@@ -29,9 +29,7 @@ from assay_core.protocol.job import (
     Job,
     Participant,
     auditors_among,
-    can_seal,
     readers,
-    too_few,
 )
 from assay_core.protocol.messages import (
     AllowanceEnquiry,
@@ -44,12 +42,17 @@ from assay_core.protocol.messages import (
 from assay_core.workflows.registry import workflow_of
 from assay_node.consent.allowance import NOTHING_ALLOWED, Limits
 from assay_node.consent.policy import Policy
+from assay_node.datasets.store import Dataset
 from assay_node.privacy.ledger import Use
 from assay_node.site import Site, limits
 
 _LONGEST_JOB = 24 * 3600
 _OPENING_SECONDS = 15.0
 """How long after its consent a job counts as about to open."""
+
+
+class WithdrawnError(RefusedError):
+    """The owner has withdrawn the data set."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +107,7 @@ class Consents:
             salt=self._salt(enquiry.task, dataset, version),
             sealed=policy.trust == "majority",
             fewest=policy.min_providers,
+            partners=policy.partners,
             auditors=policy.auditors,
             shortfall=shortfall,
             awaiting_approval=undecided,
@@ -147,6 +151,14 @@ class Consents:
                         self._opening[job.id] = fingerprint, time.monotonic() + _OPENING_SECONDS
         return Consent(signature=self._key.sign(self._chain.deployment, job.terms), rival=rival)
 
+    def check_still_allowed(self, job: Job, place: int) -> None:
+        """Before each step and vote: the owner may since have withdrawn or changed its policy."""
+        dataset, policy = self._dataset(job.participants[place].seat.dataset), self._site.policy
+        policy.check(
+            self._site.ledger.requester_of(job.id), job.purpose, dataset.manifest, job.task
+        )
+        policy.check_company(job, place)
+
     def end(self, job: str) -> Cost | None:
         """Free what a job holds, for good. Returns what it spent, if it had a consent."""
         with self._site.ledger.transaction():
@@ -177,10 +189,13 @@ class Consents:
             )
         return member.name
 
+    def _dataset(self, dataset_id: str) -> Dataset:
+        if (dataset := self._site.datasets.get(dataset_id)).withdrawn:
+            raise WithdrawnError("withdrawn", f"{dataset.manifest.name} is withdrawn.")
+        return dataset
+
     def _limits(self, dataset_id: str, policy: Policy, requester: str, grant: Grant) -> Limits:
-        dataset, state = self._site.datasets.get(dataset_id), self._chain.dataset(dataset_id)
-        if dataset.withdrawn:
-            raise RefusedError("withdrawn", f"{dataset.manifest.name} is withdrawn.")
+        dataset, state = self._dataset(dataset_id), self._chain.dataset(dataset_id)
         if state is None:
             raise UnavailableError("not_registered", f"{dataset.manifest.name} is not registered.")
         spent = tuple(budget.spent for budget in state.budgets[: dataset.version])
@@ -197,7 +212,7 @@ class Consents:
         if len({target, *features}) <= len(features):
             raise InputError("features_repeated", "Name each feature once, and not the target.")
         workflow_of(task).check(task)
-        policy.check(requester, purpose, dataset.manifest, target, task.epsilon)
+        policy.check(requester, purpose, dataset.manifest, task)
         use = Use(
             kind="job",
             dataset=dataset.manifest.name,
@@ -246,17 +261,14 @@ class Consents:
 
     def _check_roster(self, job: Job, policy: Policy) -> None:
         """The share of the noise follows from the roster, so it must match the chain."""
-        if len(job.participants) < policy.min_providers:
-            raise too_few(policy.min_providers, len(job.participants))
-        if job.sealed and not (policy.trust == "majority" and can_seal(job.task, job.participants)):
-            raise RefusedError("sealed_refused", "The owner does not accept sealed mode here.")
+        place = job.place_of(self._key.address)
+        policy.check_company(job, place)
         members = {member.address: member for member in self._chain.members()}
         for named in job.participants:
             member = members.get(named.seat.provider)
             if member is None or named != Participant.of(named.seat, member, named.auditors):
                 raise UnavailableError("wrong_roster", f"The chain says otherwise of {named.name}.")
-        own = job.participants[job.place_of(self._key.address)]
-        if own.auditors != auditors_among(members.values(), policy.auditors):
+        if job.participants[place].auditors != auditors_among(members.values(), policy.auditors):
             raise UnavailableError(
                 "wrong_readers", "The job names other auditors than the owner's policy does."
             )

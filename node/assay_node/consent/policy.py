@@ -6,6 +6,7 @@ import json
 import threading
 import tomllib
 from collections import deque
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
@@ -21,15 +22,16 @@ from assay_core.base.errors import (
 )
 from assay_core.base.frozen import Frozen, canonical, sha256
 from assay_core.data.manifest import Manifest
-from assay_core.data.matching import Index
-from assay_core.protocol.job import ANY
-from assay_core.protocol.messages import MAX_NAMES, awaiting_approval
+from assay_core.data.matching import Index, counterpart
+from assay_core.privacy.task import BaseTask
+from assay_core.protocol.job import ANY, Job, can_seal, is_partner, no_partner, too_few
+from assay_core.protocol.messages import MAX_NAMES, FeaturesRefusedError, awaiting_approval
 
 POLICY_FILE = "policy.toml"
 
 _TEMPLATE = """\
 # Who may learn what from this provider's data sets. What is not allowed here is refused, cache
-# hits included. The provider reads this file again for every request.
+# hits included. The provider reads this file again for every request and every step of a job.
 format = 1
 
 # Requesters, by the names that they were admitted under. "*" allows every admitted requester.
@@ -41,6 +43,12 @@ purposes = {purposes}
 # The columns that may be predicted, by name or alias. "*" allows every one that is not private.
 targets = {targets}
 
+# The columns that may be inputs, named in the same way.
+features = {features}
+
+# Whom this provider trains with: other providers, by name or by organisation. "*" allows any.
+partners = {partners}
+
 # Auditors, by name, who may fetch the models and transcripts of this provider's jobs, if all the
 # other owners allow them too. "*" allows whomever the admin admits as an auditor.
 auditors = {auditors}
@@ -51,7 +59,7 @@ max_epsilon = {max_epsilon}
 # The most epsilon that one requester may ever spend on one data set.
 requester_quota = {requester_quota}
 
-# The fewest providers in a job, this one included.
+# The fewest organisations in a job, this provider's included.
 min_providers = {min_providers}
 
 # If true, each request waits for `assay node approve`.
@@ -70,6 +78,8 @@ class Policy(Frozen):
     requesters: tuple[str, ...] = ()
     purposes: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
+    features: tuple[str, ...] = (ANY,)
+    partners: tuple[str, ...] = Field((ANY,), max_length=MAX_NAMES)
     auditors: tuple[str, ...] = Field((), max_length=MAX_NAMES)
     max_epsilon: float = Field(1.0, gt=0)
     requester_quota: float = Field(4.0, gt=0, le=10_000)
@@ -99,29 +109,52 @@ class Policy(Frozen):
     def answers(self, requester: str) -> bool:
         return not self.closed and bool({ANY, requester} & set(self.requesters))
 
-    def check(
-        self, requester: str, purpose: str, manifest: Manifest, target: str, epsilon: float
-    ) -> None:
-        """`target` is a column's name in `manifest`."""
+    def check(self, requester: str, purpose: str, manifest: Manifest, task: BaseTask) -> None:
+        """Refuse a request that the owner does not allow on this data set."""
+        target, epsilon = counterpart(manifest.columns, task.target).name, task.epsilon
         if not {ANY, requester} & set(self.requesters):
             raise RefusedError("requester_refused", f"The owner does not answer {requester}.")
         if not _allows(self.purposes, purpose):
             raise RefusedError(
                 "purpose_refused", f"The owner does not allow the purpose {purpose!r}."
             )
-        if ANY not in self.targets and target not in self.targets_in(manifest).values():
+        if target not in allowed_columns(self.targets, manifest):
             raise RefusedError("target_refused", f"The owner does not allow the target {target!r}.")
         if epsilon > self.max_epsilon:
             raise RefusedError(
                 "epsilon_refused",
                 f"The owner allows ε = {self.max_epsilon:g} a job, and {epsilon:g} was asked for.",
             )
+        if ANY not in self.features:
+            index, inputs = Index(manifest.columns), set(allowed_columns(self.features, manifest))
+            if barred := [c.name for c in task.features if index.counterpart(c).name not in inputs]:
+                raise FeaturesRefusedError(barred)
 
-    def targets_in(self, manifest: Manifest) -> dict[str, str]:
-        """The column that each entry of `targets` names, matched as a request's target is."""
-        index = Index(manifest.columns)
-        found = ((entry, index.find(entry)) for entry in self.targets if entry != ANY)
-        return {entry: own.name for entry, own in found if own and own.role != "private"}
+    def check_company(self, job: Job, place: int) -> None:
+        """Refuse a job for who else takes part. `place` is this provider's own."""
+        for other, participant in enumerate(job.participants):
+            if other != place and not is_partner(participant, self.partners):
+                raise no_partner(participant.name)
+        if (found := len({p.organisation for p in job.participants})) < self.min_providers:
+            raise too_few(self.min_providers, found)
+        if job.sealed and not (self.trust == "majority" and can_seal(job.task, job.participants)):
+            raise RefusedError("sealed_refused", "The owner does not accept sealed mode here.")
+
+
+def named_columns(entries: Iterable[str], manifest: Manifest) -> dict[str, str]:
+    """The column that each entry of `targets` or `features` names, matched as a request's are."""
+    index = Index(manifest.columns)
+    found = ((entry, index.find(entry)) for entry in entries if entry != ANY)
+    return {entry: own.name for entry, own in found if own and own.role != "private"}
+
+
+def allowed_columns(entries: Collection[str], manifest: Manifest) -> list[str]:
+    """The columns that such entries allow, in the manifest's order."""
+    shared = [column.name for column in manifest.columns if column.role != "private"]
+    if ANY in entries:
+        return shared
+    named = set(named_columns(entries, manifest).values())
+    return [name for name in shared if name in named]
 
 
 def _allows(allowed: tuple[str, ...], text: str) -> bool:

@@ -34,7 +34,7 @@ from assay_core.protocol.messages import (
     Vote,
 )
 from assay_core.protocol.transcript import Transcript
-from assay_node.consent.offers import Consents
+from assay_node.consent.offers import Consents, WithdrawnError
 from assay_node.jobs.session import Session
 from assay_node.site import Site
 
@@ -64,12 +64,7 @@ class Provider:
         self._live: dict[str, _Live] = {}
         self._kept: dict[str, tuple[float, Transcript]] = {}
         self._lock = threading.Lock()
-        if site.ledger.distrust_copy():
-            log.warning(
-                "restored_backup: The ledger in %s is a copy, and may lack later releases. "
-                "Any job that it held as live is ended, and counts at its whole cost.",
-                site.folder,
-            )
+        site.ledger.recover()
 
     def answer(self, question: Question) -> Answer:
         """Never raises. The text of an unforeseen error might quote a row, so it stays here."""
@@ -100,16 +95,18 @@ class Provider:
             return Refusal(code="provider_error", message="The provider's own log has the cause.")
 
     def forget_overdue(self) -> None:
-        """End what no supernode has ended: unused consents, and jobs that are over."""
+        """End what no supernode has ended: unused consents, and jobs that are over or revoked."""
         now = time.time()
         with self._lock:
             self._kept = {job: kept for job, kept in self._kept.items() if kept[0] > now}
             followed = dict(self._live)
         for job, began in (dict.fromkeys(followed, 0.0) | self.site.ledger.live("job")).items():
-            if now - began < _UNOPENED_SECONDS:
-                continue
             session = followed[job].session if job in followed else None
-            if (session and session.job.deadline < now) or self.chain.job_state(job) != "open":
+            if session and session.job.grant.is_revoked(self.chain):
+                self._end(job)
+            elif now - began < _UNOPENED_SECONDS:
+                continue
+            elif (session and session.job.deadline < now) or self.chain.job_state(job) != "open":
                 self._end(job)
 
     def open_session(self, job: Job, validation: bytes) -> Session:
@@ -134,6 +131,11 @@ class Provider:
                     return Behind(entries=0)
                 live.session = self.open_session(message.job, message.validation)
                 self._consents.forget(message.id)
+            try:
+                self._consents.check_still_allowed(live.session.job, live.session.place)
+            except WithdrawnError:
+                self._end(message.id)  # That drops the rows from memory too.
+                raise
             answer = live.session.advance(message)
         if isinstance(answer, Vote) and message.block and live.session.key is not self.key:
             # The job names an older key, whose vote the contract no longer counts.

@@ -83,7 +83,7 @@ class Session:
             return self._filter.release(step, number, head, call.seal)
         ledger, job = self._site.ledger, self.job.id
         stored = ledger.released(job, number, head)
-        charge = Charge(step.name, step.part, step.cost)
+        charge = Charge(step.name, "all", step.cost)
         return stored or ledger.charge(job, number, head, charge, step.answer(self._validation))
 
     def _append(self, entry: Entry) -> None:

@@ -73,16 +73,16 @@ class PrivacyFilter:
         # A unit's rows share one row's weight, so a whole unit moves a sum no more than a row does.
         sizes = np.bincount(self._units)
         self._row_weights = 1 / sizes[self._units]
+        # Coins go by position. So, like the noise, they protect only while they are secret.
         coins = hashlib.shake_256(ledger.secret + job.encode()).digest(4 * len(sizes))
         self._coins = np.frombuffer(coins, "<u4")[self._units] / 2**32
-        self._held_out: float | None = None
 
     def release(self, step: Step, number: int, context: str, seal: Seal | None = None) -> bytes:
         """Release step `number` of the job, where `context` is the transcript so far."""
         stored = self._ledger.released(self._job, number, context)
         if stored is not None:
             return stored
-        charge = Charge(step.name, step.part, step.cost)
+        charge = Charge(step.name, step.part, step.cost, step.held_out)
         match step:
             case SparseHistogram():
                 draw = partial(self._sparse_histogram, step)
@@ -138,7 +138,8 @@ class PrivacyFilter:
         schedule = step.schedule
         name = f"{step.name}, {schedule.rounds} × {schedule.steps} steps for {schedule.cost}"
         first = self._ledger.count(self._job, name) % schedule.rounds == 0
-        return Charge(name, step.part, step.cost + step.deposit if first else step.cost)
+        cost = step.cost + step.deposit if first else step.cost
+        return Charge(name, step.part, cost, step.held_out)
 
     def _sparse_histogram(self, step: SparseHistogram) -> bytes:
         """The Gaussian sparse histogram (Gopi et al. 2020, "weighted Gaussian")."""
@@ -182,16 +183,9 @@ class PrivacyFilter:
         return total / step.sigma(self._mechanism)
 
     def _weights(self, step: Step) -> NDArray[np.float64]:
-        """Each row's weight in the step's part.
-
-        The ledger charges the higher of the two parts' sums, which is right only if no unit is in
-        both. So the first step that reads a part fixes the held-out share.
-        """
+        """Each row's weight in the step's part. The ledger allows one held-out share a job."""
         if step.part == "all":
             return self._row_weights
-        if self._held_out not in (None, step.held_out):
-            raise ValueError("a job's held-out share cannot change")
-        self._held_out = step.held_out
         in_part = (self._coins < step.held_out) == (step.part == "held_out")
         return np.where(in_part, self._row_weights, 0.0)
 

@@ -6,6 +6,7 @@ live the hold counts; once it has ended, or its deadline has passed, only what i
 
 from __future__ import annotations
 
+import logging
 import secrets
 import sqlite3
 import time
@@ -23,6 +24,8 @@ from assay_core.privacy.row_counts import RowCount
 from assay_core.privacy.steps import Part
 from assay_node.privacy.restore_detector import RestoreDetector
 
+log = logging.getLogger(__name__)
+
 _SCHEMA = """
 CREATE TABLE secret (value BLOB);
 CREATE TABLE mark (name TEXT);
@@ -38,7 +41,8 @@ CREATE TABLE releases (
 """
 _FORMAT_2 = """
 CREATE TABLE row_counts (
-    subject TEXT, job TEXT, number INT, rows REAL, noise REAL, UNIQUE (subject, job, number))
+    subject TEXT, job TEXT, number INT, rows REAL, noise REAL, UNIQUE (subject, job, number));
+CREATE TABLE held_out (job TEXT PRIMARY KEY, share REAL)
 """
 _COUNTED = """
 SELECT coalesce(sum(iif(ended OR deadline < now, spent_mu2, held_mu2)), 0),
@@ -72,6 +76,8 @@ class Charge:
     name: str
     part: Part
     cost: Cost
+    held_out: float = 0.0
+    """The share of the units that is held out, which divides the rows into the two parts."""
 
 
 class Ledger:
@@ -79,10 +85,10 @@ class Ledger:
 
     def __init__(self, path: Path) -> None:
         self._db = Database(path, _SCHEMA, [_FORMAT_2])
-        self._detector = RestoreDetector(path.with_name(f"{path.name}.marks"))
+        self._detector = RestoreDetector(path)
         with self.transaction():
             if not self._sql("SELECT * FROM mark"):
-                self._sql("INSERT INTO mark VALUES (?)", self._detector.make())
+                self._sql("INSERT INTO mark VALUES ('none')")
             if not self._sql("SELECT * FROM secret"):
                 self._sql("INSERT INTO secret VALUES (?)", secrets.token_bytes(32))
         self.secret: bytes = self._sql("SELECT value FROM secret")[0][0]
@@ -111,6 +117,9 @@ class Ledger:
     def spent_on(self, job: str) -> Cost:
         return self._cost("SELECT spent_mu2, spent_delta FROM jobs WHERE id = ?", job) or FREE
 
+    def requester_of(self, job: str) -> str:
+        return str(self._sql("SELECT requester FROM jobs WHERE id = ?", job)[0][0])
+
     def knows(self, job: str) -> bool:
         return bool(self._sql("SELECT 1 FROM jobs WHERE id = ?", job))
 
@@ -118,11 +127,12 @@ class Ledger:
         self, job: str, use: Use, cost: Cost, limits: Mapping[str, Cost], deadline: float
     ) -> None:
         """Set `cost` aside on each account in `limits`. Holding a job again changes nothing."""
+        self._distrust_copy()
         with self.transaction() as db:
             # A lapsed hold may be given away here, so a clock that is set back must not revive it.
             lapsed = "SELECT id FROM jobs WHERE NOT ended AND deadline < ?"
             for (overdue,) in self._sql(lapsed, time.time()):
-                self.end(overdue)
+                self._end(overdue)
             if self.knows(job):
                 return
             for account, limit in limits.items():
@@ -173,11 +183,14 @@ class Ledger:
 
     def charge(self, job: str, number: int, context: str, charge: Charge, payload: bytes) -> bytes:
         """Pay for a release and store it, in one write. Returns the bytes that may leave."""
+        self._distrust_copy()
         with self.transaction():
             if (stored := self.released(job, number, context)) is not None:
                 return stored
             if (held := self._cost(_HELD, job, time.time())) is None:
                 raise _ended()
+            if charge.part != "all":
+                self._fix_held_out(job, charge.held_out)
             self._sql(
                 "INSERT INTO releases VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 *(job, number, context, charge.name, charge.part, charge.cost.mu2),
@@ -207,23 +220,18 @@ class Ledger:
         query = "SELECT rows, noise FROM row_counts WHERE subject = ? ORDER BY rowid"
         return [RowCount(rows=rows, noise=noise) for rows, noise in self._sql(query, subject)]
 
-    def distrust_copy(self) -> bool:
-        """Whether this ledger was restored from a copy. If so, its live jobs are forfeited."""
+    def recover(self) -> None:
+        """At a provider's start, before anything is read of the budgets."""
         with self.transaction():
-            if self._detector.is_current(self._stamp):
-                self._detector.sweep(self._stamp)
-                return False
-            for job in self.live():
-                self.forfeit(job)
-            self._renew_stamp()
-        return True
+            self._distrust_copy()
+            self._detector.sweep(self._stamp)
 
     def forfeit(self, job: str) -> None:
         """End a job at its whole cost, because it may have released more than is recorded."""
         with self.transaction():
             query = "UPDATE jobs SET spent_mu2 = held_mu2, spent_delta = held_delta WHERE id = ?"
             self._sql(query, job)
-            self.end(job)
+            self._end(job)
 
     def live(self, kind: str = "%") -> dict[str, float]:
         """The jobs that hold a budget and have not been ended, each with when it began."""
@@ -245,9 +253,8 @@ class Ledger:
     def end(self, job: str) -> Cost | None:
         """Release nothing more for this job, for good. Returns what it spent, if it is known."""
         with self.transaction():
-            self._sql("UPDATE releases SET payload = NULL WHERE job = ?", job)
-            query = "UPDATE jobs SET ended = 1 WHERE id = ? RETURNING spent_mu2, spent_delta"
-            return self._cost(query, job)
+            self._distrust_copy()
+            return self._end(job)
 
     def endorse(self, job: str, root: str) -> None:
         """Record the one transcript root that this provider signs for a job."""
@@ -276,6 +283,31 @@ class Ledger:
                 release = dict(row)
                 uses[release.pop("job")]["releases"].append(release)
         return list(uses.values())
+
+    def _end(self, job: str) -> Cost | None:
+        self._sql("UPDATE releases SET payload = NULL WHERE job = ?", job)
+        query = "UPDATE jobs SET ended = 1 WHERE id = ? RETURNING spent_mu2, spent_delta"
+        return self._cost(query, job)
+
+    def _fix_held_out(self, job: str, share: float) -> None:
+        """The higher of the two parts is charged, which is right only if no unit is in both."""
+        self._sql("INSERT OR IGNORE INTO held_out VALUES (?, ?)", job, share)
+        if self._sql("SELECT share FROM held_out WHERE job = ?", job) != [(share,)]:
+            raise ProtocolError("forked_transcript", "A job's held-out share cannot change.")
+
+    def _distrust_copy(self) -> None:
+        """Forfeit the live jobs, unless this ledger is provably the newest."""
+        with self.transaction():
+            if self._detector.is_current(self._stamp):
+                return
+            for job in self.live():
+                log.warning(
+                    "restored_backup: The ledger was restored or moved, or its host has restarted, "
+                    "so it may lack releases. Job %s is ended, and counts at its whole cost.",
+                    job[:12],
+                )
+                self.forfeit(job)
+            self._renew_stamp()
 
     @property
     def _stamp(self) -> str:

@@ -1,51 +1,65 @@
-"""Telling a ledger that crashed from one that was restored from a backup.
+"""Telling a ledger whose process crashed from one that was restored.
 
-With each release the ledger makes a new empty file, records its name and change time, and removes
-the one before. No program can set a change time. So a ledger that was put back, alone or with its
-folder, names a file that is gone or was changed. A snapshot of a whole disk is not noticed here.
+Nothing on a disk can tell that, since a snapshot restores all of the disk. So with each release the
+ledger makes a new empty file in the host's memory, records its name, and removes the one before. A
+ledger is current if the file that it names is there. That holds after `kill -9`. It does not hold
+for an older or a moved copy, or after the host or its container has restarted.
 """
 
 from __future__ import annotations
 
+import os
 import secrets
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from assay_core.base.errors import WriteError
+from assay_core.base.frozen import sha256
+
+SHARED_MEMORY = Path("/dev/shm")
 
 
 class RestoreDetector:
-    """The folder of those files. A stamp is a file's name and change time."""
+    """The files of the ledger at `path`. A stamp is the random part of a file's name."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, path: Path) -> None:
+        self._prefix = sha256(os.fsencode(path.resolve()))[:32]
 
     def make(self) -> str:
-        path = self._folder / secrets.token_hex(8)
+        path = self._path(stamp := secrets.token_hex(16))
         try:
-            self._folder.mkdir(exist_ok=True, mode=0o700)
             path.touch(mode=0o600, exist_ok=False)
-            return _describe(path)
         except OSError as error:
             raise WriteError("write_failed", f"Cannot write {path}: {error.strerror}.") from error
+        return stamp
 
     def is_current(self, stamp: str) -> bool:
-        with suppress(OSError):
-            return _describe(self._path(stamp)) == stamp
-        return False
+        return self._path(stamp).exists()
 
     def remove(self, stamp: str) -> None:
         self._path(stamp).unlink(missing_ok=True)
 
     def sweep(self, stamp: str) -> None:
         """Remove all but `stamp`. A crash can leave the one before it behind."""
-        for path in self._folder.iterdir():
-            if path != self._path(stamp):
-                path.unlink()
+        for path in set(_folder().glob(f"{self._prefix}-*")) - {self._path(stamp)}:
+            path.unlink(missing_ok=True)
 
     def _path(self, stamp: str) -> Path:
-        return self._folder / stamp.partition(" ")[0]
+        return _folder() / f"{self._prefix}-{stamp}"
 
 
-def _describe(path: Path) -> str:
-    return f"{path.name} {path.stat().st_ctime_ns}"
+def _folder() -> Path:
+    """This user's folder in shared memory. Without one, no stamp outlives its process."""
+    with suppress(OSError):
+        folder = SHARED_MEMORY / f"assay-{os.getuid()}"
+        folder.mkdir(mode=0o700, exist_ok=True)
+        if folder.lstat().st_uid == os.getuid():
+            return folder
+    return Path(_known_to_this_process().name)
+
+
+@cache
+def _known_to_this_process() -> TemporaryDirectory[str]:
+    return TemporaryDirectory(prefix="assay-")

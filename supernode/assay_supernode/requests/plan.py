@@ -36,6 +36,7 @@ from assay_core.protocol.requests import (
 from assay_core.workflows.question import Question
 from assay_core.workflows.registry import workflow_of
 from assay_core.workflows.workflow import Forecast
+from assay_supernode.requests.partners import Owner, compatible, conflict
 from assay_supernode.retrieval.catalogue import ListedDataset
 
 _CONSENT_SECONDS = 300
@@ -77,21 +78,32 @@ class Plan:
     def joining(self) -> list[tuple[ListedDataset, Offer]]:
         """Who would train a new job."""
         able = [pair for pair in self.willing if pair[1].shortfall is None]
+        able = [able[at] for at in compatible(self._owners(able))]
         most = min(self.ask.max_providers or MAX_PROVIDERS, MAX_PROVIDERS)
         if len(able) > most:
-            able = self._organisations_first(able)
-        while any(offer.fewest > len(able[:most]) for _, offer in able):
-            able = [pair for pair in able if pair[1].fewest <= len(able[:most])]
-        return able[:most]
+            able = self._organisations_first([pair for pair in able if pair[1].fewest <= most])
+        while True:
+            found = self._organisations(able[:most])
+            content = [pair for pair in able if pair[1].fewest <= found]
+            if len(content) == len(able):
+                return able[:most]
+            able = content
+
+    def _owners(self, pairs: Iterable[tuple[ListedDataset, Offer]]) -> list[Owner]:
+        return [Owner(self.history.members[e.provider], offer.partners) for e, offer in pairs]
+
+    def _organisations(self, pairs: Iterable[tuple[ListedDataset, Offer]]) -> int:
+        return len({owner.member.organisation for owner in self._owners(pairs)})
 
     def _organisations_first(
         self, able: list[tuple[ListedDataset, Offer]]
     ) -> list[tuple[ListedDataset, Offer]]:
-        """The best match of each organisation comes first, as far as the request demands."""
+        """The best match of each organisation comes first, as far as anyone demands."""
         best: dict[str, tuple[ListedDataset, Offer]] = {}
         for pair in able:
             best.setdefault(self.history.members[pair[0].provider].organisation, pair)
-        first = list(best.values())[: self.ask.min_organisations or 1]
+        demanded = max([self.ask.min_organisations or 1, *(offer.fewest for _, offer in able)])
+        first = list(best.values())[:demanded]
         return first + [pair for pair in able if not any(pair is other for other in first)]
 
     @property
@@ -129,18 +141,22 @@ class Plan:
         for sealed in (self._would_seal,) if len(joining) == len(self.willing) else (True, False):
             cached = self.history.cached.get(fingerprint(self.task, sealed, self.salts), NO_HASH)
             seats = job.terms.seats if (job := self.history.jobs.get(cached)) else ()
-            content = {
-                offer.seat.dataset
-                for _, offer in self.willing
-                if offer.fewest <= len(seats) and (offer.sealed or not sealed)
-            }
+            datasets = {seat.dataset for seat in seats}
+            owners = [pair for pair in self.willing if pair[1].seat.dataset in datasets]
             if (
-                len(seats) >= max(len(joining), 1)
-                and {seat.dataset for seat in seats} <= content
+                len(owners) == len(seats) >= max(len(joining), 1)
+                and self._content(owners, sealed)
                 and organisations(self.history, seats) >= (self.ask.min_organisations or 1)
             ):
                 return job
         return None
+
+    def _content(self, group: Sequence[tuple[ListedDataset, Offer]], sealed: bool) -> bool:
+        """Whether each owner's policy allows a job of just this group, in this mode."""
+        found = self._organisations(group)
+        return len(compatible(self._owners(group))) == len(group) and all(
+            offer.fewest <= found and (offer.sealed or not sealed) for _, offer in group
+        )
 
     @property
     def consenting(self) -> list[tuple[ListedDataset, Offer]]:
@@ -152,15 +168,15 @@ class Plan:
 
     @property
     def passed_over(self) -> tuple[Candidate, ...]:
-        joining = self.joining
+        found, group = self._organisations(self.joining), self._owners(self.joining)
         consenting = {offer.seat.dataset for _, offer in self.consenting}
         reasons = list(self.refused)
-        for listed, offer in self.willing:
+        for (listed, offer), owner in zip(self.willing, self._owners(self.willing), strict=True):
             if offer.seat.dataset not in consenting:
                 reason = Refusal(code="not_picked", message="The job has all of its providers.")
-                if offer.fewest > len(joining):
-                    reason = Refusal.of(too_few(offer.fewest, len(joining)))
-                reasons.append((listed, offer.shortfall or reason))
+                if offer.fewest > found:
+                    reason = Refusal.of(too_few(offer.fewest, found))
+                reasons.append((listed, offer.shortfall or conflict(owner, group) or reason))
         return tuple(_candidate(listed, reason) for listed, reason in reasons)
 
     def refuse(self, refusals: Mapping[str, Refusal]) -> None:

@@ -92,11 +92,26 @@ def test_a_step_on_all_rows_counts_against_both_parts(ledger):
         rows.release(summing(COST.share(0.7), part="held_out", held_out=0.2), 2, "head")
 
 
-def test_the_held_out_share_cannot_change_within_a_job(ledger):
-    rows = filter_of(ledger, np.ones(100))
-    rows.release(summing(held_out=0.05), 0, "head")
-    with pytest.raises(AssayError):
-        rows.release(summing(part="held_out", held_out=0.5), 1, "head")
+def test_the_held_out_share_cannot_change_within_a_job_even_after_a_restart(ledger):
+    filter_of(ledger, np.ones(100)).release(summing(held_out=0.05), 0, "head")
+    with pytest.raises(AssayError, match="share cannot change"):
+        filter_of(ledger, np.ones(100)).release(summing(part="held_out", held_out=0.5), 1, "head")
+    assert list(ledger.releases("job")) == [0]
+
+
+def test_the_coins_are_independent_and_only_the_ledgers_secret_predicts_them(ledger, tmp_path):
+    """The proof needs both, since one more unit moves every later unit to another coin."""
+    step, rows = summing(part="held_out", held_out=0.5), Examples({"x": np.ones(20_001)})
+    other = Ledger(tmp_path / "other")
+    ledger.secret, other.secret = b"a" * 32, b"b" * 32
+
+    def held(ledger, job):
+        return PrivacyFilter(ledger, job, rows)._weights(step) > 0
+
+    own = held(ledger, "job")
+    for guess in (held(other, "job"), held(ledger, "next job"), np.roll(own, 1)):
+        assert (guess == own).mean() == pytest.approx(0.5, abs=0.015)
+    assert Ledger(tmp_path / "other").secret != Ledger(tmp_path / "third").secret
 
 
 def test_a_release_past_the_agreed_cost_is_refused_and_not_recorded(ledger):
