@@ -18,7 +18,9 @@ from assay_core.config.home import Home
 from assay_core.protocol.messages import LINK_PATH, Presence
 from assay_supernode import console, metrics
 from assay_supernode.api import network, peering, records, requests, uploads, verification
+from assay_supernode.api.entitlements import Entitlements
 from assay_supernode.api.middleware import MAX_BODY, PROBLEMS, guard
+from assay_supernode.api.strangers import StrangerLimit
 from assay_supernode.chain_view import ChainView
 from assay_supernode.cluster.peers import Peers
 from assay_supernode.cluster.reconciler import Reconciler
@@ -75,12 +77,14 @@ def create_app(home: Home) -> FastAPI:
     app.state.view, app.state.store, app.state.links = view, store, links
     app.state.catalogue, app.state.allowances = catalogue, allowances
     app.state.artifacts, app.state.planner, app.state.requests = artifacts, planner, service
+    app.state.entitlements = Entitlements(view, artifacts, allowances)
     guard(app)
     for routes in (requests, uploads, network, records, verification):
         app.include_router(routes.router)
     console.mount(app)
     metrics.mount(app, view, store, links, catalogue)
     app.add_middleware(peering.PeerRoute, peers, store, service)
+    app.add_middleware(StrangerLimit, view, peers)
     app.router.add_websocket_route(LINK_PATH, partial(links.serve, on_presence=on_presence))
 
     @app.get("/healthz")

@@ -113,11 +113,12 @@ def test_a_model_goes_only_to_those_whom_the_policy_let_have_it(assay, net, allo
     assay(*ask(), home=other, fails="requester_refused")
     model = f"/v1/models/{result['model']['sha256']}"
     with net.http((other / "token").read_text()) as http:
-        for path in (model, f"/v1/blocks/{result['block']['number']}/transcript"):
-            assert http.get(path).json()["code"] == "no_share_record"
+        assert http.get(model).json()["code"] == "no_share_record"
         allow()
         assert assay(*ask(), home=other)["cached"]
         assert http.get(model).status_code == 200
+        transcript = http.get(f"/v1/blocks/{result['block']['number']}/transcript")
+        assert transcript.json()["code"] == "not_an_auditor"
 
 
 def test_a_token_ends_by_limit_expiry_or_revocation(assay, net, newcomer):

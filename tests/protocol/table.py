@@ -40,7 +40,7 @@ class Table:
         self.url, admin = url, Key.generate()
         self.deployment = deploy(url, admin)
         self.admin = Chain(url, self.deployment, admin)
-        self.chain = self.admit("hub", "supernode")[1]
+        self.hub, self.chain = self.admit("hub", "supernode")
         self.requester = self.admit(REQUESTER, "requester")[0]
         self.grant = self.grant_of(self.requester)
         self.providers = []

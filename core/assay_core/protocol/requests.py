@@ -40,6 +40,10 @@ class Allowance(Frozen):
     """The tightest limit. `policy` is the owner's highest ε for a job, or its refusal."""
 
 
+NOTHING_ALLOWED = Allowance(epsilon_available=0, jobs_left=0, limited_by="policy")
+"""What an owner says to a requester whom its policy does not answer."""
+
+
 class DatasetAllowance(Allowance):
     """An allowance, with the names of its data set and provider."""
 

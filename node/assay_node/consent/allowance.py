@@ -20,7 +20,6 @@ from assay_node.consent.policy import Policy
 from assay_node.datasets.store import Dataset
 from assay_node.privacy.ledger import Ledger
 
-NOTHING_ALLOWED = Allowance(epsilon_available=0, jobs_left=0, limited_by="policy")
 _REFUSALS = {
     "budget": ("budget_exhausted", "The budget of {name} has no room for this job."),
     "quota": ("quota_exhausted", "{requester} would pass its quota of ε = {quota:g} on {name}."),

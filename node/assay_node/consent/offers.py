@@ -39,8 +39,9 @@ from assay_core.protocol.messages import (
     Offer,
     Refusal,
 )
+from assay_core.protocol.requests import NOTHING_ALLOWED
 from assay_core.workflows.registry import workflow_of
-from assay_node.consent.allowance import NOTHING_ALLOWED, Limits
+from assay_node.consent.allowance import Limits
 from assay_node.consent.policy import Policy
 from assay_node.datasets.store import Dataset
 from assay_node.privacy.ledger import Use

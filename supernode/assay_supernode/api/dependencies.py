@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Request
 
+from assay_supernode.api.entitlements import Entitlements
 from assay_supernode.chain_view import ChainView
 from assay_supernode.jobs.links import Links
 from assay_supernode.requests.allowances import AllowanceReader
@@ -26,6 +27,7 @@ def _supplied(name: str) -> Any:
 AllowancesDep = Annotated[AllowanceReader, _supplied("allowances")]
 ArtifactsDep = Annotated[Artifacts, _supplied("artifacts")]
 CatalogueDep = Annotated[Catalogue, _supplied("catalogue")]
+EntitlementsDep = Annotated[Entitlements, _supplied("entitlements")]
 LinksDep = Annotated[Links, _supplied("links")]
 PlannerDep = Annotated[Planner, _supplied("planner")]
 RequestsDep = Annotated[RequestService, _supplied("requests")]

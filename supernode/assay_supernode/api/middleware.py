@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import codecs
-import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,17 +17,18 @@ from fastapi.routing import APIRoute
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
+from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from assay_core.base.errors import (
     AssayError,
     InputError,
     LimitError,
-    RateError,
     UnauthorisedError,
     describe,
 )
 from assay_core.base.frozen import Frozen
+from assay_core.base.rates import RateLimit
 from assay_core.chain.records import Member
 from assay_core.protocol.grants import Grant, grant_in
 from assay_core.workflows.question import Question
@@ -38,7 +38,6 @@ from assay_supernode.api import bodies
 MAX_BODY = 64 * 2**20
 CALLS_A_SECOND = 200
 """For one member."""
-BURST_SECONDS = 5
 _LONGEST_DETAIL = 4_000
 
 _bearer = HTTPBearer(auto_error=False, description="A token from `assay token` or `assay up`.")
@@ -81,11 +80,14 @@ async def _caller(
         raise UnauthorisedError("no_token", "Send the header `Authorization: Bearer TOKEN`.")
     state, grant = request.app.state, grant_in(token.credentials)
     # A caller that is past its rate costs no question to the chain.
-    if state.busy_until.get(grant.requester, 0) - time.monotonic() > BURST_SECONDS:
-        raise RateError("too_many_requests", f"The limit is {CALLS_A_SECOND} calls a second.")
-    member = await asyncio.to_thread(grant.holder, state.view.chain)
-    busy_until = max(state.busy_until.get(member.address, 0), time.monotonic())
-    state.busy_until[member.address] = busy_until + 1 / CALLS_A_SECOND
+    state.rates.check(grant.requester)
+    state.rates.check(grant.id)
+    try:
+        member = await asyncio.to_thread(grant.holder, state.view.chain)
+    except UnauthorisedError:  # A revoked token must not use up its member's rate.
+        state.rates.charge(grant.id)
+        raise
+    state.rates.charge(member.address)
     request.scope["caller"] = caller = Caller(member, grant)
     return caller
 
@@ -173,14 +175,14 @@ async def _nothing_unknown(request: Request) -> None:
 
 def guard(app: FastAPI) -> None:
     """Call this before any route is added."""
-    app.state.busy_until = {}
+    app.state.rates = RateLimit(CALLS_A_SECOND)
     app.add_middleware(_Bodies)
     app.router.dependencies.append(Depends(_nothing_unknown))
     for kind in (AssayError, RequestValidationError, HTTPException, Exception):
-        app.add_exception_handler(kind, _problem)
+        app.add_exception_handler(kind, problem)
 
 
-async def _problem(_: Request, error: Exception) -> JSONResponse:
+async def problem(_: HTTPConnection, error: Exception) -> JSONResponse:
     headers = dict(getattr(error, "headers", None) or {})
     if isinstance(error, HTTPException) and isinstance(error.__cause__, AssayError):
         error = error.__cause__

@@ -28,12 +28,12 @@ from assay_supernode.api.dependencies import (
     AllowancesDep,
     ArtifactsDep,
     CatalogueDep,
+    EntitlementsDep,
     LinksDep,
     ViewDep,
 )
 from assay_supernode.api.middleware import Authorised, api_router
 from assay_supernode.api.requests import BYTES
-from assay_supernode.requests.answers import entitled_job
 
 router = api_router()
 
@@ -170,12 +170,16 @@ async def block(number: int, caller: Authorised, view: ViewDep) -> dict[str, Any
 
 @router.get("/blocks/{number}/transcript", response_class=Response, responses=BYTES)
 async def transcript(
-    number: int, caller: Authorised, view: ViewDep, artifacts: ArtifactsDep
+    number: int,
+    caller: Authorised,
+    view: ViewDep,
+    artifacts: ArtifactsDep,
+    entitlements: EntitlementsDep,
 ) -> Response:
-    """The transcript gives the model, so it goes only to those who may have the model."""
+    """It shows what each plant released, so it goes only to auditors whom all owners allowed."""
     history = await view.read()
     record = block_numbered(history, number)
-    entitled_job(history, caller.member, record.block.model)
+    await entitlements.require_auditor(caller.member, history.jobs[record.block.job])
     found = await artifacts.transcript(record.block.job)
     content = await asyncio.to_thread(pack, found, defaults=False)
     return Response(content, media_type="application/octet-stream")

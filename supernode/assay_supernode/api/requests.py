@@ -21,12 +21,11 @@ from assay_core.workflows.registry import AnyQuestion
 from assay_core.workflows.training.ask import MAX_QUERIES, Records, answer_queries
 from assay_supernode.api.dependencies import (
     ArtifactsDep,
+    EntitlementsDep,
     PlannerDep,
     RequestsDep,
-    ViewDep,
 )
 from assay_supernode.api.middleware import Authorised, Caller, api_router
-from assay_supernode.requests.answers import entitled_job
 from assay_supernode.requests.service import KEEP_ALIVE_SECONDS
 
 router = api_router()
@@ -43,9 +42,9 @@ BYTES: dict[int | str, dict[str, Any]] = {200: {"content": {"application/octet-s
 
 
 async def _model_file(
-    sha256: Digest, caller: Authorised, view: ViewDep, artifacts: ArtifactsDep
+    sha256: Digest, caller: Authorised, entitlements: EntitlementsDep, artifacts: ArtifactsDep
 ) -> bytes:
-    return await artifacts.model(entitled_job(await view.read(), caller.member, sha256))
+    return await artifacts.model(await entitlements.model(caller.member, caller.grant, sha256))
 
 
 ModelFile = Annotated[bytes, Depends(_model_file)]
@@ -129,7 +128,7 @@ async def events(id: str, caller: Authorised, service: RequestsDep) -> Streaming
 
 @router.get("/models/{sha256}", response_class=Response, responses=BYTES)
 async def model(content: ModelFile) -> Response:
-    """The model file, for the requesters that a share record names, and for auditors."""
+    """The model file, for the requesters that a share record names, and for its auditors."""
     return Response(content, media_type="application/octet-stream")
 
 

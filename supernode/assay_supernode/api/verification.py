@@ -17,12 +17,12 @@ from assay_core.protocol.requests import Problem
 from assay_core.protocol.wire import pack
 from assay_supernode.api.dependencies import (
     ArtifactsDep,
+    EntitlementsDep,
     ViewDep,
 )
 from assay_supernode.api.middleware import Authorised, api_router
 from assay_supernode.api.records import block_numbered
 from assay_supernode.chain_view import ChainView
-from assay_supernode.requests.answers import entitled_job
 from assay_supernode.storage.artifacts import Artifacts
 
 router = api_router()
@@ -67,7 +67,11 @@ class Verification(Frozen):
 
 @router.post("/blocks/{number}/verification")
 async def verification(
-    number: int, caller: Authorised, view: ViewDep, artifacts: ArtifactsDep
+    number: int,
+    caller: Authorised,
+    view: ViewDep,
+    artifacts: ArtifactsDep,
+    entitlements: EntitlementsDep,
 ) -> Verification:
     """Read a block's job from the chain anew, check every signature, and replay its transcript."""
     history = await view.read()
@@ -77,8 +81,9 @@ async def verification(
         replay, checked = await _replay(view, artifacts, history, record)
     shown = None
     with suppress(RefusedError):
-        entitled_job(history, caller.member, record.block.model)
-        shown = checked.defence if checked else None
+        if checked:
+            await entitlements.model(caller.member, caller.grant, record.block.model)
+            shown = checked.defence
     return Verification(
         ok=all(check.outcome == "passed" for check in (*checks, replay)),
         checked_by=view.name,

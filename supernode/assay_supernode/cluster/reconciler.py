@@ -60,7 +60,7 @@ class Reconciler:
             group.create_task(_repeat(self._read_chain))
             await self._hear_the_others()
             group.create_task(_repeat(partial(self._follow_the_others, group)))
-            for chore in (self._take_over, self._end_jobs, self._hold_blocks):
+            for chore in (self._take_over, self._end_revoked, self._end_jobs, self._hold_blocks):
                 group.create_task(_repeat(chore))
 
     async def _read_chain(self) -> None:
@@ -106,6 +106,15 @@ class Reconciler:
             return True
         place = sorted([name, *peers.present]).index(name)
         return peers.away_for(record.holder) > TAKEOVER_SECONDS * (1 + place)
+
+    async def _end_revoked(self) -> None:
+        """A revoked requester or token gets no answer, even on a connection that is still open."""
+        for request, running in list(self._requests.running.items()):
+            history, grant = self._view.latest, running.record.grant
+            member = history.member_at(grant.requester)
+            admitted = member is None or (member.active and "requester" in member.roles)
+            if not admitted or (running.record.requester, grant.id) in history.revoked_grants:
+                await self._requests.end_as_cancelled(request)
 
     async def _end_jobs(self) -> None:
         for job in self._view.latest.jobs.values():

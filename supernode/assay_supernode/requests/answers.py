@@ -1,4 +1,4 @@
-"""What a finished job gives a requester: the result, and access to the model."""
+"""What a finished job gives a requester."""
 
 from __future__ import annotations
 
@@ -8,13 +8,9 @@ from typing import Any
 from assay_core.audit.reports import block_report
 from assay_core.base.errors import (
     JobEndedError,
-    NotFoundError,
     ProtocolError,
-    RefusedError,
 )
 from assay_core.base.frozen import NO_HASH
-from assay_core.chain.history import History, JobRecord
-from assay_core.chain.records import Member
 from assay_core.protocol.requests import (
     BlockReference,
     ModelReference,
@@ -68,22 +64,3 @@ async def describe_answer(
         ),
     }
     return answer | await asyncio.to_thread(workflow.answers, question, model)
-
-
-def entitled_job(history: History, member: Member, model: str) -> JobRecord:
-    """The job that made a model, for an auditor or for a requester whom its owners consented to."""
-    made = [
-        job
-        for job in history.jobs.values()
-        if (record := history.origin(job).block) and record.block.model == model
-    ]
-    if not made:
-        raise NotFoundError("unknown_model", f"No block names the model {model}.")
-    if "auditor" not in member.roles and all(
-        history.name_at(job.terms.requester) != member.name for job in made
-    ):
-        raise RefusedError(
-            "no_share_record",
-            f"The owners have not shared this model with {member.name}. Ask for it in a request.",
-        )
-    return history.origin(made[0])

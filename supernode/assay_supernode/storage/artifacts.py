@@ -60,6 +60,19 @@ class Artifacts:
             "no_transcript", f"No supernode or provider at hand holds the transcript of job {job}."
         )
 
+    async def job(self, record: JobRecord) -> Transcript:
+        """A job with its validation rows. Its entries may be left out."""
+        wanted = record.terms.job
+        with suppress(ProtocolError):
+            own = await asyncio.to_thread(self._store.job, wanted)
+            if own and own.job.id == wanted:
+                return own
+        for name in self._peers.present:
+            reply = await self._peers.call(name, Fetch(kind="job", name=wanted))
+            if reply and reply.transcript and reply.transcript.job.id == wanted:
+                return reply.transcript
+        return await self.transcript(wanted)
+
     async def model(self, job: JobRecord) -> bytes:
         """The file that a job's block names: from the store, a supernode or the transcript."""
         store, digest = self._store, job.block.block.model if job.block else NO_HASH

@@ -19,7 +19,7 @@ class Lost:
 def outcomes(group, number):
     view = ChainView(group.client(), group.admin.history().members["hub"].address)
     caller = SimpleNamespace(member=group.admin.member(group.requester))
-    verdict = asyncio.run(verification(number, caller, view, Lost()))
+    verdict = asyncio.run(verification(number, caller, view, Lost(), None))
     assert verdict.checked_by == "hub" and not verdict.ok
     return [check.outcome for check in verdict.checks]
 
