@@ -1,8 +1,8 @@
-"""Accuracy under privacy, through the real door and the real program, with default settings.
+"""Accuracy under privacy, through the real privacy filter and program, with default settings.
 
-python benchmarks/accuracy.py --data DIR               each workload against its target
-python benchmarks/accuracy.py --data DIR curves        ε = 0.5, 1, 3 and 8, with a plot
-python benchmarks/accuracy.py --data DIR providers     AUC and time with 3, 6 and 9 providers
+python -m benchmarks.accuracy --data DIR               each workload against its target
+python -m benchmarks.accuracy --data DIR curves        ε = 0.5, 1, 3 and 8, with a plot
+python -m benchmarks.accuracy --data DIR providers     AUC and time with 3, 6 and 9 providers
 """
 
 from __future__ import annotations
@@ -13,10 +13,9 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from workloads import GOALS, Measure, Workload, dealt, load
-
 from assay.simulation import simulate
 from assay_core.data.manifest import Rows
+from benchmarks.workloads import GOALS, Measure, Workload, dealt, load
 
 EPSILONS = (0.5, 1.0, 3.0, 8.0)
 PROVIDERS = (3, 6, 9)

@@ -1,4 +1,4 @@
-"""How long `assay audit` takes on a long history. Run: PYTHONPATH=. python benchmarks/audit.py"""
+"""How long `assay audit` takes on a long history. Run: python -m benchmarks.audit"""
 
 import argparse
 import json

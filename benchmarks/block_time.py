@@ -1,6 +1,6 @@
 """How much longer does a request take on a chain with 2 s blocks than with instant mining?
 
-    python benchmarks/block_time.py --data DIR
+    python -m benchmarks.block_time --data DIR
 
 One network on a bare Anvil answers both ways, in turns. The target is three block times at most,
 whatever the rounds. It exits with 1 if the slowest request on blocks misses that.

@@ -3,7 +3,7 @@
     python -m benchmarks.chaos [--jobs 200] [--seed 1] [--namespaces]
 
 The seed fixes the faults and their order. Where in a job each one falls is up to the scheduler.
-Every fault is mended within a minute, so every request has to end as `done`.
+Every fault is repaired within a minute, so every request has to end as `done`.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """The defence under attack, beside Flower's robust strategies, and with no attacker.
 
-    python benchmarks/defence.py --data DIR attacks|honest|sealed [WORKLOAD...] [--runs N]
+    python -m benchmarks.defence --data DIR attacks|honest|sealed [WORKLOAD...] [--runs N]
 
 These measure accuracy, not time, and take many minutes. With `--keep FILE`, finished runs are
 kept there and not repeated.
@@ -17,10 +17,9 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from defence_lab import HOSTILE, Lab, workload
-from workloads import GOALS
-
 from assay.attacks.kinds import KINDS
+from benchmarks.defence_lab import HOSTILE, Lab, workload
+from benchmarks.workloads import GOALS
 
 ATTACKED = ("digits", "digits+dirichlet", "injuries")
 RIVALS = {
@@ -103,8 +102,8 @@ def attacks(bench: Bench, name: str) -> None:
     _row(
         "Assay", *(f"{losses[kind]:.2f}" for kind in AGAINST_RIVALS), f"{max(losses.values()):.2f}"
     )
-    for rival, twin in RIVALS.items():
-        run = partial(bench.runs, name, least=1, defence="none", aggregator=twin)
+    for rival, own in RIVALS.items():
+        run = partial(bench.runs, name, least=1, defence="none", aggregator=own)
         lost = [clean - _mean(run(kind), "score") for kind in AGAINST_RIVALS]
         _row(rival, *(f"{points:.2f}" for points in (*lost, max(lost))))
 

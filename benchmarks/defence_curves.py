@@ -1,6 +1,6 @@
 """Loss and accuracy by round on `digits`, with one attacker of ten, for three defences.
 
-python benchmarks/defence_curves.py --data DIR [--out docs/images/defence-curves.png]
+python -m benchmarks.defence_curves --data DIR [--out docs/images/defence-curves.png]
 """
 
 from __future__ import annotations
@@ -12,11 +12,11 @@ from typing import Any
 from unittest.mock import patch
 
 import matplotlib.pyplot as plt
-from defence_lab import Lab, workload
 
 from assay.attacks.attacker import updating
 from assay.attacks.kinds import KINDS
 from assay_core.defence.pipeline import DefencePipeline
+from benchmarks.defence_lab import Lab, workload
 
 DEFENCES = {
     "no defence": {"defence": "none", "aggregator": "mean"},

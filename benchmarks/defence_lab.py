@@ -12,7 +12,6 @@ from statistics import mode
 from typing import Any
 
 import numpy as np
-from workloads import Workload, dealt, load
 
 from assay.attacks import poisons
 from assay.attacks.attacker import Attack
@@ -23,6 +22,7 @@ from assay_core.data.manifest import Rows
 from assay_core.models.model import Model
 from assay_core.privacy.steps import Examples
 from assay_core.workflows.workflow import Outcome
+from benchmarks.workloads import Workload, dealt, load
 
 HOSTILE = (2, 5, 8)
 

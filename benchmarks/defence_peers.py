@@ -1,6 +1,6 @@
 """Hold our aggregators against Flower's, and our attacks against ByzFL's, on the same updates.
 
-    python benchmarks/defence_peers.py --python PYTHON
+    python -m benchmarks.defence_peers --python PYTHON
 
 PYTHON is an interpreter that can import `flwr` and `byzfl`. This file runs there too.
 """

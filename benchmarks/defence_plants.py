@@ -1,6 +1,6 @@
 """Honest plants that differ, on made-up rows. The defence must keep every one of them.
 
-    python benchmarks/defence_plants.py [CASE...] [--runs N]
+    python -m benchmarks.defence_plants [CASE...] [--runs N]
 
 Each run has rows and noise of its own. The last plant of a case is the one that differs most.
 """

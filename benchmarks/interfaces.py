@@ -1,6 +1,6 @@
 """Every feature through the command, REST and Python, on a small and a large made-up table.
 
-    python benchmarks/interfaces.py [--blocks 1000]
+    python -m benchmarks.interfaces [--blocks 1000]
 
 Each figure is the wall time of one call, on a testbed of four providers. Run it on an idle machine.
 """
@@ -18,10 +18,10 @@ from pathlib import Path
 import httpx
 import numpy as np
 import pandas as pd
-from speed import assay
 
 from assay import Client
 from assay_core.workflows.training.ask import MAX_QUERIES
+from benchmarks.speed import assay
 
 SIZES = {"small": (2_000, 100), "large": (250_000, 1_000_000)}
 """Rows at each provider, and rows to predict."""

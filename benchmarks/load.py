@@ -96,9 +96,9 @@ def reads(network, _):
 
 def history(network, options):
     with network(2, budget=64) as cluster, ThreadPoolExecutor(3) as pool:
-        marks = [options.jobs * tenth // 10 for tenth in (0, 1, 4, 7, 10)]
+        bounds = [options.jobs * tenth // 10 for tenth in (0, 1, 4, 7, 10)]
         rows = []
-        for start, end in pairwise(marks):
+        for start, end in pairwise(bounds):
             cpu, began = _cpu(cluster), time.monotonic()
             for result in pool.map(
                 lambda n: cluster.ask(wait=140, rounds=1, features=["heat"], epsilon=0.5 + n / 1e6),
@@ -124,7 +124,7 @@ def history(network, options):
 
 
 def _restarts(cluster):
-    """Only members whose memory is not watched restart. The chain's turn is on a copy."""
+    """Only members whose memory is not watched restart. The chain restarts on a copy."""
     cluster.kill("supernode-2", "plant-2")
     cluster.heal(seconds=900)
     used = _cpu(cluster)

@@ -1,6 +1,6 @@
 """A provider loads and profiles a million rows, against `pandas.read_csv`.
 
-    python benchmarks/loading.py --data DIR
+    python -m benchmarks.loading --data DIR
 
 The target: load + profile takes at most twice the time of `read_csv`, plus one pass of feature
 extraction. Loading is all of `assay node add`: reading, drafting, checking, hashing and storing

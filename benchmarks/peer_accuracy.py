@@ -1,6 +1,6 @@
 """How much of the gain comes from the features: the peer, given Assay's own, on each workload.
 
-    python benchmarks/peer_accuracy.py --data DIR [WORKLOAD]...
+    python -m benchmarks.peer_accuracy --data DIR [WORKLOAD]...
 
 A job with the defaults gives the features, whitening included. The peer gets them free of charge,
 and spends its whole ε on a linear head: FedAvg over Opacus, one epoch a round, in one process. Its
@@ -15,14 +15,14 @@ from statistics import mean
 
 import numpy as np
 import torch
-import workloads
-from peer import training
 from scipy import sparse
 
 from assay.simulation import simulate
 from assay_core.features.feature_map import Features
 from assay_core.models.model import Model
 from assay_core.privacy.steps import Examples
+from benchmarks import workloads
+from benchmarks.peer import training
 
 
 class Absolute(torch.nn.HuberLoss):

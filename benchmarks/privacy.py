@@ -1,4 +1,4 @@
-"""The privacy audit: `PYTHONPATH=. python benchmarks/privacy.py`. It measures no time."""
+"""The privacy audit: `python -m benchmarks.privacy`. It measures no time."""
 
 import argparse
 import tempfile

@@ -1,6 +1,6 @@
 """Does retrieval find the right data sets, and does the walk pay at 10,000 of them?
 
-    python benchmarks/retrieval.py --data DIR
+    python -m benchmarks.retrieval --data DIR
 
 Profiles come from the providers' files, and every probe from documents that no profile saw.
 With `--tune`, the first provider's file stands in for the test file.
@@ -17,7 +17,6 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
-from workloads import load
 
 from assay.simulation import release_alone
 from assay_core.base.frozen import sha256
@@ -29,6 +28,7 @@ from assay_supernode.retrieval.catalogue import Catalogue
 from assay_supernode.retrieval.descriptions import Description
 from assay_supernode.retrieval.queries import Query
 from assay_supernode.retrieval.search_index import Found, SearchIndex
+from benchmarks.workloads import load
 
 Texts = NDArray[np.object_]
 Line = tuple[str, str, str]
@@ -68,7 +68,7 @@ def blank(number: int, made: Profile | None, columns: tuple[Column, ...] = TEXT)
 
 
 def profiled(texts: Texts) -> Profile:
-    """Through the real door, at ε = 1."""
+    """Through the real privacy filter, at ε = 1."""
     return release_alone(profile(Manifest(name="x", columns=TEXT), cost_of(1.0)), {"text": texts})
 
 
@@ -147,8 +147,8 @@ def network(
 ) -> Iterator[Description]:
     """A fifth are tables. The rest are mixtures of 200 to 5,000 documents, at sites by lot.
 
-    The door would take minutes for so many, so their sketches get its noise here, at the level that
-    it gave a real profile. They name no terms.
+    The privacy filter would take minutes for so many, so their sketches get its noise here, at
+    the level that it gave a real profile. They name no terms.
     """
     real = profiled(corpora["injuries"].providers[0])
     sigma = real.noise * real.rows

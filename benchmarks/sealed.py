@@ -1,6 +1,6 @@
 """Sealed mode against open mode, a trusted curator and Flower's SecAgg+.
 
-    python benchmarks/sealed.py --data DIR --peer-python PYTHON [--part accuracy|time|secagg]...
+    python -m benchmarks.sealed --data DIR --peer-python PYTHON [--part accuracy|time|secagg]...
 
 accuracy  Each workload at ε = 1: open, sealed, and the same method with all rows at one provider.
 time      Whole requests on two testbeds that differ only in `--trust`.
@@ -20,8 +20,6 @@ from pathlib import Path
 from statistics import mean, median
 
 import numpy as np
-import workloads
-from speed import assay
 
 from assay import Client
 from assay.simulation import simulate
@@ -38,6 +36,8 @@ from assay_core.protocol.wire import pack, unpack
 from assay_node.privacy.filter import PrivacyFilter
 from assay_node.privacy.ledger import Ledger, Use
 from assay_node.privacy.masks import Masks
+from benchmarks import workloads
+from benchmarks.speed import assay
 
 DEPLOYMENT = Deployment(chain_id=1, contract="0x" + "0" * 40, id=NO_HASH, first_block=0)
 
@@ -94,17 +94,17 @@ def round_seconds(members: int, size: int, rounds: int) -> float:
         return Statement(kind="release", job=NO_HASH, content=digest, expiry=0)
 
     with tempfile.TemporaryDirectory() as folder:
-        ledger, doors = Ledger(Path(folder, "ledger")), []
-        for seat, key in enumerate(keys):
-            ledger.hold(names[seat], Use(kind="job", dataset=""), cost_of(1.0), {}, math.inf)
-            masks, rows = Masks(exchange_key(key), seat, publics), {"x": vectors[seat : seat + 1]}
-            doors.append(PrivacyFilter(ledger, names[seat], Examples(rows), masks=masks))
+        ledger, filters = Ledger(Path(folder, "ledger")), []
+        for at, key in enumerate(keys):
+            ledger.hold(names[at], Use(kind="job", dataset=""), cost_of(1.0), {}, math.inf)
+            masks, rows = Masks(exchange_key(key), at, publics), {"x": vectors[at : at + 1]}
+            filters.append(PrivacyFilter(ledger, names[at], Examples(rows), masks=masks))
         for number in range(rounds):
             began, releases = time.process_time(), []
-            for seat, (key, door) in enumerate(zip(keys, doors, strict=True)):
-                payload = door.release(step, number, str(number), seal)
+            for at, (key, privacy) in enumerate(zip(keys, filters, strict=True)):
+                payload = privacy.release(step, number, str(number), seal)
                 signature = key.sign(DEPLOYMENT, statement(sha256(payload)))
-                releases.append(Release(seat=seat, payload=payload, signature=signature))
+                releases.append(Release(seat=at, payload=payload, signature=signature))
             for _ in range(members + 1):
                 entry = unpack(Entry, pack(Entry(releases=tuple(releases))))
                 for key, release in zip(keys, entry.releases, strict=True):

@@ -1,6 +1,6 @@
 """A whole request, side by side with Flower and Opacus, on `digits` with ten providers.
 
-    python benchmarks/speed.py --data DIR --peer-python PYTHON [--part mlp|auto|deployed]...
+    python -m benchmarks.speed --data DIR --peer-python PYTHON [--part mlp|auto|deployed]...
 
 `PYTHON` has `flwr` and `opacus` installed. Run it on an idle machine.
 
@@ -31,12 +31,12 @@ from statistics import mean, median
 
 import numpy as np
 import psutil
-from flower import Flower
 
 from assay import Client
 from assay_core.chain.rpc import Rpc
 from assay_core.protocol.transcript import Transcript
 from assay_core.protocol.wire import unpack
+from benchmarks.flower import Flower
 
 EPSILON = 1.0
 LABELS = tuple(map(str, range(10)))

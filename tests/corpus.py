@@ -28,12 +28,12 @@ def documents(subject, count, seed=0, words=None):
 
 
 def profiled(texts):
-    """Through the real door."""
+    """Through the real privacy filter."""
     return release_alone(profile(NOTES, cost_of(1.0)), {"note": np.array(texts, object)})
 
 
 def simulated(mean, rows, rng):
-    """A profile with the door's noise about a mean sketch, for tests that need very many."""
+    """A mean sketch plus the privacy filter's noise, for tests that need very many profiles."""
     noise = 4.7 / rows
     return Profile(rows=rows, weights=pack(mean + rng.normal(0, noise, BUCKETS)), noise=noise)
 

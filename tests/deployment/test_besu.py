@@ -1,7 +1,6 @@
 """Besu itself cannot run here. These check its files, and our side of talking to such a chain."""
 
 import json
-import runpy
 import threading
 import tomllib
 from contextlib import contextmanager
@@ -13,8 +12,8 @@ from eth_account import Account
 
 from assay.deployment.besu import extra_data
 from assay.testbed import provisioning
+from benchmarks.block_time import members
 from tests.chain_fixtures import bare_anvil
-from tests.deployment.lab import ROOT
 from tests.network import plant_files
 
 STANDARD = {
@@ -117,7 +116,6 @@ def like_qbft(anvil, port):
 
 
 def test_a_whole_request_works_on_two_second_blocks(tmp_path):
-    members = runpy.run_path(str(ROOT / "benchmarks/block_time.py"))["members"]
     layout = provisioning.lay_out(home := tmp_path / "home", port=0, supernodes=1)
     with (
         bare_anvil(block_time=2) as anvil,

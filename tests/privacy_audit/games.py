@@ -174,7 +174,7 @@ def _sampled(steps, rounds):
 def _sealed(seen):
     """Three organisations, of which the last is the attacker and knows its own mask."""
     keys = [X25519PrivateKey.generate() for _ in range(3)]
-    masks = [Masks(key, seat, [*map(public_hex, keys)]) for seat, key in enumerate(keys)]
+    masks = [Masks(key, at, [*map(public_hex, keys)]) for at, key in enumerate(keys)]
     # A share has the least noise in a large job: here, that of seven organisations.
     seal = Seal((0, 1, 2), honest=4) if seen == "share" else Seal.over("abc", range(3))
 

@@ -27,13 +27,13 @@ class Neighbours(Table):
 
     def __init__(self, url, folder):
         super().__init__(url, folder, providers=0)
-        for seat in range(2 * _PAIRS):
-            powers = [np.nan] * 5 + [1e308] * (seat % 2)
+        for at in range(2 * _PAIRS):
+            powers = [np.nan] * 5 + [1e308] * (at % 2)
             rows = {"power": powers, "heat": [1.5] * len(powers), "pressure": [2.5] * len(powers)}
-            site = Site(folder / str(seat))
+            site = Site(folder / str(at))
             dataset, _ = site.datasets.add(read_table(rows), budget_of(10_000), _MANIFEST)
             _POLICY.save(site.policy_file)
-            key, chain = self.admit(f"plant-{seat}", "provider")
+            key, chain = self.admit(f"plant-{at}", "provider")
             register(site, chain, dataset)
             self.providers.append(Provider(site, chain, key))
 

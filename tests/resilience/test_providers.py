@@ -19,8 +19,8 @@ def rounds_of(result):
 
 
 def charged(scene, result, name=ONE):
-    seat = [provider["name"] for provider in result["providers"]].index(name)
-    return scene.job(result).spent[seat]
+    at = [provider["name"] for provider in result["providers"]].index(name)
+    return scene.job(result).spent[at]
 
 
 def test_a_slow_provider_is_waited_for_and_a_dead_one_is_not(scene):

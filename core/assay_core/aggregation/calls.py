@@ -25,7 +25,7 @@ class Call:
     """The fewest releases that the transcript may go on with."""
     round: int = 0
     rounds: int = 0
-    """Where training stands, for whoever watches."""
+    """The progress of training, as it is shown to the requester."""
     seal: Seal | None = None
     """Set where the releases are masked, and only the whole roster's sum means anything."""
     notes: tuple[str, ...] = ()

@@ -60,7 +60,7 @@ def distances(
     noise = rounds * VARIANCE / (claimed * claimed)
     signal = (products - np.diag(lengths)) / claimed[:, None] / claimed
     doubt = DOUBT * updates.tails
-    # The same rows make every round's update, so their chance adds up in step.
+    # Every round uses the same rows, so their sampling errors add up linearly.
     slack = noise * 2 * (math.sqrt(updates.size * doubt) + doubt)
     slack += rounds * rounds * updates.sampling / claimed
 

@@ -38,7 +38,7 @@ class RowWeights:
         return math.sqrt(math.fsum(factor * factor for factor in factors))
 
     def of_training_rows(self, held_out: float) -> RowWeights:
-        """How many rows are left for training is partly chance."""
+        """The number of rows that are left for training is partly random."""
         chance = 8 * math.sqrt(held_out * (1 - held_out) * max(self.weights.values()))
         claimed, weights = (
             {participant: max(count * (1 - held_out), 1.0) for participant, count in rows.items()}

@@ -18,7 +18,7 @@ from assay_core.aggregation.updates import VARIANCE, Updates
 from assay_core.base.exact import Floats, total
 
 _SURE = 4.0
-"""Standard deviations."""
+"""The standard deviations of noise that a finding must exceed."""
 _AGAINST = 0.25
 
 

@@ -23,13 +23,13 @@ from assay_core.base.exact import Floats, length, total
 from assay_core.models.learner import Head
 
 _SURE = 3.0
-"""Standard deviations."""
+"""The standard deviations of noise that a finding must exceed."""
 _UNDONE = 0.1
 """An update contradicts the others' if it undoes this share of what the usual first one taught."""
 _HIDDEN = 0.3
 """A backdoor in half of a provider's rows undoes about this share."""
 _OFFSET, _NEARLY_ALL = 0.3, 0.7
-"""Mean residuals."""
+"""Mean residuals: one that shows an offset, and one where nearly every row is wrong."""
 _OFF_CENTRE = 0.3
 """Clipping and noise leave the features this far off centre, so an offset also moves weights."""
 

@@ -27,12 +27,12 @@ from assay_core.privacy.steps import Sum
 
 _HARM_TEST = 0.2
 _SPOT_CHECK = 0.1
-"""The parts that they take of what is left for scores."""
+"""The shares of the remaining budget for scores that a harm test and a spot check take."""
 _CHECKPOINTS = 3 * GRACE
 _FLAWED, _USELESS = 0.7, 0.2
 """Shares of the usual agreement with the others."""
 _WIDE, _WILD = 0.2, 0.4
-"""Gaps. Beyond the second, no mix of labels excuses a provider."""
+"""Limits on a suspect's gap. No difference in label shares explains one above the second."""
 _COMMON = 0.45
 """Where a label has this share of the rows, plants differ widely in how often the others occur."""
 _RUINOUS = 0.7
@@ -40,7 +40,7 @@ _RUINOUS = 0.7
 
 
 class Round(NamedTuple):
-    """Where the job stands, as the defence is told it."""
+    """The round's number, the number of rounds, and the active participants."""
 
     number: int
     rounds: int
@@ -131,7 +131,7 @@ class ExpulsionPolicy:
         return state
 
     def _is_due(self, now: Round, participant: int, suspicion: Suspicion) -> bool:
-        """When the grace ends. Where more rounds can show nothing, the blameless need not wait."""
+        """When the grace ends. It ends early if more rounds can add no evidence."""
         detector, number, end = self._detector, now.number, suspicion.since + GRACE
         if number >= end or suspicion.forgeries or detector.idle(participant):
             return number == end

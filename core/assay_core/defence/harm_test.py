@@ -104,7 +104,7 @@ def verdicts(
     *errors, untrained = np.clip(centred + 0.5, 0, 1).tolist()
     peers = max(errors[len(suspects) :], default=1.0)
     threshold = peers + max((untrained - peers) / 2, _SURE * noise, _LEAST_HARM)
-    if classes:  # Where one label is common, to lean towards the rare ones is enough to err.
+    if classes:  # Where one label is common, a bias towards the rare ones already causes errors.
         threshold = max(threshold, _LEANING * (1 - untrained))
     return {
         participant: Verdict(errors[at], peers, threshold)

@@ -64,7 +64,7 @@ class Suspicion:
 
     @property
     def proven(self) -> bool:
-        """One forgery may be a fault, and the grace is there to fix it."""
+        """One forgery may be a fault, which the provider can fix in the grace period."""
         return len(self.forgeries) > 1
 
 
@@ -129,7 +129,7 @@ class OutlierDetector:
         )
         lately = np.maximum(now.levels, np.maximum(in_calibration, in_arrays))
         sudden = (lately > 1).tolist()
-        # A first slip is left out and does no harm. Leaving it out of the sum lets it be cleared.
+        # A first outlying update is never applied. It is not summed, so it can be cleared.
         slips = [
             (far or participant in forged)
             and participant not in self.suspects

@@ -118,7 +118,7 @@ class DefencePipeline:
         if not self._stages.checks:
             applied = aggregate(updates, tolerated(len(updates.participants)))
             return Decision(learner.advance(start, applied), frozenset(), (), ())
-        # A supernode could leave out a provider's count, and that must not make a forger of it.
+        # A supernode could leave out a provider's count, which must not count as a forgery.
         forged, copies = updates.forgeries(rows.spare_rows), updates.copies()
         forged = {at: why for at, why in forged.items() if at not in rows.uncounted}
         updates, faulty = updates.bounded(rows.spare_rows), {*forged, *copies}

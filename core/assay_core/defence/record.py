@@ -10,7 +10,7 @@ from assay_core.defence.outliers import GRACE, Suspicion
 
 
 class DefenceRecord:
-    """Each suspicion and expulsion, and a note on each for whoever watches the job."""
+    """Each suspicion and expulsion, and a note on each for the progress log."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names

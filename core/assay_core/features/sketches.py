@@ -47,7 +47,7 @@ def telling(part: Cut) -> NDArray[np.intp]:
 
 
 def keywords(part: Cut, wanted: NDArray[np.bool_] | None = None) -> list[list[str]]:
-    """Each text's telling terms, in order. `wanted` marks the terms of `part` that may count."""
+    """Each text's informative terms, in order. Only those of `part` that are `wanted` count."""
     chosen = telling(part)
     if wanted is not None:
         chosen = chosen[wanted[chosen]]

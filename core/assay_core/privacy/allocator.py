@@ -18,7 +18,7 @@ _THRESHOLD = 6.5
 _KEYS_DELTA = 0.25
 """A job makes at most four thresholded releases."""
 _LEAST = 0.004
-"""A share that the rounds do not miss, and that makes a statistic of many rows precise."""
+"""A share that is small beside the rounds', and that makes a statistic of many rows precise."""
 _KEPT_FOR_ROUNDS = 0.6
 """No statistic takes more than the rest of what is left."""
 _LEAST_FOR_ROUNDS = 0.25
@@ -39,7 +39,7 @@ class BudgetAllocator:
 
     @property
     def has_spare(self) -> bool:
-        """Whether a statistic that can be done without may still be bought."""
+        """Whether enough of the allowance is left for an optional statistic."""
         return self.left.mu2 > _LEAST_FOR_ROUNDS * self._allowance.mu2
 
     def noise(self, size: int, cost: Cost) -> float:
@@ -63,7 +63,7 @@ class BudgetAllocator:
         most: float,
         purpose: Purpose | None = None,
     ) -> Sum:
-        """A sum whose mean has the noise `error`, if the share `most` of the allowance buys it."""
+        """A sum whose mean has the noise `error`, at a cost of at most the share `most`."""
         cost = self.take(self.share_for(size, clip, error, most))
         return Sum(name, measure, size, clip, cost, purpose=purpose)
 
@@ -76,7 +76,7 @@ class BudgetAllocator:
         rarest: float,
         most: float,
     ) -> SparseHistogram:
-        """The strings in the share `rarest` of the largest provider's rows, if `most` buys it."""
+        """The strings in the share `rarest` of the largest provider's rows, for at most `most`."""
         weight = rarest * max(self.row_counts.rows) / math.sqrt(strings)
         ratio = _THRESHOLD / (weight * self._allowance.mu)
         return SparseHistogram(

@@ -1,4 +1,4 @@
-"""How a release travels: as whole numbers on the grid of σ/8."""
+"""The encoding of a release: whole numbers on the grid of σ/8."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ def unpack_values(payload: bytes, size: int) -> Whole:
 
 
 def pack_keys(weights: dict[str, int]) -> bytes:
-    """Sorted, because the order in which the rows gave the keys was not paid for."""
+    """Sorted, because the order in which the rows gave the keys would leak."""
     return canonical(weights)
 
 

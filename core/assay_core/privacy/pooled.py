@@ -1,4 +1,4 @@
-"""What code that asks for releases gets back."""
+"""The combined releases of a step, as the code that asked for it receives them."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """What a provider can be asked to release.
 
-A step never travels. Every member derives it from the transcript with its own code, so a supernode
+A step is never sent. Every member derives it from the transcript with its own code, so a supernode
 has no way to ask for a different statistic or for less noise.
 
 The one rule for a step's `measure`: what it gives for a row depends on that row and on public
@@ -28,7 +28,7 @@ GRID = 8
 
 Mechanism = Literal["gaussian", "laplace"]
 Part = Literal["all", "training", "held_out"]
-"""The rows that a step reads. A secret coin holds each unit out, or not, for a whole job.
+"""The rows that a step reads. Each unit is held out for a whole job, or not, at random.
 
 A step's `held_out` is the chance of that. It is the same in all of a job's steps that read a part.
 """
@@ -217,7 +217,7 @@ class LocalDpSgd(_Vector):
     clip: float
     schedule: Schedule
     keep: float = 1.0
-    """Each step first shrinks the sum so far by this factor, which is FedProx's pull."""
+    """Each step first shrinks the sum so far by this factor, FedProx's proximal term."""
 
     @property
     def deposit(self) -> Cost:

@@ -2,7 +2,7 @@
 
 from assay_core.models.family import Family
 
-FAMILIES = AUTO, LINEAR, GRAPH = (
+FAMILIES = _, LINEAR, GRAPH = (
     Family("auto", __name__, head="linear", uses_encoder=True),
     Family("linear", __name__, head="linear"),
     Family("graph", __name__, head="linear", needs="text"),

@@ -59,7 +59,7 @@ def test_validation_rows_are_scored_in_the_transcript(network, result, tmp_path)
 
 
 def test_the_chain_and_the_audit_accept_a_provider_that_is_set_aside(network, result):
-    short = network.run(*ASK, "--rounds", 4)  # It ends before the suspect's trial.
+    short = network.run(*ASK, "--rounds", 4)  # It ends before the suspect's harm test.
     (found,) = (provider for provider in short["providers"] if provider["set_aside"])
     assert (found["name"], found["rounds"], found["credit"]) == ("plant-2", 0, 0)
     assert (found["mae"], found["expelled"]) == (None, False)

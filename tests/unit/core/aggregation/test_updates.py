@@ -57,7 +57,7 @@ def test_honest_releases_pass_the_checks_even_at_full_length():
         assert found.copies() == set()
 
 
-def test_a_push_that_the_whole_noise_hides_shows_in_its_facet():
+def test_a_push_that_the_whole_noise_hides_shows_in_its_parameter_group():
     def change(values):
         values[1][:10] += 4 * GRID
 
@@ -80,7 +80,7 @@ def test_a_release_that_is_too_long_or_lacks_its_noise_is_a_forgery():
     assert cut == pytest.approx(found.longest(0)[1], rel=1e-3), "but for its rounding"
 
 
-def test_a_scaled_copy_is_a_twin():
+def test_a_scaled_copy_is_found_as_a_copy():
     found = updates([SIGNAL] * 5, change=lambda values: values.update({3: -2 * values[0]}))
     assert found.copies() == {0, 3}
 

@@ -133,7 +133,7 @@ def test_units_in_queries_are_converted_or_refused():
         conform(csv("Temp [bar]\n25\n"), COLUMNS[1:2])
 
 
-def test_empty_cells_and_the_owners_marks_are_missing():
+def test_empty_cells_and_declared_values_are_missing():
     columns = [COLUMNS[0], Column(name="x", type="number", missing=("-999", "off"))]
     rows = conform(csv("Kind,x\n,1\nL,n/a\nL,\nL,-999.0\nN/A,OFF\n"), columns)
     assert rows["Kind"].tolist() == [None, "L", "L", "L", None]

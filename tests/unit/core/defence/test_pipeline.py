@@ -111,7 +111,7 @@ def test_without_a_defence_the_same_attack_wrecks_the_model():
     assert error(outcome) > 0.4
 
 
-def test_a_suspect_that_mends_its_ways_is_cleared():
+def test_a_suspect_that_stops_attacking_is_cleared():
     once = replace(KINDS["scaling"], when=lambda call: updating(call) and call.round == 2)
     outcome = job(STATE, {1: once})
     assert outcomes(outcome) == [("provider-2", "cleared")]

@@ -145,6 +145,6 @@ def test_a_probe_holds_column_names_and_no_word_or_value():
     assert unpack(made.weights) == pytest.approx(mean_sketch(texts), abs=1e-4)
 
 
-def test_a_sketch_joins_the_forms_of_a_word_and_ignores_fillers():
+def test_a_sketch_joins_the_forms_of_a_word_and_ignores_stop_words():
     rows = sketch_rows(["twisted", "the twisting of 3", "twists", "knee"]).toarray()
     assert rows @ rows[0] == pytest.approx([1, 1, 1, 0])

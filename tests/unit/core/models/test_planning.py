@@ -1,4 +1,4 @@
-"""Whole jobs through the real door. The noise is fresh, so every bound leaves a wide margin."""
+"""Whole jobs through the real privacy filter. Each bound leaves a wide margin for the noise."""
 
 import numpy as np
 import pytest
@@ -171,7 +171,7 @@ def test_the_laplace_mechanism_trains_a_small_model(plants):
     assert mae(model) < 5
 
 
-def test_too_few_labels_is_an_error_that_names_the_mend(plants):
+def test_too_few_labels_is_an_error_that_names_the_fix(plants):
     for seed, rows in enumerate(plants):
         rows["serial"] = strings(range(seed * 1_500, (seed + 1) * 1_500))
     with pytest.raises(AssayError, match="Name the labels") as caught:

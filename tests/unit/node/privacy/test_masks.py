@@ -21,26 +21,26 @@ seeded = settings(derandomize=True, deadline=None, max_examples=40)
 
 def members(count):
     keys = [X25519PrivateKey.from_private_bytes(bytes([n + 1]) * 32) for n in range(count)]
-    return [Masks(key, seat, [public_hex(k) for k in keys]) for seat, key in enumerate(keys)]
+    return [Masks(key, at, [public_hex(k) for k in keys]) for at, key in enumerate(keys)]
 
 
 def sealed_sum(folder, seal, step):
     ledger, released = Ledger(folder / "ledger"), []
-    for seat, masks in enumerate(members(len(seal.roster))):
-        ledger.hold(str(seat), Use(kind="job", dataset="d"), step.cost, {}, math.inf)
-        privacy = PrivacyFilter(ledger, str(seat), Examples({"x": np.zeros(500)}), masks=masks)
+    for at, masks in enumerate(members(len(seal.roster))):
+        ledger.hold(str(at), Use(kind="job", dataset="d"), step.cost, {}, math.inf)
+        privacy = PrivacyFilter(ledger, str(at), Examples({"x": np.zeros(500)}), masks=masks)
         released.append(unpack_values(privacy.release(step, 0, "head", seal), step.size))
     return unmask(released, step.size)
 
 
 @seeded
 @given(st.sets(st.integers(0, 7), min_size=2), st.integers(1, 300), st.integers(0, 2**32))
-def test_the_masked_sum_equals_the_plain_one(seats, size, seed):
-    seal, masks = Seal(tuple(sorted(seats)), 2), members(8)
-    plain = np.random.default_rng(seed).integers(-seal.reach, seal.reach + 1, (len(seats), size))
+def test_the_masked_sum_equals_the_plain_one(roster, size, seed):
+    seal, masks = Seal(tuple(sorted(roster)), 2), members(8)
+    plain = np.random.default_rng(seed).integers(-seal.reach, seal.reach + 1, (len(roster), size))
     masked = [
-        values.astype(np.int32) + masks[seat].mask("head", seal.roster, size)
-        for seat, values in zip(seal.roster, plain, strict=True)
+        values.astype(np.int32) + masks[at].mask("head", seal.roster, size)
+        for at, values in zip(seal.roster, plain, strict=True)
     ]
     assert np.array_equal(unmask(masked, size), plain.sum(axis=0))
 
@@ -64,11 +64,11 @@ def test_any_honest_majority_adds_the_whole_noise(organisations, data):
     roster = data.draw(st.sets(st.sampled_from(range(len(organisations))), min_size=1))
     seal, everyone = Seal.over(organisations, sorted(roster)), set(organisations)
     for honest in itertools.combinations(everyone, len(everyone) // 2 + 1):
-        if present := sum(organisations[seat] in honest for seat in roster):
+        if present := sum(organisations[at] in honest for at in roster):
             assert present / seal.honest >= 1
 
 
-def test_the_door_adds_its_share_of_the_noise(tmp_path):
+def test_the_privacy_filter_adds_its_share_of_the_noise(tmp_path):
     step = Sum("zeros", lambda e: [Outer(np.zeros((500, 40_000), "f4"))], 40_000, 1.0, cost_of(1.0))
     total = sealed_sum(tmp_path, Seal.over("abcde", range(5)), step) / SEALED_GRID
     assert abs(total.var() / (5 / 3) - 1) < 0.04

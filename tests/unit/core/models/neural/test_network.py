@@ -51,7 +51,7 @@ def channels_first(tensor):
     return tensor.movedim(3, 1).clone(memory_format=torch.contiguous_format)
 
 
-class Twin(nn.Module):
+class Reference(nn.Module):
     """The same network from torch's own layers."""
 
     def __init__(self, network, tensors):
@@ -101,14 +101,14 @@ def test_clipped_gradients_equal_those_from_opacus(head, shape, target):
     total = random.normal(0, 0.1, ours.network.size).astype(np.float32)
     blocks = ours.step(state).measure(examples, np.arange(12), total)
 
-    twin = Twin(ours.network, ours.network.tensors(state.weights - ours.rate * total))
+    reference = Reference(ours.network, ours.network.tensors(state.weights - ours.rate * total))
     parts = map(torch.tensor, inputs.read(ours.header, examples))
-    scores = GradSampleModule(twin, loss_reduction="sum")(*parts)
+    scores = GradSampleModule(reference, loss_reduction="sum")(*parts)
     if target.categories:
         nn.functional.cross_entropy(scores, torch.tensor(truth), reduction="sum").backward()
     else:
         nn.functional.huber_loss(scores[:, 0], torch.tensor(truth).float(), "sum").backward()
-    samples = twin.per_sample().numpy()
+    samples = reference.per_sample().numpy()
     lengths = np.linalg.norm(samples, axis=1)
     clip = float(np.median(lengths))
     expected = np.minimum(clip / lengths, 1) @ samples
@@ -153,7 +153,7 @@ def notes(random, rows):
     return {"x": np.array(texts, object), "y": np.array(LABEL.categories, object)[kinds]}
 
 
-def bend(random, rows):
+def v_shape(random, rows):
     values = random.normal(1013, 6, rows)
     return {"x": values, "y": np.abs(values - 1013)}
 
@@ -179,7 +179,7 @@ def test_a_network_learns_classes(make, model):
 
 @pytest.mark.parametrize("proximal", [0, 0.02])
 def test_a_network_learns_what_a_line_cannot(proximal):
-    found, test, _ = trained(bend, "mlp", proximal=proximal)
+    found, test, _ = trained(v_shape, "mlp", proximal=proximal)
     errors = [np.abs(guess - test.rows["y"]).mean() for guess in (found.outputs(test), 4.05)]
     assert errors[0] < errors[1] / 3
 
@@ -192,7 +192,7 @@ def test_members_expect_less_noise_under_fedprox():
 
 
 def test_a_job_stops_at_its_target_quality():
-    *_, outcome = trained(bend, "mlp", rows=4_000, target_quality=2.5)
+    *_, outcome = trained(v_shape, "mlp", rows=4_000, target_quality=2.5)
     assert all(share.rounds < 20 for share in outcome.shares)
 
 
