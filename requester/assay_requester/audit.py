@@ -23,6 +23,8 @@ _OWN_TROUBLE = ("supernode_unreachable", "bad_certificate")
 
 @dataclass(frozen=True)
 class Audit:
+    """What an audit has read, and the problems that it found."""
+
     history: History
     problems: list[Problem]
     defences: dict[int, Any] = field(default_factory=dict)

@@ -75,6 +75,8 @@ def _spending(result: Result) -> str:
 
 
 class Client:
+    """A requester's connection to a network. It checks each answer against the chain."""
+
     def __init__(self, network: Network, token: str) -> None:
         self.network, self._token = network, token
         self._rest = Rest(network, token)

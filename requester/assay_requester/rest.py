@@ -31,6 +31,8 @@ _STREAM_TIMEOUT = httpx.Timeout(30, connect=5)
 
 
 class Rest:
+    """Authorised calls to the REST API of a network's supernodes."""
+
     def __init__(self, network: Network, token: str) -> None:
         if not (token.isascii() and token.isprintable()):
             raise errors.UnauthorisedError("bad_token", "The token holds foreign characters.")

@@ -15,6 +15,8 @@ from assay.output import emit, progress, say
 
 
 class RoleName(StrEnum):
+    """A role that the admin can give a member."""
+
     PROVIDER = "provider"
     SUPERNODE = "supernode"
     REQUESTER = "requester"

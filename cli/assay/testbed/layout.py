@@ -34,6 +34,8 @@ class Place(Frozen):
 
 
 class Layout(Frozen):
+    """The members of a testbed and their places, as its layout file holds them."""
+
     format: Literal[1] = 1
     places: tuple[Place, ...]
 

@@ -22,6 +22,8 @@ _WRAPPED = 48
 
 
 class Details(Frozen):
+    """What a share record says of its task. It is encrypted for the record's readers."""
+
     target: str
     features: tuple[str, ...]
     model: str

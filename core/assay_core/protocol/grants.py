@@ -27,6 +27,8 @@ _PREFIX = "assay1_"
 
 
 class Grant(Frozen):
+    """A requester's signed permission for the holder of a token to ask in its name."""
+
     id: Hash
     """The hash of the token's secret."""
     requester: Address

@@ -26,6 +26,8 @@ MAX_SKEW = 60
 
 
 class Participant(Frozen):
+    """One data set in one job, with its provider."""
+
     seat: Seat
     name: str
     organisation: str
@@ -46,6 +48,8 @@ class Participant(Frozen):
 
 
 class Job(Frozen):
+    """All that the owners agree to before a job opens. Its hash is the job's id."""
+
     program: int
     """The version of the task's workflow."""
     nonce: Hash

@@ -64,6 +64,8 @@ class Enquiry(Frozen):
 
 
 class Offer(Frozen):
+    """An owner's answer to an enquiry: the batches that it would join with, and its terms."""
+
     kind: Literal["offer"] = "offer"
     seat: Seat
     salt: Hash
@@ -113,11 +115,15 @@ class Noted(Frozen):
 
 
 class Proposal(Frozen):
+    """A job that an owner is asked to consent to."""
+
     kind: Literal["proposal"] = "proposal"
     job: Job
 
 
 class Consent(Frozen):
+    """An owner's signature on a job's terms."""
+
     kind: Literal["consent"] = "consent"
     signature: Hex
     rival: bool = False
@@ -147,11 +153,15 @@ class Behind(Frozen):
 
 
 class Contribution(Frozen):
+    """A provider's release for the step that was called."""
+
     kind: Literal["contribution"] = "contribution"
     release: Release
 
 
 class Vote(Frozen):
+    """A committee member's signature on the block that it recomputed."""
+
     kind: Literal["vote"] = "vote"
     signature: Hex
 
@@ -168,6 +178,8 @@ class Recall(Frozen):
 
 
 class Recalled(Frozen):
+    """What a provider holds of a job."""
+
     kind: Literal["recalled"] = "recalled"
     heads: tuple[Hash, ...]
     """The transcript's hash after each entry that the provider holds in memory."""
@@ -189,6 +201,8 @@ class Settle(Frozen):
 
 
 class Settled(Frozen):
+    """A provider's signed statement of what a job spent."""
+
     kind: Literal["settled"] = "settled"
     settlement: SignedSettlement
 
@@ -204,10 +218,14 @@ class Lead(Frozen):
 
 
 class Led(Frozen):
+    """The leader's answer once it has sent the block."""
+
     kind: Literal["led"] = "led"
 
 
 class Refusal(Frozen):
+    """A provider's answer when it will not or cannot do what was asked."""
+
     kind: Literal["refusal"] = "refusal"
     code: str = Field(pattern=r"^[a-z0-9_]{1,60}$")
     message: str = Field(max_length=2_000)
@@ -273,11 +291,15 @@ Answer = (
 
 
 class Down(Frozen):
+    """A numbered call from a supernode to a provider."""
+
     number: int
     body: Annotated[Question, Field(discriminator="kind")]
 
 
 class Up(Frozen):
+    """A provider's answer to a supernode's call."""
+
     number: int
     """The call that this answers."""
     body: Annotated[Answer, Field(discriminator="kind")]

@@ -26,6 +26,8 @@ from assay_core.workflows.workflow import Artifact, Outcome
 
 
 class Replay:
+    """A job's program, run on the entries of its transcript. Each entry is checked first."""
+
     def __init__(self, deployment: Deployment, job: Job, validation: bytes = b"") -> None:
         job.check_program()
         if job.task.validation != (sha256(validation) if validation else None):

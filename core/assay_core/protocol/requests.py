@@ -19,11 +19,15 @@ LimitName = Literal["budget", "quota", "token", "policy"]
 
 
 class Problem(Frozen):
+    """An error's code and message."""
+
     code: str
     detail: str
 
 
 class Candidate(Frozen):
+    """A data set that was considered for a request, and why it is left out, if it is."""
+
     name: str
     provider: str
     why_not: Problem | None = None
@@ -79,6 +83,8 @@ class Preview(Frozen):
 
 
 class Progress(Frozen):
+    """One line of a request's progress log."""
+
     time: float
     stage: Stage
     message: str
@@ -88,6 +94,8 @@ class Progress(Frozen):
 
 
 class ProviderResult(Frozen):
+    """One provider's part in a finished job."""
+
     name: str
     address: Address
     dataset: str
@@ -103,10 +111,14 @@ class ProviderResult(Frozen):
 
 
 class ModelReference(Frozen):
+    """The hash by which a job's artifact is fetched and checked."""
+
     sha256: Hash
 
 
 class BlockReference(Frozen):
+    """Where on the chain a result is recorded."""
+
     number: int
     transaction: str
     opening: str
@@ -116,6 +128,8 @@ class BlockReference(Frozen):
 
 
 class Result(Frozen):
+    """The state of a request, and its outcome once it has ended."""
+
     id: str
     state: State
     error: Problem | None = None

@@ -12,6 +12,8 @@ from assay_core.protocol.job import Job
 
 
 class Release(Frozen):
+    """What one participant released for one step, with its signature."""
+
     seat: int
     payload: bytes
     signature: Hex
@@ -33,6 +35,8 @@ class Entry(Frozen):
 
 
 class Transcript(Frozen):
+    """A job with all of its entries: enough for anyone to replay it."""
+
     format: Literal[1]
     job: Job
     entries: tuple[Entry, ...]

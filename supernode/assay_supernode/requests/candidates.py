@@ -26,6 +26,8 @@ _ALIKE = 0.6
 
 
 class Shaped(NamedTuple):
+    """The task that a request leads to, and the data sets that fit it."""
+
     history: History
     by_id: dict[str, ListedDataset]
     selection: Selection

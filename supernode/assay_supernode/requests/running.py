@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 
 class RunningRequest:
+    """A request that this supernode is working on, with its stored record."""
+
     def __init__(
         self,
         store: Store,

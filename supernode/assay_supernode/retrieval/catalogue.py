@@ -33,6 +33,8 @@ class ListedDataset:
 
 
 class Hit(Frozen):
+    """One data set in a search's results, and why it matched."""
+
     dataset: str
     name: str
     provider: str
@@ -42,6 +44,8 @@ class Hit(Frozen):
 
 
 class Community(Frozen):
+    """A group of similar data sets."""
+
     number: int
     terms: tuple[str, ...]
     """The representative vertices of its members' merged graph."""
@@ -49,6 +53,8 @@ class Community(Frozen):
 
 
 class Catalogue:
+    """The listed data sets, and the search over them."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         """Guards the data sets, and is never held for long."""

@@ -32,6 +32,8 @@ _SAMPLE = 512
 
 
 class CorpusCentroid:
+    """The mean direction of the network's text sketches."""
+
     def __init__(self, descriptions: Sequence[Description]) -> None:
         profiled = [d for d in descriptions if d.listing.profile is not None]
         self._voters = set(sample := profiled[:: len(profiled) // _SAMPLE + 1])

@@ -58,6 +58,8 @@ def strength(weight: NDArray[np.floating]) -> NDArray[np.floating]:
 
 
 class Description:
+    """One data set's listing, in the form that the search reads."""
+
     def __init__(self, listing: Listing, provider: str) -> None:
         self.listing, self.provider = listing, provider
         manifest, profile = listing.manifest, listing.profile

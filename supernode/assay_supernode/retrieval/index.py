@@ -47,6 +47,8 @@ class Matches:
 
 
 class Index:
+    """The data sets' descriptions in numbered slots, with lookups by word, column and site."""
+
     def __init__(self, descriptions: Sequence[Description], room: int = 0) -> None:
         """Index some entries, with `room` for more. They fix the centre of the network's texts."""
         slots = len(descriptions) + room

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 
 class Postings:
+    """An inverted index: for each key, the slots that hold it and their weights."""
+
     def __init__(self, slots: int) -> None:
         self._slots = slots
         self._held: dict[str, tuple[array[int], array[float]]] = {}

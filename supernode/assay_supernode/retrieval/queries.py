@@ -19,6 +19,8 @@ _SHOWN = 5
 
 
 class Query:
+    """One search, which scores the data sets of an index."""
+
     def __init__(
         self, index: Index, text: str, like: Probe | None, near: tuple[float, float] | None
     ) -> None:

@@ -49,6 +49,8 @@ def remoteness(one: Vectors, other: Vectors) -> NDArray[np.floating]:
 
 
 class Routing:
+    """Finds a query's nearest data sets without scoring all of them."""
+
     def __init__(self, index: Index, communities: Communities) -> None:
         self._index, self._communities = index, communities
         count, room = len(index.descriptions), len(index.alive)

@@ -32,12 +32,16 @@ _FAINTEST = 0.02
 
 @dataclass(frozen=True)
 class Found:
+    """The results of a search, and how many data sets it visited."""
+
     ranked: list[tuple[int, float]]
     """Slots and their scores, best first."""
     visited: int
 
 
 class SearchIndex:
+    """An index with its routing, which takes in a limited number of changes."""
+
     def __init__(self, descriptions: Sequence[Description]) -> None:
         self.room = len(descriptions) // 4 if len(descriptions) > SMALL else 0
         """How many more changes it can take in."""
