@@ -15,6 +15,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from prometheus_client.parser import text_string_to_metric_families
 
+from assay_core.models.registry import FAMILIES
 from tests.network import plant, running
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -115,6 +116,11 @@ def test_the_network_and_the_catalogue(page):
     expect(page.locator("h1")).to_have_text(MARKUP)
     expect(page.locator(".graph")).to_contain_text("pressure")
     expect(page.locator(".budget")).to_contain_text(re.compile(r"\d+ jobs left"))
+
+
+def test_the_form_offers_the_registered_models(page):
+    visit(page, "ask", "Ask")
+    expect(page.locator("select[name=model] option")).to_have_text([*FAMILIES])
 
 
 def test_bad_queries_are_refused_before_anything_is_spent(page, net, tmp_path):
