@@ -1,1 +1,1 @@
-"""The provider: data sets, policy, the one door and the worker."""
+"""The provider: data sets, policy, the privacy filter and the worker."""

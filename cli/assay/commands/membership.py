@@ -105,7 +105,7 @@ def rotate(home: Home = HOME, as_json: Json = False) -> None:
 
 
 def doctor(home: Home = HOME, as_json: Json = False) -> None:
-    """Check the key, chain, admission, supernodes, certificates and clock, and name the mend."""
+    """Check the key, chain, admission, supernodes, certificates and clock, and name the fix."""
     from assay.deployment.doctor import examine
     from assay_core.config.home import Home as MemberHome
 

@@ -259,7 +259,7 @@ def awaiting_approval() -> UnavailableError:
 
 
 def passes(error: AssayError) -> bool:
-    """Whether waiting may mend it: something cannot be reached, or a disk is full."""
+    """Whether waiting may fix it: something cannot be reached, or a disk is full."""
     return error.status == 503 or isinstance(error, WriteError)
 
 

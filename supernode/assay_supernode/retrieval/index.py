@@ -181,7 +181,7 @@ def on_globe(site: tuple[float, float]) -> Vectors:
 
 
 def _words(phrase: str) -> list[str]:
-    """Fillers count only where there is nothing else: `AT` may be a column."""
+    """Stop words count only where there is nothing else: `AT` may be a column."""
     part = cut([phrase[:MAX_PHRASE]])
     every, sketched = part.spelt(), set(keywords(part)[0])
     words = [word for word in every if word in sketched or word[0].isdigit()] or every
