@@ -1,6 +1,7 @@
 """A first manifest for a table: names, types, roles and units, and no value from its rows.
 
-Names count for more than values, because similar plants share their names.
+Names count for more than values, because similar plants share their names. No rule asks
+whether some value occurs at all, because one row would then decide what becomes public.
 """
 
 from __future__ import annotations
@@ -9,11 +10,13 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
+from itertools import islice
 
 import numpy as np
 
 from assay_core.base.errors import InputError
 from assay_core.data.conforming import spellings
+from assay_core.data.header_check import check_header
 from assay_core.data.headers import DATE
 from assay_core.data.leakage import leaking_columns
 from assay_core.data.manifest import (
@@ -24,11 +27,21 @@ from assay_core.data.manifest import (
     Role,
     checked_manifest,
 )
-from assay_core.data.names import fold, is_common_unit, label_key, role_by_name, split_unit, words
+from assay_core.data.names import (
+    fold,
+    is_common_unit,
+    label_key,
+    length_in_words,
+    role_by_name,
+    split_unit,
+    words,
+)
 from assay_core.data.numbers import NO_NUMBER, is_number, read_numbers, sample
 from assay_core.data.table import Table, spell
 
 _SAMPLE = 10_000
+_FEWEST_VALUES = 5
+"""A column with fewer values, in a table of many more rows, is drafted by its name alone."""
 
 
 def _any_of(text: str) -> frozenset[str]:
@@ -40,6 +53,10 @@ _OUTCOMES = _LABELS | _any_of("failure failed fault faulty defect defective ausf
 _KINDS = _any_of("type category kind code mode status state grade digit topic cause result typ")
 _COUNTS = _any_of("count counts number num n qty quantity total anzahl")
 _TEXTS = _any_of("text narrative description comment comments note notes message body report")
+_QUANTITIES = _any_of(
+    "temperature temp pressure energy speed current voltage flow torque mass weight length "
+    "duration downtime cost amount rate factor offset setting usage kwh kw kvarh co"
+)
 _MEASURE = re.compile(r"([$€£¥]?) ?[-+]?\d[\d.,]*( ?[^\d]{0,8})")
 
 
@@ -48,8 +65,8 @@ def draft(table: Table, name: str) -> Manifest:
         raise InputError("empty_file", f"{table.source} has no rows.")
     part = _sampled(table)
     if table.guessed_header:
-        _check_header(part)
-    columns = [_column(part, column) for column in part.names]
+        check_header(part.source, {each: _sample(part, each, 2_000) for each in part.names})
+    columns = _alike_in_series(part, [_column(part, column) for column in part.names])
     leaking = leaking_columns(part, columns)
     columns = [
         column.model_copy(update={"role": "outcome", "type": "category"})
@@ -79,23 +96,48 @@ def _sampled(table: Table) -> Table:
     return table.take(np.sort(np.random.default_rng(0).choice(len(table), _SAMPLE, replace=False)))
 
 
-def _texts(table: Table, name: str) -> list[str]:
+def _sample(table: Table, name: str, size: int) -> list[str]:
     cells = table.columns[name]
     if isinstance(cells, np.ndarray):
-        texts = [spell(value) or "" for value in cells[~np.isnan(cells)][:200]]
-    else:
-        texts = sample(cells, 200)
-    return [text for text in (fold(text[:400]) for text in texts) if text not in NO_NUMBER]
+        return [spell(value) or "" for value in cells[~np.isnan(cells)][:size]]
+    return sample(cells, size)
+
+
+def _texts(table: Table, name: str) -> list[str]:
+    """A sample of a column's values. It is empty if they are so few that each would decide."""
+    for size in (200, len(table)):
+        folded = (fold(text[:400]) for text in _sample(table, name, size))
+        texts = list(islice((text for text in folded if text not in NO_NUMBER), 200))
+        if len(texts) >= 50:
+            break
+    return [] if len(texts) < min(_FEWEST_VALUES, len(table) // 4) else texts
+
+
+def _kinds(counts: Collection[int]) -> int:
+    """How many different values there are, without the rarest hundredth of the rows."""
+    rows = np.sort(np.fromiter(counts, int)).cumsum()
+    total = int(rows[-1]) if len(rows) else 0
+    return int((rows > max(total // 100, total > 4)).sum())
+
+
+def _alike_in_series(table: Table, columns: list[Column]) -> list[Column]:
+    """Among `pixel0`, `pixel1` and so on, one that holds only 0 and 1 is a number like the rest."""
+    series = [re.sub(r"\d+", "#", column.name) for column in columns]
+    sizes = Counter(series)
+    numbers = Counter(s for s, c in zip(series, columns, strict=True) if c.type == "number")
+    return [
+        column.model_copy(update={"type": "number"})
+        if (column.type, column.role) == ("category", "feature")
+        and 2 * numbers[stem] > sizes[stem] > 9
+        and all(map(is_number, _texts(table, column.name)))
+        else column
+        for stem, column in zip(series, columns, strict=True)
+    ]
 
 
 def _mostly(count: int, total: int) -> bool:
     """True of four in five, or of all but one, which may be a shifted row."""
     return count >= 0.8 * total or (count == total - 1 and count > 1)
-
-
-def _length(text: str) -> float:
-    """In words. Chinese and Japanese have about two characters to one."""
-    return len(text.split()) + len(re.findall("[\u3040-\u9fff]", text)) / 2
 
 
 def _column(table: Table, name: str) -> Column:
@@ -105,12 +147,12 @@ def _column(table: Table, name: str) -> Column:
         return Column(name=name, type="array", unit=unit, shape=cells.shape[1:])
     texts, parts = _texts(table, name), words(name)
     kind: ColumnType
-    if role in ("id", "private") and not unit:
+    if role == "private" or (role == "id" and not unit):
         kind = "text" if role == "private" else "category"
     elif texts and _mostly(sum(bool(DATE.fullmatch(text)) for text in texts), len(texts)):
         kind, role = "category", "time"
-    elif not texts and not unit and parts[-1] in _TEXTS:
-        kind = "text"
+    elif not texts:
+        kind = "number" if unit or _COUNTS.intersection(parts) else _type_by_name(parts[-1])
     elif _mostly(sum(map(is_number, texts)), len(texts)):
         kind, role = _of_numbers(table, name, role)
     else:
@@ -120,6 +162,12 @@ def _column(table: Table, name: str) -> Column:
     if role == "feature" and kind == "category" and outcome:
         role = "outcome"
     return Column(name=name, type=kind, role=role, unit=unit if kind == "number" else None)
+
+
+def _type_by_name(word: str) -> ColumnType:
+    if word in _TEXTS:
+        return "text"
+    return "category" if word in _OUTCOMES | _KINDS else "number"
 
 
 def _of_numbers(table: Table, name: str, role: Role) -> tuple[ColumnType, Role]:
@@ -135,7 +183,7 @@ def _of_numbers(table: Table, name: str, role: Role) -> tuple[ColumnType, Role]:
         return "number", role
     if "time" in parts and len(values) and np.median(values) > 1e9:
         return "number", "time"
-    kinds = len(np.unique(whole))
+    kinds = _kinds(np.unique(whole, return_counts=True)[1])
     if parts[-1] in _LABELS - {"y", "target"}:
         return ("category" if kinds <= MAX_CLASSES else "number"), role
     if len(values) >= 50 and np.mean(np.diff(values) == np.diff(lines)) > 0.95:
@@ -143,25 +191,22 @@ def _of_numbers(table: Table, name: str, role: Role) -> tuple[ColumnType, Role]:
     measure = {"to", "since", "until", "before"}.intersection(parts)
     if parts[-1] in _OUTCOMES | _KINDS and kinds <= 30 and not measure:
         return "category", role
-    flags = np.isin(values, (0, 1))
-    if (
-        kinds > 1
-        and (~flags).sum() <= min(tolerated, 1 + len(values) // 1000)
-        and len(set(values[flags])) == 2
-    ):
-        return "category", role
-    return "number", role
+    is_flag = (~np.isin(values, (0, 1))).sum() <= tolerated and (len(values) >= 20 or kinds == 2)
+    return ("category" if is_flag and not _QUANTITIES.intersection(parts) else "number"), role
 
 
 def _of_words(table: Table, name: str, texts: list[str], role: Role) -> tuple[ColumnType, Role]:
     spelt, codes = spellings(table.columns[name])
     rows, last = int((codes >= 0).sum()), words(name)[-1]
-    length = float(np.median([_length(text) for text in texts]))
-    if last in _LABELS and len(spelt) <= MAX_CLASSES:
+    length = float(np.median([length_in_words(text) for text in texts]))
+    counts: Counter[str] = Counter()
+    for text, count in zip(spelt, np.bincount(codes[codes >= 0]).tolist(), strict=False):
+        counts[label_key(text[:400])] += count
+    kinds = _kinds(counts.values())
+    if last in _LABELS and kinds <= MAX_CLASSES:
         return "category", role
-    if last in _TEXTS or (length >= 5 and (last not in _KINDS or len(spelt) > 50)):
+    if last in _TEXTS or (length >= 5 and (last not in _KINDS or kinds > 50)):
         return "text", role
-    kinds = len(set(map(label_key, spelt[: 4 * MAX_CLASSES])))
     if kinds <= MAX_CLASSES and (rows < 20 or kinds <= 0.8 * rows):
         return "category", role
     return ("text", role) if length > 1 else ("category", "id" if role == "feature" else role)
@@ -177,34 +222,4 @@ def _check_no_units(table: Table, name: str, texts: list[str]) -> None:
             f"{table.source}: the column {name!r} has units in its cells, such as "
             f"{marked[0][0]!r}. Keep only the numbers, and put the unit into the header: "
             f"'{name} [unit]'. If these are categories, say so in a manifest.",
-        )
-
-
-def _check_header(table: Table) -> None:
-    """Names become public, so a first row of words must show that it is not data."""
-    unlike = alike = 0
-    for name in table.names:
-        texts = _texts(table, name)
-        if not texts or fold(name) in NO_NUMBER or name.startswith("Unnamed: "):
-            continue
-        figures = sum(is_number(text) or bool(DATE.fullmatch(text)) for text in texts)
-        common = " ".join(words(name)) in _TEXTS | _LABELS | _KINDS | {"id", "name"}
-        if common or _mostly(figures, len(texts)):
-            unlike += 2
-            continue
-        counts = Counter(map(label_key, sample(table.columns[name], 2_000)))
-        length = float(np.median([_length(text) for text in texts]))
-        form = re.sub(r"\d", "0", fold(name))
-        same_form = 2 * sum(re.sub(r"\d", "0", text) == form for text in texts) > len(texts)
-        sentence = _length(name) >= 5 and length >= 5
-        if label_key(name) in counts or same_form or sentence or "@" in name:
-            alike += 1
-        elif (length >= 5 and _length(name) <= 3) or 2 * len(counts) <= counts.total():
-            unlike += 1
-    if unlike <= alike:
-        raise InputError(
-            "no_header",
-            f"{table.source} seems to have no header: its first row looks like the others. Add a "
-            "row of column names above it. If that row does hold the names, list them in a "
-            "manifest and pass it with --manifest.",
         )

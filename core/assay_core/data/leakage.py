@@ -24,18 +24,14 @@ def leaking_columns(table: Table, columns: Sequence[Column]) -> set[str]:
     outcomes = {column.name for column in columns if column.role == "outcome"}
     codes, flags = {}, {}
     for column in columns:
-        if column.role not in ("feature", "outcome") or column.unit:
+        if column.role not in ("feature", "outcome") or column.type != "category":
             continue
-        cells = table.columns[column.name]
-        category = column.type == "category"
-        if category or (column.type == "number" and len(spellings(cells[:200])[0]) < 3):
-            texts, rows = spellings(cells)
-            keys = np.array([*map(label_key, texts), ""])
-            if category:
-                codes[column.name] = np.unique(keys, return_inverse=True)[1][rows]
-            yes, no = np.isin(keys, list(_YES))[rows], np.isin(keys, list(_NO))[rows]
-            if (~yes & ~no).sum() <= 1 + len(rows) // 1000 and (category or no.all()):
-                flags[column.name] = yes
+        texts, rows = spellings(table.columns[column.name])
+        keys = np.array([*map(label_key, texts), ""])
+        codes[column.name] = np.unique(keys, return_inverse=True)[1][rows]
+        yes, no = np.isin(keys, list(_YES))[rows], np.isin(keys, list(_NO))[rows]
+        if (~yes & ~no).sum() <= 1 + len(rows) // 1000:
+            flags[column.name] = yes
     found = set()
     for name in flags:
         if name in outcomes or len(flags) <= _MOST_FLAGS:

@@ -64,6 +64,8 @@ class Manifest(Frozen):
     """Latitude and longitude, in degrees."""
     privacy_unit: Name | None = None
     """The column whose values are protected as wholes, such as a machine. By default, the row."""
+    profile: bool = False
+    """Whether to publish a noisy profile of the texts, by which searches find them."""
     columns: tuple[Column, ...] = Field(max_length=MAX_COLUMNS)
 
     @model_validator(mode="after")

@@ -7,6 +7,8 @@ import unicodedata
 from functools import lru_cache
 from typing import Literal
 
+from assay_core.data.people import names_people
+
 _BRACKETED = re.compile(r"(.*\S)\s*(?:\[([^\[\]]+)\]|\(([^()]+)\))", re.DOTALL)
 _UNIT = (
     r"(?:(?:°|deg ?)?[cfk]|°|%|ppm|ppb|rpm|psi|mins?|h|hours?|days?|inch|ft|lbs?|db|rad|deg|"
@@ -17,10 +19,6 @@ _WHOLE = re.compile(r"([+-]?\d+)(?:\.0+|,00?)")
 _IDS = {"id", "uid", "udi", "uuid", "guid", "serial", "nr", "no", "编号", "序号"}
 _ROW_NUMBERS = {"index", "row", "row number", "serial number"}
 _TIMES = {"date", "datetime", "timestamp", "datum", "zeitstempel", "日期", "时间"}
-_PERSONAL = re.compile(
-    r"(.* )?(e ?mail|phone|telephone|ssn|iban|password|surname)( address| number)?"
-    r"|(first|last|full|employee|operator|worker|customer|patient) ?name"
-)
 
 
 def fold(text: str) -> str:
@@ -71,10 +69,15 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+|\d+", fold(spaced)) or [name]
 
 
+def length_in_words(text: str) -> float:
+    """Chinese and Japanese have about two characters to a word."""
+    return len(text.split()) + len(re.findall("[\u3040-\u9fff]", text)) / 2
+
+
 def role_by_name(name: str) -> Literal["feature", "id", "time", "private"]:
     parts = words(name)
     whole, last = " ".join(parts), parts[-1]
-    if _PERSONAL.fullmatch(whole):
+    if names_people(parts) and not is_common_unit(split_unit(name)[1] or ""):
         return "private"
     if last in _TIMES or whole in ("time", "zeit", "date time", "time stamp", "created at"):
         return "time"

@@ -110,3 +110,61 @@ def test_a_first_row_of_words_is_not_published_as_names(rows):
 def test_units_in_cells_are_refused():
     with pytest.raises(InputError, match="put the unit into the header"):
         drafted("mass,x\n12.5 kg,1\n13 kg,2\n9.25 kg,3\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "usual", "odd"),
+    [
+        ("scrapped", ["0"], "1"),
+        ("scrapped", ["1"], "0"),
+        ("scrapped", ["0", "1"], "2"),
+        ("scrapped", ["0", "1"], "0.5"),
+        ("Pressure", ["0"], "1"),
+        ("hurt", [""], "fracture"),
+        ("hurt", ["n/a"], "2024-03-01"),
+        ("hurt", [""], "The worker fell off the ladder by the kiln"),
+        ("status", [str(n) for n in range(30)], "77"),
+        ("cause", [f"the belt number {n} has torn" for n in range(50)], "the kiln is on fire"),
+    ],
+)
+def test_no_single_row_decides_a_type(name, usual, odd):
+    found = []
+    for count in range(4):
+        cells = [odd] * count + usual * (1_500 // len(usual))
+        rows = [f"{at}.5,{cell}" for at, cell in enumerate(cells)]
+        found.append(drafted("\n".join([f"x,{name}", *rows])))
+    assert found == found[:1] * 4
+
+
+def test_a_blank_pixel_is_a_number_like_the_others():
+    pixels = np.random.default_rng(0).integers(0, 17, (60, 12)) * (np.arange(12) > 1)
+    frame = pd.DataFrame(pixels).add_prefix("pixel")
+    assert set(drafted(frame).values()) == {("number", "feature", None)}
+
+
+@pytest.mark.parametrize(
+    "first", ["Jane Doe,Broken arm,Night", "Jane Doe,Back injury,Line 3", "Jane Doe,Fault,Late"]
+)
+def test_a_first_row_of_rare_words_is_not_published_as_names(first):
+    rows = ["Ann Lee,Cut,Early", "Bo Chan,Burn,Day", "Cy Ray,The worker slipped and fell,Day"] * 20
+    with pytest.raises(InputError, match="no header"):
+        drafted("\n".join([first, *rows]))
+    assert list(drafted("\n".join(["Name,Injury,Shift", *rows]))) == ["Name", "Injury", "Shift"]
+
+
+PEOPLE = """Operator, Name, Employee, Customer, OPERATOR_NAME, operatorId, customername, Client,
+Customer No., Employee ID, Operator 2, Shift supervisor, Technician, Inspected by, Assigned to,
+Last name, Username, Customer's name, Name of employee, E-mail, Phone number, Bediener,
+Kundennummer, Mitarbeiter-Nr, Personalnummer, Prüfer, Nachname, Opérateur, Nom du client, Operario,
+Nombre, Apellidos, Nome do funcionário, Klantnaam, Pracownik, Müşteri adı, Оператор, ФИО,
+姓名, 操作员, 客户名称, 担当者, 작업자"""
+OTHERS = """Machine name, Product name, Operator age, Operator experience [years], Employee count,
+Number of employees, Units per operator, Customer satisfaction, Caused by, Contact pressure, Type,
+Driver current [A], Nombre de pièces, Nominal, Personnel [h], Contact [ohm], 客户满意度, Code"""
+
+
+@pytest.mark.parametrize(("names", "private"), [(PEOPLE, True), (OTHERS, False)], ids=["yes", "no"])
+def test_columns_that_name_people_or_customers_are_private(names, private):
+    columns = {name.strip(): ["Ann Lee", "Bo Chan"] * 20 for name in names.split(",")}
+    drafts = draft(read_table(columns), "a").columns
+    assert [c.name for c in drafts if (c.role == "private") != private] == []
