@@ -74,7 +74,10 @@ def measure(folder: Path, size: str, blocks: int) -> None:
                 lambda: client.ask("output", epsilon=epsilon()),
             ]
 
-        row(f"register {rows:,} rows", lambda: assay("node", "add", files[0], "--home", folder))
+        row(
+            f"register {rows:,} rows",
+            lambda: assay("node", "add", files[0], "--yes", "--home", folder),
+        )
         row(
             f"search, {size}",
             lambda: assay("search", "sensor output", "--home", home),

@@ -24,7 +24,7 @@ import scipy.sparse  # noqa: F401
 
 from assay_core.features.sketches import sketch_rows
 from assay_core.privacy.accounting import budget_of, cost_of
-from assay_node.datasets.profiling import listing_of
+from assay_node.datasets.profiling import draft_profile
 from assay_node.site import Site
 
 WORKLOADS = ("turbine", "failures", "injuries")
@@ -71,7 +71,7 @@ def provider(path: Path, clock: str) -> tuple[float, float, float]:
         began = now()
         dataset, _ = site.datasets.add(path, limit)
         loaded = now()
-        listing_of(site, dataset, dataset.version)
+        draft_profile(site, site.datasets.edit(dataset.manifest.name, profile=True))
         return loaded - began, now() - loaded, peak_mib() - before
 
 

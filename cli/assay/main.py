@@ -44,10 +44,8 @@ for module in (testbed, asking, models, auditing, membership, serving):
     for command in module.COMMANDS:
         app.command()(command)
 node = typer.Typer(callback=provider.overview, invoke_without_command=True)
-for command in (datasets.inspect, datasets.add, datasets.append, datasets.withdraw):
-    node.command()(command)
-for command in provider.COMMANDS:
-    node.command()(command)
+for command in (*datasets.COMMANDS, *provider.COMMANDS):
+    node.command(command.__name__.rstrip("_"))(command)
 app.add_typer(node, name="node")
 _group("admin", "Deploy the contract, and admit and revoke members.", admin.COMMANDS)
 _group(

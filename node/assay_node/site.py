@@ -12,7 +12,8 @@ from assay_core.data.manifest import Column
 from assay_core.data.matching import counterpart
 from assay_core.privacy.accounting import Cost
 from assay_node.consent.policy import POLICY_FILE, Approvals, Policy
-from assay_node.datasets.store import Dataset, Datasets
+from assay_node.datasets.catalogue import Dataset
+from assay_node.datasets.store import Datasets
 from assay_node.privacy.ledger import Ledger
 
 log = logging.getLogger(__name__)

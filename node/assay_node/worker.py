@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from assay_core.base.disk import sole_process
-from assay_core.base.errors import AssayError, RefusedError
+from assay_core.base.errors import AssayError, ChainUnreachableError, RefusedError
 from assay_core.chain.client import Chain
 from assay_core.chain.records import Member
 from assay_core.chain.signing import Key
@@ -20,8 +20,8 @@ from assay_core.features import encoder
 from assay_core.features.profiles import Listing, needs_release
 from assay_core.protocol.messages import MAX_UNDECIDED, Presence
 from assay_node.consent.policy import Policy
+from assay_node.datasets.catalogue import Dataset
 from assay_node.datasets.registration import register
-from assay_node.datasets.store import Dataset
 from assay_node.jobs.link import Link
 from assay_node.jobs.provider import Provider
 from assay_node.site import Site
@@ -43,6 +43,8 @@ class Worker:
         self._datasets: list[Dataset] | None = None
         self._presence = Presence(listings=())
         self._compared: defaultdict[str, set[int]] = defaultdict(set)
+        self._errors: dict[str, str] = {}
+        """What was last logged of each data set that cannot be registered."""
 
     def run(self, stopped: threading.Event) -> None:
         due, last = 0.0, ""
@@ -70,7 +72,7 @@ class Worker:
         except RefusedError:
             self._link(())
             raise
-        listings = tuple(filter(None, map(self._register, datasets)))
+        listings = tuple(filter(None, map(self._listing, datasets)))
         if datasets != self._datasets or listings != self._presence.listings:
             has_text = any(needs_release(listing.manifest) for listing in listings)
             held = encoder.available() if has_text else None
@@ -81,6 +83,23 @@ class Worker:
     def _presence_now(self) -> Presence:
         undecided = tuple(self._provider.site.approvals.undecided().values())
         return self._presence.model_copy(update={"undecided": undecided[:MAX_UNDECIDED]})
+
+    def _listing(self, dataset: Dataset) -> Listing | None:
+        """One data set's error must not keep the others off the network. It is tried again."""
+        try:
+            listing = self._register(dataset)
+        except ChainUnreachableError:
+            raise
+        except Exception as error:
+            if self._errors.get(dataset.id) != str(error):
+                unforeseen = not isinstance(error, AssayError)
+                name = dataset.manifest.name
+                log.warning("Cannot register %s: %s", name, error, exc_info=unforeseen)
+            self._errors[dataset.id] = str(error)
+            listed = (each for each in self._presence.listings if each.dataset == dataset.id)
+            return None if dataset.withdrawn else next(listed, None)
+        self._errors.pop(dataset.id, None)
+        return listing
 
     def _register(self, dataset: Dataset) -> Listing | None:
         """After a lost key, the chain holds this home's older data sets under another member."""

@@ -289,7 +289,7 @@ def test_a_provider_that_lost_its_key_comes_back_with_what_it_had_spent(assay, n
         home=admin,
     )
     assay("node", "withdraw", "plant-1", home=net.plant)
-    assay("node", "add", net.home.with_name("plant-1.csv"), home=net.plant)
+    assay("node", "add", net.home.with_name("plant-1.csv"), "--yes", home=net.plant)
     net.run("up", "--detach")
     until(lambda: any(d["online"] for d in assay("search", home=net.home)["datasets"]), "its link")
     after = assay("budget", home=net.home)["datasets"][-1]

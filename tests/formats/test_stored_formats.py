@@ -3,6 +3,7 @@
 Never write them again. A new format gets a folder of its own, and a migration for this one.
 """
 
+import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -15,9 +16,11 @@ from assay import Model
 from assay_core.chain.records import Seat
 from assay_core.config.home import Home
 from assay_core.data.manifest import Column
-from assay_core.privacy.accounting import epsilon_of
+from assay_core.data.reading import read_table
+from assay_core.privacy.accounting import budget_of, epsilon_of
 from assay_core.privacy.row_counts import RowCount
 from assay_core.protocol.wire import pack
+from assay_node.datasets.store import Datasets
 from assay_node.privacy.ledger import Ledger
 from assay_node.site import Site
 from assay_requester.audit import audit
@@ -80,6 +83,21 @@ def test_a_providers_folder_keeps_its_rows_policy_and_spending(stored):
     assert rows["power"].tolist() == plant(0, 1_500).power.tolist()
     assert site.policy.requesters == ("requester",)
     assert 0.97 < epsilon_of(site.ledger.used(dataset.batches[0].accounts[0])) <= 1
+
+
+@pytest.mark.parametrize("withdrawn", [False, True])
+def test_a_data_set_store_of_format_1_still_recognises_its_rows(stored, withdrawn):
+    folder = stored / "provider/datasets"
+    if withdrawn:  # As format 1 left it, with only the coarse hashes.
+        catalogue = folder / "catalogue.json"
+        catalogue.write_text(catalogue.read_text().replace('drawn":false', 'drawn":true'))
+        next(folder.rglob("*.rows")).unlink()
+    (old,) = (datasets := Datasets(folder)).all()
+    again, _ = datasets.add(read_table(plant(0, 1_500)), budget_of(99), name="again")
+    other, _ = datasets.add(read_table(plant(1, 1_500)), budget_of(99), name="other")
+    assert set(old.accounts) < set(again.accounts) and len(other.accounts) == 1
+    assert Datasets(folder).all()[0] == old
+    assert json.loads((folder / "catalogue.json").read_text())["format"] == 2
 
 
 def test_a_ledger_of_format_1_keeps_its_log_and_can_remember_counts(stored):

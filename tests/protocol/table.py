@@ -65,9 +65,9 @@ class Table:
         old = self.providers[seat]
         self.providers[seat] = Provider(Site(old.site.folder), old.chain, old.key)
 
-    def enquire(self, seat=0, task=TASK, grant=None, purpose="planning"):
+    def enquire(self, seat=0, task=TASK, grant=None, purpose="planning", dataset=None):
         provider = self.providers[seat]
-        dataset = provider.site.datasets.all()[0].id
+        dataset = dataset or provider.site.datasets.all()[0].id
         return provider.answer(
             Enquiry(dataset=dataset, task=task, grant=grant or self.grant, purpose=purpose)
         )

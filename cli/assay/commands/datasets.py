@@ -1,19 +1,23 @@
-"""`assay node inspect`, `add`, `append` and `withdraw`: an owner's files, on its machine."""
+"""`assay node inspect`, `add`, `append`, `list`, `edit` and `withdraw`: an owner's data sets."""
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
+from shlex import quote
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from assay.options import HOME, Home, Json
-from assay.output import emit, say
+from assay.output import emit, progress, say, table
 
 if TYPE_CHECKING:
+    from assay_core.data.manifest import Manifest
+    from assay_core.data.table import Table
     from assay_core.privacy.accounting import Cost
     from assay_node.datasets.batches import Report
-    from assay_node.datasets.store import Dataset
+    from assay_node.datasets.catalogue import Dataset
 
 _KINDS = "A CSV, TSV, xlsx, Parquet, JSON Lines or .npz file, or a folder of texts."
 File = Annotated[Path, typer.Argument(help=_KINDS)]
@@ -26,6 +30,12 @@ ManifestFile = Annotated[
     Path | None,
     typer.Option("--manifest", help="The manifest that you reviewed. By default, the draft."),
 ]
+Header = Annotated[
+    bool, typer.Option("--header", help="The first row holds names, though it looks like data.")
+]
+Yes = Annotated[
+    bool, typer.Option("--yes", "-y", help="Publish a draft or a profile without being asked.")
+]
 _BUDGET = "The ε that these rows may spend in their whole life."
 
 
@@ -35,31 +45,36 @@ def inspect(
     manifest_file: ManifestFile = None,
     name: NewName = None,
     sheet: Sheet = None,
+    header: Header = False,
     home: Home = HOME,
     as_json: Json = False,
 ) -> None:
     """Show exactly what would become public. Nothing is stored or sent."""
     from assay_core.base.errors import InputError
-    from assay_core.data.reading import read_table
     from assay_node.datasets.batches import ingest, manifest_for
     from assay_node.datasets.manifest_file import load_manifest, manifest_text, save_manifest
 
     if out and out.exists():
         raise InputError("file_exists", f"{out} exists already. Remove it, or choose another name.")
-    table = read_table(file, sheet)
-    manifest = manifest_for(table, load_manifest(manifest_file) if manifest_file else None, name)
-    _, report = ingest(table, manifest)
+    rows = _read(file, sheet, header)
+    manifest = manifest_for(rows, load_manifest(manifest_file) if manifest_file else None, name)
+    _, report = ingest(rows, manifest)
     if out:
         save_manifest(manifest, out)
 
     def show(_: object) -> None:
         say(manifest_text(manifest))
+        say("\n".join(f"# {sentence}" for sentence in _public(manifest)))
         say(f"# For you alone. Usable rows: {report.rows:,}.")
         _show_report(report)
         if out:
             say(f"Edit {out}, then run: assay node add {file} --manifest {out}")
 
-    document = {"manifest": manifest.model_dump(mode="json"), "report": report.model_dump()}
+    document = {
+        "manifest": manifest.model_dump(mode="json"),
+        "public": _public(manifest),
+        "report": report.model_dump(),
+    }
     emit(document, as_json, show)
 
 
@@ -69,17 +84,28 @@ def add(
     budget: Annotated[float, typer.Option(help=_BUDGET)] = 8.0,
     name: NewName = None,
     sheet: Sheet = None,
+    header: Header = False,
+    yes: Yes = False,
     home: Home = HOME,
     as_json: Json = False,
 ) -> None:
     """Store a data set. The running provider registers it."""
-    from assay_core.data.reading import read_table
+    from assay_core.base.errors import InputError
+    from assay_node.datasets.batches import manifest_for
     from assay_node.datasets.manifest_file import load_manifest
     from assay_node.datasets.store import Datasets
 
     limit, manifest = _limit(budget), load_manifest(manifest_file) if manifest_file else None
-    stored = Datasets(home / "datasets").add(read_table(file, sheet), limit, manifest, name)
-    _emit_stored(*stored, as_json)
+    store, rows = Datasets(home / "datasets"), _read(file, sheet, header)
+    if not (manifest := manifest or store.manifest_of(rows, name)):
+        manifest = manifest_for(rows, None, name)
+        if not (yes or _draft_is_confirmed(manifest)):
+            raise InputError(
+                "not_confirmed",
+                "Nothing was stored. Answer yes or pass --yes to publish the draft. To change it, "
+                f"run `assay node inspect {file} --out FILE`, and pass that file with --manifest.",
+            )
+    _finish_storing(home, *store.add(rows, limit, manifest, name), yes, as_json)
 
 
 def append(
@@ -89,6 +115,7 @@ def append(
         float | None, typer.Option(help=f"{_BUDGET} By default, that of the first batch.")
     ] = None,
     sheet: Sheet = None,
+    yes: Yes = False,
     home: Home = HOME,
     as_json: Json = False,
 ) -> None:
@@ -97,7 +124,68 @@ def append(
     from assay_node.datasets.store import Datasets
 
     limit = None if budget is None else _limit(budget)
-    _emit_stored(*Datasets(home / "datasets").append(name, read_table(file, sheet), limit), as_json)
+    stored = Datasets(home / "datasets").append(name, read_table(file, sheet), limit)
+    _finish_storing(home, *stored, yes, as_json, appended=True)
+
+
+def list_(home: Home = HOME, as_json: Json = False) -> None:
+    """List the data sets, with each batch's rows and spending."""
+    from assay_core.privacy.accounting import epsilon_of
+    from assay_node.datasets.profiling import listing_of
+    from assay_node.datasets.store import Datasets
+    from assay_node.site import Site
+
+    found: list[dict[str, Any]] = []
+    for dataset in Datasets(home / "datasets").all():
+        site, live = Site(home), not dataset.withdrawn
+        batches = [
+            {
+                "rows": site.datasets.rows_in(dataset, at) if live else 0,
+                "epsilon_spent": max(epsilon_of(site.ledger.used(a)) for a in batch.accounts),
+                "epsilon_limit": epsilon_of(batch.limit),
+            }
+            for at, batch in enumerate(dataset.batches)
+        ]
+        profile = listing_of(site, dataset, dataset.version).profile if live else None
+        words = list(profile.terms) if profile else None
+        found.append(_summary(dataset) | {"batches": batches, "public_words": words})
+    lines = [
+        (d["name"], d["manifest"]["title"], _state(d), at, *batch.values())
+        for d in found
+        for at, batch in enumerate(d["batches"], 1)
+    ]
+    headers = ["name", "title", "state", "batch", "rows", "ε spent", "ε budget"]
+    empty = f"{home} holds no data set. Add one with `assay node add`."
+    emit({"datasets": found}, as_json, (lambda _: table(headers, lines)) if found else empty)
+
+
+def edit(
+    name: Name,
+    title: Annotated[str | None, typer.Option(help="The new title. It is public.")] = None,
+    description: Annotated[
+        str | None, typer.Option(help="The new description, public too.")
+    ] = None,
+    profile: Annotated[
+        bool | None, typer.Option(help="Publish a profile of the texts, or stop publishing it.")
+    ] = None,
+    yes: Yes = False,
+    home: Home = HOME,
+    as_json: Json = False,
+) -> None:
+    """Change what is published about a data set. Its rows and budgets stay."""
+    from assay_node.datasets.profiling import unpublish_profile
+    from assay_node.datasets.store import Datasets
+    from assay_node.site import Site
+
+    given = {"title": title, "description": description, "profile": profile}
+    if not (changes := {field: value for field, value in given.items() if value is not None}):
+        raise typer.BadParameter("Give --title, --description, --profile or --no-profile.")
+    dataset = Datasets(home / "datasets").edit(name, **changes)
+    if profile is False:
+        unpublish_profile(Site(home), dataset)
+    offered = _offer_profile(home, dataset, yes) if profile else None
+    said = f"Changed {dataset.manifest.name}. A running provider publishes the change."
+    emit(_summary(dataset) | {"profile": offered}, as_json, said)
 
 
 def withdraw(name: Name, home: Home = HOME, as_json: Json = False) -> None:
@@ -107,6 +195,78 @@ def withdraw(name: Name, home: Home = HOME, as_json: Json = False) -> None:
     dataset = Datasets(home / "datasets").withdraw(name)
     said = f"Withdrew {dataset.manifest.name}. What its rows spent stays on record."
     emit(_summary(dataset), as_json, lambda _: say(said))
+
+
+def _read(file: Path, sheet: str | None, header: bool) -> Table:
+    from dataclasses import replace
+
+    from assay_core.data.reading import read_table
+
+    rows = read_table(file, sheet)
+    return replace(rows, guessed_header=False) if header else rows
+
+
+def _public(manifest: Manifest) -> list[str]:
+    """Everything that adding a data set makes public, whatever the policy says."""
+    from assay_core.features.profiles import profile_columns
+
+    said = [
+        "Public: this manifest, the budget and what is spent of it, and when batches are added."
+    ]
+    texts = ", ".join(repr(column.name) for column in profile_columns(manifest))
+    if texts and manifest.profile:
+        said.append(
+            f"Public too, once you have seen it: a noisy profile of {texts}, which names their "
+            "frequent words and gives a noisy row count. It costs up to ε = 1 a batch."
+        )
+    elif texts:
+        said.append(f"No word of {texts} is public. `profile = true` would publish frequent ones.")
+    return said
+
+
+def _draft_is_confirmed(manifest: Manifest) -> bool:
+    progress(f"This draft of {manifest.name!r} would become public:")
+    width = max(len(column.name) for column in manifest.columns)
+    for column in manifest.columns:
+        facts = filter(None, [column.type, column.role, column.unit])
+        progress(f"  {column.name:{width}}  {', '.join(facts)}")
+    progress("\n".join(_public(manifest)))
+    return _agrees("Publish it?")
+
+
+def _offer_profile(home: Path, dataset: Dataset, yes: bool) -> dict[str, Any] | None:
+    """Show the words of the profiles that are not yet public, and ask."""
+    if not dataset.manifest.profile:
+        return None
+    from assay_node.datasets.profiling import draft_profile, publish_profile
+    from assay_node.site import Site
+
+    if not (drafts := draft_profile(site := Site(home), dataset)):
+        return None
+    name, words = dataset.manifest.name, sorted({word for each in drafts for word in each.terms})
+    named = f"these words: {', '.join(words)}" if words else "no word"
+    progress(f"The profile of {name} names {named}.")
+    progress("It also holds noisy weights, by which anyone can test whether a word is frequent.")
+    if published := yes or _agrees("Publish the profile?"):
+        publish_profile(site, dataset)
+    else:
+        progress(f"The profile stays here. To publish it: assay node edit {quote(name)} --profile")
+    return {"words": words, "published": published}
+
+
+def _agrees(question: str) -> bool:
+    """Without an answer, as in a script, it is no. Stdout stays free for the result."""
+    progress(f"{question} [y/N]")
+    try:
+        return bool(sys.stdin) and sys.stdin.readline().strip().lower() in ("y", "yes")
+    except OSError:
+        return False
+
+
+def _state(listed: dict[str, Any]) -> str:
+    if listed["withdrawn"]:
+        return "withdrawn"
+    return "offered" if listed["public_words"] is None else "offered, with a profile"
 
 
 def _limit(budget: float) -> Cost:
@@ -127,7 +287,9 @@ def _summary(dataset: Dataset) -> dict[str, Any]:
     }
 
 
-def _emit_stored(dataset: Dataset, report: Report, as_json: bool) -> None:
+def _finish_storing(
+    home: Path, dataset: Dataset, report: Report, yes: bool, as_json: bool, appended: bool = False
+) -> None:
     from assay_core.privacy.accounting import epsilon_of
 
     manifest, epsilon = dataset.manifest, epsilon_of(dataset.batches[-1].limit)
@@ -136,7 +298,7 @@ def _emit_stored(dataset: Dataset, report: Report, as_json: bool) -> None:
         if report.unchanged:
             say(f"{manifest.name} holds these rows already. Nothing changed, not even the budget.")
             return
-        rows = f"{report.rows:,}{' new' * (dataset.version > 1)} row{'s' * (report.rows > 1)}"
+        rows = f"{report.rows:,}{' new' * appended} row{'s' * (report.rows > 1)}"
         say(
             f"Stored {rows} in {manifest.name}, version {dataset.version}, "
             f"with a budget of ε = {epsilon:g}."
@@ -145,9 +307,12 @@ def _emit_stored(dataset: Dataset, report: Report, as_json: bool) -> None:
         _show_report(report)
 
     document = _summary(dataset) | {"epsilon_limit": epsilon, "report": report.model_dump()}
-    emit(document, as_json, show)
+    emit(document | {"profile": _offer_profile(home, dataset, yes)}, as_json, show)
 
 
 def _show_report(report: Report) -> None:
     for sentence in report.sentences():
         say(f"# {sentence}")
+
+
+COMMANDS = (inspect, add, append, list_, edit, withdraw)

@@ -76,13 +76,25 @@ def add_providers(
 
 
 def stock(folder: Path, file: Path, budget: float, trust: Trust) -> None:
-    """Store a provider's file, with the manifest `FILE.toml` if it is there, and an open policy."""
+    """Store a provider's file, with the manifest `FILE.toml` if it is there, and an open policy.
+
+    A testbed publishes drafts and profiles without asking, unless the manifest declines a profile.
+    """
+    from assay_core.data.reading import read_table
+    from assay_core.features.profiles import needs_release
+    from assay_node.datasets.batches import manifest_for
     from assay_node.datasets.manifest_file import load_manifest
+    from assay_node.datasets.profiling import draft_profile, publish_profile
     from assay_node.site import Site
 
-    site, beside = Site(folder), file.with_name(f"{file.name}.toml")
-    manifest = load_manifest(beside) if beside.is_file() else None
-    _, report = site.datasets.add(file, budget_of(budget), manifest)
+    site, beside, table = Site(folder), file.with_name(f"{file.name}.toml"), read_table(file)
+    declared = load_manifest(beside) if beside.is_file() else None
+    manifest = manifest_for(table, declared or site.datasets.manifest_of(table, None), None)
+    if needs_release(manifest) and not (declared and "profile" in declared.model_fields_set):
+        manifest = manifest.model_copy(update={"profile": True})
+    dataset, report = site.datasets.add(table, budget_of(budget), manifest)
+    if draft_profile(site, dataset):
+        publish_profile(site, dataset)
     for sentence in report.sentences():
         progress(f"{file}: {sentence}")
     if not site.policy_file.exists():

@@ -17,7 +17,7 @@ from assay_core.privacy.accounting import (
 from assay_core.protocol.grants import Grant
 from assay_core.protocol.requests import Allowance, LimitName
 from assay_node.consent.policy import Policy
-from assay_node.datasets.store import Dataset
+from assay_node.datasets.catalogue import Dataset
 from assay_node.privacy.ledger import Ledger
 
 _REFUSALS = {

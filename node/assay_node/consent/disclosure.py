@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from functools import reduce
 from operator import or_
 
-from assay_core.features.profiles import needs_release, profile_columns
+from assay_core.features.profiles import profile_columns
 from assay_core.privacy.accounting import epsilon_of
 from assay_core.protocol.job import ANY
 from assay_node.consent.policy import Policy, allowed_columns
-from assay_node.datasets.store import Dataset
+from assay_node.datasets.catalogue import Dataset
+from assay_node.datasets.profiling import listing_of
 from assay_node.site import Site
 
 
@@ -56,9 +57,10 @@ def _dataset(site: Site, policy: Policy, dataset: Dataset) -> Iterator[str]:
         "Its manifest is public to all members: its title and description, and the names, types, "
         f"units and declared values of {_names([c.name for c in manifest.columns])}."
     )
-    profiled = [c.name for c in profile_columns(manifest)] if needs_release(manifest) else []
-    if profiled:
-        yield f"So is its profile: the frequent words of {_names(profiled)}, with noise."
+    if profile := listing_of(site, dataset, dataset.version).profile:
+        profiled = _names([column.name for column in profile_columns(manifest)])
+        words = _names(sorted(profile.terms), empty="none")
+        yield f"So is its profile: the frequent words of {profiled}, with noise. It names {words}."
     targets = [] if policy.closed else allowed_columns(policy.targets, manifest)
     features = allowed_columns(policy.features, manifest) if targets else []
     if targets:

@@ -43,7 +43,7 @@ from assay_core.protocol.requests import NOTHING_ALLOWED
 from assay_core.workflows.registry import workflow_of
 from assay_node.consent.allowance import Limits
 from assay_node.consent.policy import Policy
-from assay_node.datasets.store import Dataset
+from assay_node.datasets.catalogue import Dataset
 from assay_node.privacy.ledger import Use
 from assay_node.site import Site, limits
 

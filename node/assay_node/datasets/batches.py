@@ -72,10 +72,14 @@ class Report(Frozen):
         return said
 
 
+def default_name(table: Table) -> str:
+    return Path(table.source).stem[:200]
+
+
 def manifest_for(table: Table, declared: Manifest | None, name: str | None) -> Manifest:
     """The owner's manifest or else the draft, under `name` or else the file's."""
     if declared is None:
-        return draft(table, name or Path(table.source).stem[:200])
+        return draft(table, name or default_name(table))
     return checked_manifest(table.source, dict(declared) | {"name": name or declared.name})
 
 

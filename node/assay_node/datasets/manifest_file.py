@@ -20,6 +20,8 @@ _PREFACE = """\
 # For the data set, above the first column:
 #   site = [52.5, 13.4]        latitude and longitude
 #   privacy_unit = "Machine"   protect all rows with one value of this column as a whole
+#   profile = true             also publish the texts' frequent words, for searches. It costs
+#                              ε = 1 a batch, and you see the words before they leave
 # For a column:
 #   type         number, category, text or array
 #   role         feature: an input
@@ -35,7 +37,8 @@ _PREFACE = """\
 
 
 def manifest_text(manifest: Manifest) -> str:
-    head = manifest.model_dump(mode="json", exclude={"columns"}, exclude_none=True)
+    unsaid = {"columns"} if manifest.profile else {"columns", "profile"}
+    head = manifest.model_dump(mode="json", exclude=unsaid, exclude_none=True)
     columns = [
         {"name": column.name, "type": column.type, "role": column.role}
         | column.model_dump(mode="json", exclude_defaults=True)

@@ -8,21 +8,14 @@ repeat within one of them, so only matches beyond that count.
 from __future__ import annotations
 
 import math
-import zlib
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
-from assay_core.data.arrow import distinct
-from assay_core.data.names import fold, stem_key
-from assay_core.data.numbers import parse
-from assay_core.data.table import Cells, Table
-
-Keys = NDArray[np.uint64]
+from assay_core.data.names import stem_key
+from assay_node.datasets.row_hashes import Keys, RowHashes, comparable, extend, row_keys
 
 _SKETCH = 512
 _MOST_COLUMNS = 192
@@ -30,55 +23,20 @@ _CANDIDATES = 3
 _DEVIATIONS = 5
 
 
-def hash_cells(values: Cells) -> NDArray[np.uint32]:
-    """Numbers go by their first seven digits, which every file format keeps."""
-    if not isinstance(values, np.ndarray):
-        if pa.types.is_dictionary(values.type):
-            labels, codes = distinct(values)
-            return np.fromiter(map(_hash_text, [*labels, None]), np.uint32)[codes]
-        texts = chain.from_iterable(chunk.to_pylist() for chunk in values.chunks)
-        return np.fromiter(map(_hash_text, texts), np.uint32, len(values))
-    with np.errstate(over="ignore"):
-        single = values.astype(np.float32, order="C")
-    single += 0  # -0 is 0.
-    single[np.isnan(single)] = np.nan
-    if values.ndim > 1:
-        return np.fromiter(map(zlib.crc32, single), np.uint32, len(single))
-    return single.view(np.uint32)
+def entropy(cells: Keys) -> float:
+    return _entropy(np.unique(cells, return_counts=True)[1])
 
 
-def _hash_text(text: str | None) -> int:
-    """Letter case and spaces do not count, and the label `7` is the number 7."""
-    text = text or ""
-    if len(text) < 24 and (number := parse(text)) is not None and not abs(number) > 1e30:
-        return int(np.float32(number + 0.0).view(np.uint32))
-    letters = text.encode().lower() if text.isascii() else fold(text).encode()
-    return zlib.crc32(letters.translate(None, b" \t\r\n"))
-
-
-def row_keys(table: Table) -> Keys:
-    """A hash of each whole row, with every digit of its numbers."""
-    keys = np.zeros(len(table), np.uint64)
-    for cells in table.columns.values():
-        if isinstance(cells, np.ndarray) and cells.ndim == 1:
-            for half in np.array(cells, np.float64).view(np.uint32).reshape(-1, 2).T:
-                keys = extend(keys, half)
-        else:
-            keys = extend(keys, hash_cells(cells))
-    return keys
-
-
-def extend(keys: Keys, cells: NDArray[np.uint32]) -> Keys:
-    """Each row's hash, with one more cell in it."""
-    keys = (keys + cells + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    return keys ^ (keys >> np.uint64(29))
+def _entropy(counts: NDArray[np.intp]) -> float:
+    shares = counts / counts.sum()
+    return float(-(shares * np.log(shares)).sum())
 
 
 @dataclass(frozen=True, eq=False)
-class RowHashes:
-    """The hashes of a batch's cells, by column."""
+class _Hashed:
+    """The hashes of a table's measured cells, by column."""
 
-    columns: dict[str, NDArray[np.uint32]]
+    columns: dict[str, Keys]
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -89,10 +47,10 @@ class RowHashes:
         sketches = []
         for cells in self.columns.values():
             values, counts = np.unique(cells, return_counts=True)
-            shares, mixed = counts / len(cells), extend(np.zeros(len(values), np.uint64), values)
+            mixed = row_keys([values])
             first = np.argpartition(mixed, min(_SKETCH, len(mixed) - 1))[:_SKETCH]
             weights = np.sqrt(counts[first] / counts[first].sum())
-            sketches.append((float(-(shares * np.log(shares)).sum()), mixed[first], weights))
+            sketches.append((_entropy(counts), mixed[first], weights))
         return sketches
 
 
@@ -108,7 +66,7 @@ class _Join:
     repeats: int
     """How many rows of the large table agree with another of its own."""
 
-    def on(self, small: NDArray[np.uint32], large: NDArray[np.uint32]) -> _Join:
+    def on(self, small: Keys, large: Keys) -> _Join:
         left = extend(self.small_keys, small[self.small_rows])
         right = extend(self.large_keys, large[self.large_rows])
         _, groups = np.unique(np.concatenate([left, right]), return_inverse=True)
@@ -145,8 +103,11 @@ class _Join:
 
 def share_rows(one: RowHashes, other: RowHashes) -> bool:
     """True if rows agree beyond chance, on half the information of the narrower table."""
-    small, large = sorted((one, other), key=len)
-    entropies = [[entropy for entropy, _, _ in hashes.sketches] for hashes in (small, large)]
+    tables = zip((one.measured, other.measured), comparable(one, other), strict=True)
+    small, large = sorted(
+        (_Hashed({n: cells[n] for n in names}) for names, cells in tables), key=len
+    )
+    entropies = [[sketch[0] for sketch in hashes.sketches] for hashes in (small, large)]
     ours, theirs = list(small.columns.values()), list(large.columns.values())
     needed = min(sum(sorted(each)[-_MOST_COLUMNS // 4 :]) for each in entropies) / 2
     join = _Join(
@@ -176,7 +137,7 @@ def share_rows(one: RowHashes, other: RowHashes) -> bool:
     return bool(taken) and enough and join.beyond_chance
 
 
-def _pairings(small: RowHashes, large: RowHashes) -> list[tuple[int, list[int]]]:
+def _pairings(small: _Hashed, large: _Hashed) -> list[tuple[int, list[int]]]:
     """Each column of `small` with those of `large` that it may be. The surest comes first."""
     from scipy.sparse import csr_array
 

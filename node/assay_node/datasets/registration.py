@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import logging
 
+from assay_core.base.errors import RefusedError
 from assay_core.chain.client import Chain
 from assay_core.chain.history import History
 from assay_core.features.profiles import Listing
 from assay_core.privacy.accounting import FREE, Cost
+from assay_node.datasets.catalogue import Batch, Dataset
 from assay_node.datasets.profiling import listing_of
-from assay_node.datasets.store import Batch, Dataset
 from assay_node.site import Site
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,11 @@ def register(
             *(len(budgets), dataset.manifest.name, dataset.version),
         )
         return None
+    if state and state.withdrawn:
+        raise RefusedError(
+            "withdrawn", "The chain has it as withdrawn. Withdraw it here too, and add it again."
+        )
+    digest = state.listing if state else None
     for version, batch in enumerate(dataset.batches[len(budgets) :], len(budgets) + 1):
         digest = listing_of(site, dataset, version).digest()
         entry = digest, batch.limit, _used(site, batch)
@@ -59,7 +65,10 @@ def register(
                 "The chain's figure now counts.",
                 dataset.manifest.name,
             )
-    return listing_of(site, dataset, dataset.version)
+    listing = listing_of(site, dataset, dataset.version)
+    if listing.digest() != digest:
+        chain.relist(dataset.id, listing.digest())
+    return listing
 
 
 def _without_reservations(site: Site, chain: Chain, dataset: str, batch: int) -> Cost:

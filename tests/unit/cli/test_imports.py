@@ -35,7 +35,7 @@ def folder(tmp_path_factory):
         "predict model.assay rows.csv",
         "evaluate model.assay rows.csv",
         "node inspect rows.csv",
-        "node add rows.csv --home plant",
+        "node add rows.csv --yes --home plant",
     ],
 )
 def test_a_local_command_imports_no_slow_library(folder, command):
