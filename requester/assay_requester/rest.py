@@ -30,6 +30,17 @@ _STREAM_TIMEOUT = httpx.Timeout(30, connect=5)
 """A supernode's stream says something every few seconds."""
 
 
+class UntrustedError(UnavailableError):
+    """A supernode's certificate is not trusted. Waiting does not help."""
+
+
+class UnknownRequestError(errors.NotFoundError):
+    """This supernode does not know the request. One that is away may."""
+
+
+_KINDS_BY_CODE = {"unknown_request": UnknownRequestError}
+
+
 class Rest:
     """Authorised calls to the REST API of a network's supernodes."""
 
@@ -113,7 +124,7 @@ class Rest:
         if not isinstance(error, UnavailableError):
             error = _unreachable([str(error) or type(error).__name__])
         in_use = self._heard is not None and self._heard > since - _RETURN_SECONDS
-        if not in_use or error.code == "bad_certificate" or time.monotonic() - since > seconds:
+        if not in_use or isinstance(error, UntrustedError) or time.monotonic() - since > seconds:
             raise error from None
         time.sleep(0.5)
 
@@ -137,9 +148,9 @@ class Rest:
             with closing(response):
                 problem = _problem(response)
             # Another supernode may have what this one lacks: the chain, room, or the request.
-            if problem.status not in (503, 507) and problem.code != "unknown_request":
+            if problem.status not in (503, 507) and not isinstance(problem, UnknownRequestError):
                 raise problem
-        if problem and not (causes and problem.code == "unknown_request"):
+        if problem and not (causes and isinstance(problem, UnknownRequestError)):
             raise problem
         raise _unreachable(causes)
 
@@ -155,14 +166,15 @@ def _lines(response: httpx.Response) -> Iterator[str]:
 def _problem(response: httpx.Response) -> AssayError:
     try:
         problem = json.loads(response.read())
-        return _KINDS.get(response.status_code, AssayError)(problem["code"], problem["detail"])
+        kind = _KINDS_BY_CODE.get(problem["code"]) or _KINDS.get(response.status_code, AssayError)
+        return kind(problem["code"], problem["detail"])
     except (ValueError, KeyError, TypeError):
         return _unreachable([f"{response.url} answered with HTTP {response.status_code}"])
 
 
 def _unreachable(causes: list[str]) -> UnavailableError:
     if any("CERTIFICATE_VERIFY_FAILED" in cause for cause in causes):
-        return UnavailableError(
+        return UntrustedError(
             "bad_certificate",
             f"A supernode's certificate is not trusted ({'; '.join(causes)}). "
             "Check its host name and the consortium's authority in network.json.",

@@ -30,7 +30,7 @@ class Scripted(Tapped):
         if isinstance(question, Advance):
             step = question.start + len(question.entries)
             if script(folder).get("busy"):
-                return Refusal(code="busy", message="Ask again.", passing=True)
+                return Refusal(code="busy", message="Ask again.", retryable=True)
             self._hold(lambda held: isinstance(held, int) and step >= held)
         else:
             self._hold(lambda held: held == question.kind)

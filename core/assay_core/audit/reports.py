@@ -10,7 +10,7 @@ from typing import Any, Literal
 from assay_core.base.frozen import Frozen
 from assay_core.base.spreadsheet import csv_text
 from assay_core.chain.history import BlockRecord, DatasetRecord, History, JobRecord
-from assay_core.chain.records import SCORE_UNIT, UNSCORED, JobState, Seat, committee, quorum
+from assay_core.chain.records import SCORE_UNIT, UNSCORED, JobStatus, Seat, committee, quorum
 from assay_core.chain.signing import Key
 from assay_core.privacy.accounting import FREE, Cost, epsilon_of, jobs_left, largest_epsilon
 from assay_core.protocol.details import decrypt
@@ -19,7 +19,7 @@ FIRST_WORKFLOW = "training"
 """The only workflow of the contract's first version, whose terms name none."""
 
 Outcome = Literal["running", "done", "failed", "cache hit"]
-_OUTCOMES: dict[JobState, Outcome] = {
+_OUTCOMES: dict[JobStatus, Outcome] = {
     "open": "running",
     "committed": "done",
     "closed": "failed",

@@ -30,7 +30,7 @@ from assay_core.chain.records import (
     DatasetName,
     DatasetState,
     Deployment,
-    JobState,
+    JobStatus,
     Member,
     Receipt,
     Role,
@@ -43,7 +43,7 @@ from assay_core.chain.sender import Sender
 from assay_core.chain.signing import Key, struct_hash
 from assay_core.privacy.accounting import Cost
 
-_STATES: tuple[JobState, ...] = get_args(JobState)
+_STATES: tuple[JobStatus, ...] = get_args(JobStatus)
 _NOT_IN_FIRST_VERSION = ("open", "reuse", "propose", "commit", "close", "settle", "relist")
 _TOTALS = ("credits", "jobs", "expulsions")
 
@@ -236,7 +236,7 @@ class Chain:
         found = self._read("dataset", id)
         return DatasetState(**found) if found["budgets"] else None
 
-    def job_state(self, id: Hash) -> JobState:
+    def job_state(self, id: Hash) -> JobStatus:
         return _STATES[int(self._read("jobState", id)["state"])]
 
     def is_open(self, terms: Terms) -> bool:

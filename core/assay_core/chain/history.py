@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from assay_core.base.frozen import Address, Hash, Hex
 from assay_core.chain import events
-from assay_core.chain.records import Block, Budget, JobState, Member, Role, Seat, Terms
+from assay_core.chain.records import Block, Budget, JobStatus, Member, Role, Seat, Terms
 from assay_core.privacy.accounting import FREE, Cost
 
 UPGRADED = "upgraded"
@@ -58,7 +58,7 @@ class JobRecord:
     supernode: Address
     opened: int
     transaction: str
-    state: JobState
+    state: JobStatus
     spent: tuple[Cost, ...]
     """For each seat: the whole reservation, until its provider settles for less."""
     organisations: tuple[str, ...]

@@ -27,7 +27,7 @@ MAX_DISCLOSURE = 1000
 Role = Literal["provider", "supernode", "requester", "auditor"]
 ROLES: tuple[Role, ...] = get_args(Role)
 """The contract keeps role number i in bit i."""
-JobState = Literal["unknown", "open", "committed", "closed", "reused"]
+JobStatus = Literal["unknown", "open", "committed", "closed", "reused"]
 
 
 def _named_roles(roles: object) -> object:

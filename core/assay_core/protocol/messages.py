@@ -28,6 +28,7 @@ from assay_core.workflows.registry import AnyTask
 LINK_PATH = "/v1/link"
 MAX_UNDECIDED = 1_000
 MAX_NAMES = 1_000
+_FAULTS = ("clock_skew", "provider_error", "bad_policy", "malformed_message")
 
 RequestId = Annotated[str, Field(max_length=64)]
 
@@ -229,8 +230,18 @@ class Refusal(Frozen):
     kind: Literal["refusal"] = "refusal"
     code: str = Field(pattern=r"^[a-z0-9_]{1,60}$")
     message: str = Field(max_length=2_000)
-    passing: bool = False
+    retryable: bool = False
     """Whether asking again may help."""
+
+    @property
+    def is_fault(self) -> bool:
+        """Whether a fault or a delay caused it, and not the owner's decision."""
+        return self.retryable or self.code in _FAULTS
+
+    @property
+    def is_undecided(self) -> bool:
+        return self.code == awaiting_approval().code
+
     columns: tuple[Name, ...] = Field((), max_length=MAX_COLUMNS)
     """Features of the task that the owner's policy does not allow. It would join without them."""
 
@@ -239,7 +250,7 @@ class Refusal(Frozen):
         return cls(
             code=error.code,
             message=error.message[:2_000],
-            passing=passes(error),
+            retryable=is_retryable(error),
             columns=error.columns if isinstance(error, FeaturesRefusedError) else (),
         )
 
@@ -258,8 +269,8 @@ def awaiting_approval() -> UnavailableError:
     return UnavailableError("awaiting_approval", "The owner has not approved this request yet.")
 
 
-def passes(error: AssayError) -> bool:
-    """Whether waiting may fix it: something cannot be reached, or a disk is full."""
+def is_retryable(error: AssayError) -> bool:
+    """Whether trying again may help: something cannot be reached, or a disk is full."""
     return error.status == 503 or isinstance(error, WriteError)
 
 
@@ -273,7 +284,7 @@ class Presence(Frozen):
     """Requests that wait for the owner. Some may have been cancelled while it was away."""
 
 
-Question = Enquiry | AllowanceEnquiry | Cancellation | Proposal | Advance | Recall | Settle | Lead
+LinkCall = Enquiry | AllowanceEnquiry | Cancellation | Proposal | Advance | Recall | Settle | Lead
 Answer = (
     Offer
     | Allowances
@@ -294,7 +305,7 @@ class Down(Frozen):
     """A numbered call from a supernode to a provider."""
 
     number: int
-    body: Annotated[Question, Field(discriminator="kind")]
+    body: Annotated[LinkCall, Field(discriminator="kind")]
 
 
 class Up(Frozen):

@@ -95,7 +95,7 @@ class Consents:
             except RefusedError as error:
                 # A job that is only about to open may yet release its hold.
                 shortfall: Refusal | None = Refusal(
-                    code=error.code, message=error.message, passing=racing or self._racing()
+                    code=error.code, message=error.message, retryable=racing or self._racing()
                 )
             else:
                 shortfall = None

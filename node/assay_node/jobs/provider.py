@@ -23,9 +23,9 @@ from assay_core.protocol.messages import (
     Enquiry,
     Lead,
     Led,
+    LinkCall,
     Noted,
     Proposal,
-    Question,
     Recall,
     Recalled,
     Refusal,
@@ -66,7 +66,7 @@ class Provider:
         self._lock = threading.Lock()
         site.ledger.recover()
 
-    def answer(self, question: Question) -> Answer:
+    def answer(self, question: LinkCall) -> Answer:
         """Never raises. The text of an unforeseen error might quote a row, so it stays here."""
         try:
             match question:

@@ -19,7 +19,7 @@ from assay_core.base.errors import AssayError, NoTranscriptError, ProtocolError
 from assay_core.base.frozen import sha256
 from assay_core.chain.signing import signed_by
 from assay_core.models.prediction import Prediction
-from assay_core.protocol.messages import passes
+from assay_core.protocol.messages import is_retryable
 from assay_core.protocol.requests import Result
 from assay_core.workflows.registry import QUESTIONS
 from assay_supernode.chain_view import ChainView
@@ -123,7 +123,7 @@ class Replication:
         try:
             await self._accept(sender, replica)
         except AssayError as error:
-            if passes(error) and not isinstance(error, NoTranscriptError):
+            if is_retryable(error) and not isinstance(error, NoTranscriptError):
                 raise
             log.warning("Refused a replica from %s: %s: %s", sender, error.code, error)
 

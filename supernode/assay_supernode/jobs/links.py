@@ -29,8 +29,8 @@ from assay_core.protocol.messages import (
     Answer,
     Down,
     Greeting,
+    LinkCall,
     Presence,
-    Question,
     Refusal,
     Up,
     link_statement,
@@ -61,7 +61,7 @@ class NoAnswer(Refusal):
 def expect(kind: type[Expected], answer: Answer) -> Expected:
     """The answer, or the provider's refusal as an error."""
     if isinstance(answer, Refusal):
-        usual = UnavailableError if answer.passing else ProtocolError
+        usual = UnavailableError if answer.retryable else ProtocolError
         raise _ERRORS.get(answer.code, usual)(answer.code, answer.message)
     if not isinstance(answer, kind):
         raise ProtocolError("malformed_message", f"The provider answered with a {answer.kind}.")
@@ -73,7 +73,7 @@ class Outgoing:
 
     _numbers = count(1)
 
-    def __init__(self, question: Question) -> None:
+    def __init__(self, question: LinkCall) -> None:
         self.number = next(self._numbers)
         self.frame = pack(Down(number=self.number, body=question))
 
@@ -156,7 +156,7 @@ class Links:
                 return await link.call(question)
             except ConnectionError:
                 self._drop(provider, link)
-        return Offline(code="offline", message="The provider is not connected.", passing=True)
+        return Offline(code="offline", message="The provider is not connected.", retryable=True)
 
     async def await_return(self, provider: str, patience: float = RETURN_SECONDS) -> Link | None:
         while not self.online(provider) and (left := patience - self.away_for(provider)) > 0:
@@ -165,7 +165,7 @@ class Links:
         return self._links.get(provider)
 
     async def ask(
-        self, provider: str, question: Question, seconds: float, patience: float = RETURN_SECONDS
+        self, provider: str, question: LinkCall, seconds: float, patience: float = RETURN_SECONDS
     ) -> Answer:
         """A call that takes the provider no real work, and so has a fixed limit."""
         try:
@@ -175,9 +175,9 @@ class Links:
         except TimeoutError:
             # A link that was cut without notice looks like this until its pings fail.
             message = f"No answer came in {seconds:g} s."
-            return NoAnswer(code="no_answer", message=message, passing=True)
+            return NoAnswer(code="no_answer", message=message, retryable=True)
 
-    def notify(self, provider: str, notice: Question) -> asyncio.Task[Answer]:
+    def notify(self, provider: str, notice: LinkCall) -> asyncio.Task[Answer]:
         """A call that goes on in the background."""
         task = asyncio.create_task(self.ask(provider, notice, 2 * RETURN_SECONDS))
         self._notices.add(task)

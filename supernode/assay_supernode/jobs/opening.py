@@ -79,7 +79,7 @@ class Opening:
         while True:
             plan = await self._planner.plan(request.ask, request.record.grant, self._barred)
             expected = self._planner.expected(plan, time.monotonic() - began)
-            racing = any(offer.shortfall and offer.shortfall.passing for _, offer in plan.willing)
+            racing = any(offer.shortfall and offer.shortfall.retryable for _, offer in plan.willing)
             if expected and (self._has_time or plan.all_absent):
                 request.waiting_for(expected)
                 await self._links.await_any_link(1.0)

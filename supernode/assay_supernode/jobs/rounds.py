@@ -102,7 +102,7 @@ class Rounds:
         while self.collector.active(index):
             address = self.collector.address(index)  # It changes if the provider changes its key.
             answer = await links.call(address, question, patience=0)
-            if not isinstance(answer, Refusal) or not answer.passing:
+            if not isinstance(answer, Refusal) or not answer.retryable:
                 return answer
             if max(time.monotonic() - began, links.away_for(address)) > LOST_SECONDS:
                 return answer

@@ -47,15 +47,16 @@ def expected(
 ) -> tuple[str, ...]:
     """Whom a request that has waited this long goes on waiting for, each with the cause."""
     members = plan.history.members
+    # An owner who is refused for not approving has had its time to decide.
     causes = dict.fromkeys(_unlisted(links, catalogue, plan), "offline") | {
-        listed.provider: why.code for listed, why in plan.absent if why.passing
+        listed.provider: why.code
+        for listed, why in plan.absent
+        if why.retryable and not why.is_undecided
     }
     needed = plan.refusal is not None and bool(plan.absent)
 
     def may_return(name: str) -> bool:
         address = members[name].address
-        if causes[name] == "awaiting_approval":  # Its time to decide is over.
-            return False
         if plan.all_absent:
             return True
         if plan.ask.skip_absent:

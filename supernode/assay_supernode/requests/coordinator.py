@@ -22,7 +22,7 @@ from assay_core.base.errors import (
     WriteError,
 )
 from assay_core.chain.history import JobRecord
-from assay_core.protocol.messages import passes
+from assay_core.protocol.messages import is_retryable
 from assay_core.protocol.replay import Replay
 from assay_supernode.chain_view import ChainView
 from assay_supernode.jobs import closing
@@ -33,7 +33,7 @@ from assay_supernode.jobs.quorum import LOST_SECONDS
 from assay_supernode.jobs.recovery import ConsentsReleasedError, recover
 from assay_supernode.jobs.rounds import Rounds
 from assay_supernode.requests.answers import describe_answer
-from assay_supernode.requests.running import RunningRequest
+from assay_supernode.requests.running import CANCELLED, RunningRequest
 from assay_supernode.storage.artifacts import Artifacts
 from assay_supernode.storage.store import Store
 
@@ -115,7 +115,7 @@ class Coordinator:
 
     async def _deliver(self, request: RunningRequest) -> None:
         job = self._view.latest.jobs.get(request.result.job or "")
-        if job and job.cause == "cancelled":
+        if job and job.cause == CANCELLED:
             return await request.save(state="cancelled", waiting_for=())
         answer = await describe_answer(self._view, self._artifacts, request.result, request.ask)
         request.report(
@@ -140,7 +140,7 @@ class Coordinator:
                     isinstance(error, JobEndedError) and job and can_be_replaced(job)
                 ):
                     failed = 0.0
-                elif not passes(error) or now - failing_since > LOST_SECONDS:
+                elif not is_retryable(error) or now - failing_since > LOST_SECONDS:
                     raise
                 request.waiting_for([obstacle(self._view.name, error)])
             await self._pause(request, pause)

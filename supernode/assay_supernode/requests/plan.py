@@ -5,7 +5,8 @@ from __future__ import annotations
 import secrets
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 
 from assay_core.audit.reports import organisations
 from assay_core.base.errors import RefusedError
@@ -36,14 +37,21 @@ from assay_core.protocol.requests import (
 from assay_core.workflows.question import Question
 from assay_core.workflows.registry import workflow_of
 from assay_core.workflows.workflow import Forecast
+from assay_supernode.jobs.links import NoAnswer, Offline
 from assay_supernode.requests.partners import Owner, compatible, conflict
 from assay_supernode.retrieval.catalogue import ListedDataset
 
 _CONSENT_SECONDS = 300
-_FAULTS = ("clock_skew", "provider_error", "bad_policy", "malformed_message")
+
+Willing = tuple[ListedDataset, Offer]
+Refused = tuple[ListedDataset, Refusal]
 
 
-@dataclass
+class NotPicked(Refusal):
+    """Stands for the answer of a data set that is willing, and is not needed."""
+
+
+@dataclass(frozen=True)
 class Plan:
     """What a request would do, given the owners' answers."""
 
@@ -53,29 +61,30 @@ class Plan:
     task: BaseTask
     validation: bytes
     unused: dict[str, str]
-    willing: list[tuple[ListedDataset, Offer]] = field(default_factory=list)
+    willing: Sequence[Willing] = ()
     """Best first, one for each provider. Some may lack the budget for a new job."""
-    refused: list[tuple[ListedDataset, Refusal]] = field(default_factory=list)
+    refused: Sequence[Refused] = ()
+    unfit: Sequence[Refused] = ()
+    """Data sets that cannot give the task's columns. Their owners were not asked."""
     cached_with_absent: bool = False
     """Whether the cache would answer if the absent providers were here."""
 
     @property
-    def absent(self) -> list[tuple[ListedDataset, Refusal]]:
+    def absent(self) -> list[Refused]:
         """Data sets that fit, and are missing for a fault or a delay and not by a decision."""
-        return [(listed, why) for listed, why in self.refused if why.passing or why.code in _FAULTS]
+        return [(listed, why) for listed, why in self.refused if why.is_fault]
 
     @property
     def all_absent(self) -> bool:
-        fitting = [why for _, why in self.refused if why.code != "unfit"]
-        return not self.willing and 0 < len(self.absent) == len(fitting)
+        return not self.willing and 0 < len(self.absent) == len(self.refused)
 
     @property
     def undecided(self) -> list[ListedDataset]:
         """Data sets that the answer needs, and whose owners have yet to approve by hand."""
         return [listed for listed, offer in self.consenting if offer.awaiting_approval]
 
-    @property
-    def joining(self) -> list[tuple[ListedDataset, Offer]]:
+    @cached_property
+    def joining(self) -> list[Willing]:
         """Who would train a new job."""
         able = [pair for pair in self.willing if pair[1].shortfall is None]
         able = [able[at] for at in compatible(self._owners(able))]
@@ -89,17 +98,15 @@ class Plan:
                 return able[:most]
             able = content
 
-    def _owners(self, pairs: Iterable[tuple[ListedDataset, Offer]]) -> list[Owner]:
+    def _owners(self, pairs: Iterable[Willing]) -> list[Owner]:
         return [Owner(self.history.members[e.provider], offer.partners) for e, offer in pairs]
 
-    def _organisations(self, pairs: Iterable[tuple[ListedDataset, Offer]]) -> int:
+    def _organisations(self, pairs: Iterable[Willing]) -> int:
         return len({owner.member.organisation for owner in self._owners(pairs)})
 
-    def _organisations_first(
-        self, able: list[tuple[ListedDataset, Offer]]
-    ) -> list[tuple[ListedDataset, Offer]]:
+    def _organisations_first(self, able: list[Willing]) -> list[Willing]:
         """The best match of each organisation comes first, as far as anyone demands."""
-        best: dict[str, tuple[ListedDataset, Offer]] = {}
+        best: dict[str, Willing] = {}
         for pair in able:
             best.setdefault(self.history.members[pair[0].provider].organisation, pair)
         demanded = max([self.ask.min_organisations or 1, *(offer.fewest for _, offer in able)])
@@ -133,7 +140,7 @@ class Plan:
     def fingerprint(self) -> str:
         return fingerprint(self.task, self.sealed, self.salts)
 
-    @property
+    @cached_property
     def source(self) -> JobRecord | None:
         """The cached job that answers this request, unless more providers would train now."""
         joining = self.joining
@@ -151,7 +158,7 @@ class Plan:
                 return job
         return None
 
-    def _content(self, group: Sequence[tuple[ListedDataset, Offer]], sealed: bool) -> bool:
+    def _content(self, group: Sequence[Willing], sealed: bool) -> bool:
         """Whether each owner's policy allows a job of just this group, in this mode."""
         found = self._organisations(group)
         return len(compatible(self._owners(group))) == len(group) and all(
@@ -159,32 +166,27 @@ class Plan:
         )
 
     @property
-    def consenting(self) -> list[tuple[ListedDataset, Offer]]:
+    def consenting(self) -> list[Willing]:
         """Whose consent the answer needs."""
         if (source := self.source) is None:
             return self.joining
         offers = {offer.seat.dataset: (listed, offer) for listed, offer in self.willing}
         return [offers[seat.dataset] for seat in source.terms.seats]
 
-    @property
+    @cached_property
     def passed_over(self) -> tuple[Candidate, ...]:
         found, group = self._organisations(self.joining), self._owners(self.joining)
         consenting = {offer.seat.dataset for _, offer in self.consenting}
-        reasons = list(self.refused)
+        reasons = [*self.refused, *self.unfit]
         for (listed, offer), owner in zip(self.willing, self._owners(self.willing), strict=True):
             if offer.seat.dataset not in consenting:
-                reason = Refusal(code="not_picked", message="The job has all of its providers.")
+                reason: Refusal = NotPicked(
+                    code="not_picked", message="The job has all of its providers."
+                )
                 if offer.fewest > found:
                     reason = Refusal.of(too_few(offer.fewest, found))
                 reasons.append((listed, offer.shortfall or conflict(owner, group) or reason))
         return tuple(_candidate(listed, reason) for listed, reason in reasons)
-
-    def refuse(self, refusals: Mapping[str, Refusal]) -> None:
-        """Go on without the data sets whose owners made an offer and then did not consent."""
-        self.refused += [
-            (e, refusals[o.seat.dataset]) for e, o in self.willing if o.seat.dataset in refusals
-        ]
-        self.willing = [pair for pair in self.willing if pair[1].seat.dataset not in refusals]
 
     @property
     def refusal(self) -> RefusedError | None:
@@ -232,9 +234,8 @@ class Plan:
         ask = self.ask
         if ask.skip_absent or ask.min_organisations or len(self.joining) == ask.max_providers:
             return False
-        away = {e.provider for e, why in self.absent if why.code in ("offline", "no_answer")}
-        fitting = {listed.provider for listed, _ in self.willing}
-        fitting |= {listed.provider for listed, why in self.refused if why.code != "unfit"}
+        away = {e.provider for e, why in self.absent if isinstance(why, Offline | NoAnswer)}
+        fitting = {listed.provider for listed, _ in (*self.willing, *self.refused)}
         return 2 * len(away) > len(fitting)
 
     def _needs_absent(self, cause: str) -> RefusedError:
@@ -308,7 +309,8 @@ class Plan:
         )
 
     def _nobody(self) -> RefusedError:
-        codes = {c.why_not.code for c in self.passed_over if c.why_not} - {"unfit"}
+        unfit = {_candidate(*pair) for pair in self.unfit}
+        codes = {c.why_not.code for c in self.passed_over if c.why_not and c not in unfit}
         return RefusedError(
             codes.pop() if len(codes) == 1 else "no_providers",
             f"No provider takes part. {_causes(self.passed_over)}",

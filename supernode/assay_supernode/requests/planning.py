@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from assay_core.base.errors import InputError, NotFoundError
 from assay_core.data.warnings import lacking, listed
 from assay_core.protocol.grants import Grant
-from assay_core.protocol.messages import Offer, Refusal
+from assay_core.protocol.messages import Answer, Offer, Refusal
 from assay_core.protocol.requests import Preview
 from assay_core.workflows.question import Question
 from assay_core.workflows.registry import workflow_of
@@ -18,11 +19,13 @@ from assay_supernode.jobs.links import Links
 from assay_supernode.requests import absence
 from assay_supernode.requests.allowances import AllowanceReader
 from assay_supernode.requests.candidates import Shaped, shape
-from assay_supernode.requests.plan import Plan
+from assay_supernode.requests.plan import NotPicked, Plan, Refused, Willing
 from assay_supernode.retrieval.catalogue import Catalogue, ListedDataset
 from assay_supernode.storage.store import Store
 
 ANSWER_SECONDS = 30.0
+_NO_OFFER = Refusal(code="malformed_message", message="Its answer is no offer for this.")
+_ANOTHER_JOINS = NotPicked(code="not_picked", message="Its provider joins with another data set.")
 
 
 class Planner:
@@ -47,7 +50,7 @@ class Planner:
     async def preview(self, ask: Question, grant: Grant) -> Preview:
         plan = await self.plan(ask, grant, {})
         fitting = [found for found, _ in plan.willing]
-        fitting += [found for found, why in plan.refused if why.code not in ("unfit", "not_picked")]
+        fitting += [found for found, why in plan.refused if not isinstance(why, NotPicked)]
         allowances = await self._allowances.read(
             plan.history,
             grant,
@@ -113,35 +116,36 @@ class Planner:
                 for owner, dataset in zip(owners, selection.fitting, strict=True)
             )
         )
-        for found, owner, answer in zip(fitting, owners, answers, strict=True):
-            if not isinstance(answer, Offer | Refusal) or (
-                isinstance(answer, Offer)
-                and (answer.seat.provider, answer.seat.dataset) != (owner, found.listing.dataset)
-            ):
-                answer = Refusal(
-                    code="malformed_message", message="Its answer is no offer for this."
-                )
-            if isinstance(answer, Refusal):
-                plan.refused.append((found, answer))
-            else:
-                _add_offer(plan, found, answer)
-        for dataset, reason in selection.unfit.items():
-            plan.refused.append((by_id[dataset], Refusal(code="unfit", message=reason[:2_000])))
-        plan.refuse(barred)
+        willing, refused = _sorted(zip(fitting, owners, answers, strict=True))
+        plan = replace(
+            plan,
+            willing=[pair for pair in willing if pair[1].seat.dataset not in barred],
+            refused=refused + [(e, why) for e, o in willing if (why := barred.get(o.seat.dataset))],
+            unfit=[
+                (by_id[dataset], Refusal(code="unfit", message=reason[:2_000]))
+                for dataset, reason in selection.unfit.items()
+            ],
+        )
         if plan.absent and not plan.source:
-            plan.cached_with_absent = await asyncio.to_thread(
-                absence.cached_with_absent, self._store, plan
-            )
+            cached = await asyncio.to_thread(absence.cached_with_absent, self._store, plan)
+            return replace(plan, cached_with_absent=cached)
         return plan
 
 
-def _add_offer(plan: Plan, found: ListedDataset, offer: Offer) -> None:
-    """A provider takes part once, with its best match that can still pay."""
-    for place, (other, held) in enumerate(plan.willing):
-        if other.provider == found.provider:
-            if held.shortfall and not offer.shortfall:
-                plan.willing[place], found = (found, offer), other
-            one = Refusal(code="not_picked", message="Its provider joins with another data set.")
-            plan.refused.append((found, one))
-            return
-    plan.willing.append((found, offer))
+def _sorted(
+    answers: Iterable[tuple[ListedDataset, str, Answer]],
+) -> tuple[list[Willing], list[Refused]]:
+    """Offers and refusals. A provider takes part once, with its best match that can still pay."""
+    willing: dict[str, Willing] = {}
+    refused: list[Refused] = []
+    for found, owner, answer in answers:
+        seat = (answer.seat.provider, answer.seat.dataset) if isinstance(answer, Offer) else None
+        if not isinstance(answer, Offer) or seat != (owner, found.listing.dataset):
+            refused.append((found, answer if isinstance(answer, Refusal) else _NO_OFFER))
+            continue
+        other, held = willing.setdefault(found.provider, (found, answer))
+        if other is not found:
+            if held.shortfall and not answer.shortfall:
+                willing[found.provider], found = (found, answer), other
+            refused.append((found, _ANOTHER_JOINS))
+    return list(willing.values()), refused

@@ -16,6 +16,9 @@ from assay_supernode.storage.stored_request import StoredRequest
 
 log = logging.getLogger(__name__)
 
+CANCELLED = "cancelled"
+"""The cause on the chain of a job whose request was cancelled."""
+
 
 class RunningRequest:
     """A request that this supernode is working on, with its stored record."""

@@ -26,7 +26,7 @@ from assay_supernode.cluster.replication import Replication
 from assay_supernode.jobs import closing
 from assay_supernode.jobs.links import Links
 from assay_supernode.requests.coordinator import SILENT_CHAIN, Coordinator, obstacle
-from assay_supernode.requests.running import RunningRequest
+from assay_supernode.requests.running import CANCELLED, RunningRequest
 from assay_supernode.requests.spending import spent_once_closed
 from assay_supernode.storage.artifacts import Artifacts
 from assay_supernode.storage.store import Store
@@ -158,7 +158,7 @@ class RequestService:
         if running.result.state == "cancelled":
             if task := self._tasks.get(request):
                 task.cancel()
-            await asyncio.gather(self._close_job(running, "cancelled"), self._tell_owners(request))
+            await asyncio.gather(self._close_job(running, CANCELLED), self._tell_owners(request))
 
     async def tell_of_cancelled(self, provider: str, undecided: Iterable[str]) -> None:
         """Tell an owner who was away which of the requests on its list were cancelled."""

@@ -49,7 +49,7 @@ class DirectLinks(Links):
 
     async def call(self, provider, question, patience):
         if provider not in self.linked:
-            return Offline(code="offline", message="It is not connected.", passing=True)
+            return Offline(code="offline", message="It is not connected.", retryable=True)
         return self.linked[provider].answer(unpack(Down, question.frame).body)
 
 
