@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, SerializeAsAny, TypeAdapter
 
 from assay_core.privacy.task import TRAINING, BaseOptions, BaseTask
 from assay_core.workflows.question import Question
+from assay_core.workflows.statistics.workflow import StatisticsWorkflow
 from assay_core.workflows.training.workflow import Training
 from assay_core.workflows.workflow import Workflow
 
@@ -18,6 +19,7 @@ AnyWorkflow = Workflow[Any, Any, Any]
 
 WORKFLOWS: dict[str, AnyWorkflow] = {
     Training.name: Training(),
+    StatisticsWorkflow.name: StatisticsWorkflow(),
 }
 
 

@@ -26,7 +26,7 @@ from assay_core.privacy.steps import Sum
 from assay_core.workflows.election import elect
 from assay_core.workflows.pooling import Pooling
 from assay_core.workflows.state import JobState, answered
-from assay_core.workflows.training.feasibility import require_rows
+from assay_core.workflows.training.feasibility import rows_needed
 from assay_core.workflows.training.quality import report
 from assay_core.workflows.training.rounds import TrainingRounds
 from assay_core.workflows.workflow import Outcome
@@ -49,7 +49,7 @@ class TrainingProgram:
         task, state, sealed = self.task, self.state, bool(self.state.organisations)
         check(task)
         counts = yield from state.count_rows(task.target)
-        require_rows(task, state.cost, list(counts.values()), sealed)
+        rows_needed(task, sealed).require(state.cost, list(counts.values()))
         pooling = self.pooling = Pooling(state, counts, pipeline.is_robust(task))
 
         open_update = state.cost.share(_OPEN_UPDATE_SHARE) if sealed else FREE

@@ -80,7 +80,7 @@ class Training(Workflow[Ask, Task, "Model"]):
     def forecast(
         self, task: Task, counts: Sequence[RowCount | None], sealed: bool
     ) -> Forecast | None:
-        return feasibility.forecast(task, counts, sealed)
+        return feasibility.rows_needed(task, sealed).forecast(counts)
 
     def answers(self, question: Ask, artifact: Model) -> dict[str, Any]:
         if question.queries:

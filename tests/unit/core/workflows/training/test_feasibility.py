@@ -3,7 +3,7 @@ import pytest
 from assay_core.base.errors import InputError
 from assay_core.privacy.row_counts import RowCount
 from assay_core.workflows.state import JobState
-from assay_core.workflows.training.feasibility import forecast
+from assay_core.workflows.training.feasibility import rows_needed
 from assay_core.workflows.training.program import TrainingProgram
 from tests.tables import pumps, task_of, train
 
@@ -20,11 +20,11 @@ def test_two_counts_combine_by_their_precision():
 
 
 def test_nothing_is_forecast_until_every_count_is_known():
-    assert forecast(task(1), [RowCount(rows=9, noise=1), None], sealed=False) is None
+    assert rows_needed(task(1), False).forecast([RowCount(rows=9, noise=1), None]) is None
 
 
 def test_the_epsilon_that_is_said_to_serve_gives_a_model():
-    found = forecast(task(0.1), [RowCount(rows=150, noise=5)] * 3, sealed=False)
+    found = rows_needed(task(0.1), False).forecast([RowCount(rows=150, noise=5)] * 3)
     assert found.hopeless
     assert f"ε = {found.epsilon_needed:g} should serve" in found.advice
     plants = [pumps(seed, 150) for seed in range(3)]
@@ -33,7 +33,7 @@ def test_the_epsilon_that_is_said_to_serve_gives_a_model():
 
 
 def test_a_rough_count_makes_no_request_hopeless_that_would_count_again():
-    assert not forecast(task(2), [RowCount(rows=-300, noise=1_300)] * 3, sealed=False).hopeless
+    assert not rows_needed(task(2), False).forecast([RowCount(rows=-300, noise=1_300)] * 3).hopeless
 
 
 def first_step(epsilon, count):

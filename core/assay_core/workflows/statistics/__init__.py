@@ -1,0 +1,1 @@
+"""The workflow that describes one column across plants."""
