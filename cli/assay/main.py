@@ -19,6 +19,7 @@ from assay.commands import (
     models,
     provider,
     serving,
+    stats,
     testbed,
     tokens,
 )
@@ -40,7 +41,7 @@ def _group(name: str, about: str, commands: Iterable[Callable[..., None]]) -> No
     app.add_typer(group, name=name)
 
 
-for module in (testbed, asking, models, auditing, membership, serving):
+for module in (testbed, asking, stats, models, auditing, membership, serving):
     for command in module.COMMANDS:
         app.command()(command)
 node = typer.Typer(callback=provider.overview, invoke_without_command=True)

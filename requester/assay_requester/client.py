@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Self
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, overload
 from urllib.parse import quote
 
 from pydantic import ValidationError
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from assay_core.data.table import Table
     from assay_core.data.warnings import RowWarning
     from assay_core.models.model import Model
+    from assay_core.workflows.statistics.report import StatisticsFile
     from assay_requester.audit import Audit
 
 OnProgress = Callable[[str], None]
@@ -126,6 +127,20 @@ class Client:
         """Like `ask`, for any kind of job. The answer's `model` is the file that the job made."""
         body = _body({"workflow": workflow, "target": target, **options})
         return Answer(*self._submit(body, on_progress))
+
+    @overload
+    def stats(self, column: str, *, dry_run: Literal[True], **options: Any) -> Preview: ...
+    @overload
+    def stats(self, column: str, **options: Any) -> Answer[StatisticsFile]: ...
+    def stats(self, column: str, *, dry_run: bool = False, **options: Any) -> Preview | Answer[Any]:
+        """A column's statistics across plants, checked against the chain, in the `report`.
+
+        The `options` are the fields of a REST request, such as `by` and `epsilon`.
+        """
+        if dry_run:
+            options.pop("on_progress", None)
+            return self.preview(column, workflow="statistics", **options)
+        return self.run("statistics", column, **options)
 
     def preview(
         self, target: str, *, queries: Any = None, validation: Any = None, **options: Any

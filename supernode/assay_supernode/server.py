@@ -17,7 +17,15 @@ from assay_core.base.disk import sole_process
 from assay_core.config.home import Home
 from assay_core.protocol.messages import LINK_PATH, Presence
 from assay_supernode import console, metrics
-from assay_supernode.api import network, peering, records, requests, uploads, verification
+from assay_supernode.api import (
+    network,
+    peering,
+    records,
+    requests,
+    statistics,
+    uploads,
+    verification,
+)
 from assay_supernode.api.entitlements import Entitlements
 from assay_supernode.api.middleware import MAX_BODY, PROBLEMS, guard
 from assay_supernode.api.strangers import StrangerLimit
@@ -79,7 +87,7 @@ def create_app(home: Home) -> FastAPI:
     app.state.artifacts, app.state.planner, app.state.requests = artifacts, planner, service
     app.state.entitlements = Entitlements(view, artifacts, allowances)
     guard(app)
-    for routes in (requests, uploads, network, records, verification):
+    for routes in (requests, statistics, uploads, network, records, verification):
         app.include_router(routes.router)
     console.mount(app)
     metrics.mount(app, view, store, links, catalogue)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -90,7 +92,7 @@ def ask(
     """Have the owners train a model, check it against the chain, and answer the queries."""
     from assay_core.base.errors import InputError
     from assay_core.workflows.training.ask import Ask
-    from assay_requester.client import Client, RequestError
+    from assay_requester.client import Client
 
     if out and (out.is_dir() or not os.access(out.absolute().parent, os.W_OK)):
         raise InputError("file_error", f"The model cannot be saved as {out}. Choose another path.")
@@ -98,19 +100,28 @@ def ask(
     options = {k: v for k, v in given.items() if k in Ask.model_fields and v not in (None, ())}
     client = Client.from_home(home)
     if dry_run:
-        return emit(client.preview(**options).model_dump(mode="json"), as_json, _show_preview)
-    try:
+        return emit(client.preview(**options).model_dump(mode="json"), as_json, show_preview)
+    with failure_shown(as_json):
         answer = client.ask(on_progress=progress, **options)
-    except RequestError as error:
-        progress(f"Error ({error.code}): {error}")
-        emit(error.result.model_dump(mode="json"), as_json, lambda _: None)
-        raise typer.Exit(1) from None
     if out:
         answer.model.save(out)
     return emit(answer.document(), as_json, show_result)
 
 
-def show_result(result: dict[str, Any]) -> None:
+@contextmanager
+def failure_shown(as_json: bool) -> Iterator[None]:
+    """End the command with a failed request's cause, and with its result as the JSON document."""
+    from assay_requester.client import RequestError
+
+    try:
+        yield
+    except RequestError as error:
+        progress(f"Error ({error.code}): {error}")
+        emit(error.result.model_dump(mode="json"), as_json, lambda _: None)
+        raise typer.Exit(1) from None
+
+
+def show_cost(result: dict[str, Any]) -> None:
     cost = "from the cache, at no cost" if result["cached"] else f"{result['mode']} mode"
     say(f"{result['target']} at ε = {result['epsilon']:g}, δ = {result['delta']:g} ({cost})")
     if not result["cached"]:
@@ -122,13 +133,21 @@ def show_result(result: dict[str, Any]) -> None:
             say(
                 f"After {privacy['rounds']} sealed rounds it went on openly: {privacy['fell_back']}"
             )
+
+
+def show_verified(result: dict[str, Any]) -> None:
+    say(f"Verified: block {result['block']['number']} commits to {result['model']['sha256']}")
+
+
+def show_result(result: dict[str, Any]) -> None:
+    show_cost(result)
     _show_columns(result)
     _show_providers(result)
-    _show_passed_over(result)
+    show_passed_over(result)
     _show_defence(result["defence"] or {})
     if result["quality"]:
         say(result["quality"]["summary"])
-    say(f"Verified: block {result['block']['number']} commits to {result['model']['sha256']}")
+    show_verified(result)
     show_predictions(result)
 
 
@@ -180,10 +199,10 @@ def _show_defence(defence: dict[str, Any]) -> None:
             say(f"{name} was set aside from round {found['round']}, because {cause}.")
 
 
-def _show_preview(preview: dict[str, Any]) -> None:
+def show_preview(preview: dict[str, Any]) -> None:
     names = ", ".join(f"{c['name']} ({c['provider']})" for c in preview["joining"])
     say(f"Would join: {names or 'nobody'}")
-    _show_passed_over(preview)
+    show_passed_over(preview)
     say(f"Target: {preview['target']}")
     _show_columns(preview)
     if preview["waiting_for"]:
@@ -222,12 +241,13 @@ def _show_allowance(preview: dict[str, Any]) -> None:
 
 
 def _show_columns(document: dict[str, Any]) -> None:
-    say(f"Features: {', '.join(document['features'])}")
+    if document["features"]:
+        say(f"Features: {', '.join(document['features'])}")
     for name, reason in document["unused"].items():
         say(f"Not used: {name}: {reason}")
 
 
-def _show_passed_over(document: dict[str, Any]) -> None:
+def show_passed_over(document: dict[str, Any]) -> None:
     for other in document["passed_over"]:
         say(f"Passed over: {other['name']} ({other['provider']}): {other['why_not']['detail']}")
 

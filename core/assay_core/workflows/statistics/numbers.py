@@ -14,14 +14,14 @@ from assay_core.base.exact import Floats
 from assay_core.data.manifest import Column
 from assay_core.features.scaling import ScaleSearch, Values, find_scales
 from assay_core.features.target import FLAGS
-from assay_core.workflows.statistics.categories import measure_shares
-from assay_core.workflows.statistics.flags import flag_cells, is_flag
 from assay_core.privacy.accounting import Cost
 from assay_core.privacy.allocator import BudgetAllocator
 from assay_core.privacy.pooled import Asking, Noisy
 from assay_core.privacy.steps import Examples
 from assay_core.workflows.statistics import partition, tails
+from assay_core.workflows.statistics.categories import measure_shares
 from assay_core.workflows.statistics.distribution import Distribution, after, cells_of
+from assay_core.workflows.statistics.flags import flag_cells, is_flag
 from assay_core.workflows.statistics.intervals import (
     UNMEASURED,
     added,
@@ -106,7 +106,9 @@ class _Layout:
             cells = [c * (1 / w) for c, w in zip(weighted, self.weights.tolist(), strict=True)]
             cells[0], cells[-1] = combined(cells[0], below), combined(cells[-1], above)
             count = cells[0] + combined(inside, added(cells[1:-1])) + cells[-1]
-            readings.append(_Reading(self, count, missing, offsets, Distribution(self.edges, cells)))
+            readings.append(
+                _Reading(self, count, missing, offsets, Distribution(self.edges, cells))
+            )
         return readings
 
     def _offsets(self, values: Floats) -> Floats:
@@ -174,7 +176,9 @@ def measure_number(
 
     of_all, of_groups = layout(signal), layout(signal / groups.size if groups else signal)
     tallies = of_all.tallies(ALL_ROWS, 1 - _GROUPS_SHARE if groups else 1.0, _COUNTS_SHARE)
-    tallies += of_groups.tallies(groups, _GROUPS_SHARE, _COUNTS_SHARE * _GROUPS_SHARE) if groups else []
+    tallies += (
+        of_groups.tallies(groups, _GROUPS_SHARE, _COUNTS_SHARE * _GROUPS_SHARE) if groups else []
+    )
     tables = yield from release("statistics", tallies, left())
     [overall] = of_all.read(tables[:3])
     hidden, note = _hidden(overall, column.range)

@@ -13,7 +13,7 @@ from assay_core.workflows.statistics.distribution import Distribution
 
 _LEAST_GROWTH = 1.25
 """Even a tail that looks light is taken to be a little heavier than an exponential one."""
-_UNEXPECTED = 2.6
+_UNEXPECTED = 2.8
 """Rows beyond the clip contradict the tail if they exceed its forecast by this many σ."""
 
 
@@ -21,6 +21,8 @@ def upper_clip(known: Distribution) -> float:
     """A value that only few rows exceed, by little: about the noise in a count of them."""
     share = min(max(4 * known.counts[-1].error / known.rows, 2e-4), 0.12)
     middle, near, far = known.at(0.5), known.at(1 - 3 * share), known.at(1 - share)
+    if middle not in known.common_values():  # Noise in a wide outer cell can put `far` anywhere.
+        far = min(far, near + 1.2 * (near - middle))
     return far + max(1.7 * (far - near), 0.4 * (far - middle), _spacing(known, far))
 
 
@@ -53,7 +55,7 @@ def hidden_above(seen: Distribution, clip: float) -> float | None:
             hidden += gap * outside * (at_start + 2 * share / fall) / 3 * 1.1
             expected = expected or at_start
         point, share = point + gap, share / fall
-    if beyond.value > min(expected * seen.rows, beyond.error / 2) + _UNEXPECTED * beyond.error:
+    if beyond.value > min(expected * seen.rows, beyond.error) + _UNEXPECTED * beyond.error:
         return None
     return hidden * seen.rows
 

@@ -10,8 +10,10 @@ import {
 } from "./parts.js";
 import { predictions, saveModel } from "./predictions.js";
 import { qualityReport } from "./quality.js";
+import { statisticsReport } from "./statistics.js";
 
 const STAGES = { retrieval: "Find", opening: "Consent", training: "Train", election: "Elect", block: "Sign" };
+const REPORT_STAGES = { retrieval: "Find", opening: "Consent", training: "Measure", block: "Sign" };
 const CACHED_STAGES = { retrieval: "Find", cache: "Consent", block: "From the cache" };
 const POLL_SECONDS = 0.3;
 
@@ -29,7 +31,7 @@ export async function requestPage({ id, signal }) {
     fill(cost, ` ${spending(result)}`);
     fill(body, result.state === "done" ? finished(result) : unfinished(result));
     if (!ended(result)) return;
-    const label = [icon("download"), "Download the model"];
+    const label = [icon("download"), result.report ? "Download the figures" : "Download the model"];
     fill(actions, result.model && action("button.primary", label, trouble, () => saveModel(result.model.sha256)));
   };
   const follow = async () => {
@@ -48,14 +50,14 @@ export async function requestPage({ id, signal }) {
   show();
   follow();
   const lead = [state, cost];
-  return [back("#/ask", "Ask"), heading(`Predict ${result.target}`, lead, actions), away, trouble, body];
+  return [back("#/ask", "Ask"), heading(`${result.report ? "Statistics of" : "Predict"} ${result.target}`, lead, actions), away, trouble, body];
 }
 
 function spending(result) {
   const terms = `ε = ${number(result.epsilon)}, δ = ${result.delta}`;
   if (!ended(result)) return `Asked at ${terms}.`;
   const spent = result.epsilon_spent ? `It spent at most ε = ${epsilon(result.epsilon_spent)} on each data set.` : "Nothing was spent.";
-  return result.state === "done" ? `${spent} The model's guarantee is ${terms}.` : spent;
+  return result.state === "done" ? `${spent} The ${result.report ? "answer" : "model"}'s guarantee is ${terms}.` : spent;
 }
 
 const unfinished = (result) => [
@@ -68,6 +70,7 @@ const unfinished = (result) => [
 ];
 
 function finished(result) {
+  if (result.report) return reported(result);
   const expelled = result.defence?.expelled ??
     result.providers.filter((one) => one.expelled).map((one) => ({ provider: one.name }));
   const unused = Object.entries(result.unused);
@@ -94,9 +97,22 @@ function finished(result) {
   ];
 }
 
+const reported = (result) => [
+  progress(result),
+  result.privacy?.assumption && sealedNote(result.privacy),
+  result.report.overall && statisticsReport(result.report),
+  card("Record", facts([
+    ["Block", h("a", { href: `#/blocks/${result.block.number}` }, `Block ${result.block.number}`)],
+    ["SHA-256", hash(result.model.sha256)],
+    ["Mode", result.mode],
+    result.passed_over.length > 0 && ["Passed over", passedOver(result.passed_over)],
+  ])),
+];
+
 function progress(result) {
   const lines = result.progress;
-  const stages = Object.entries(lines.some((line) => line.stage === "cache") ? CACHED_STAGES : STAGES);
+  const planned = result.report ? REPORT_STAGES : STAGES;
+  const stages = Object.entries(lines.some((line) => line.stage === "cache") ? CACHED_STAGES : planned);
   const reached = result.state === "done" ? stages.length
     : Math.max(0, stages.findLastIndex(([stage]) => lines.some((line) => line.stage === stage)));
   const now = ended(result) ? "stopped" : "now";
