@@ -116,7 +116,7 @@ class Planner:
                 for owner, dataset in zip(owners, selection.fitting, strict=True)
             )
         )
-        willing, refused = _sorted(zip(fitting, owners, answers, strict=True))
+        willing, refused = offers_and_refusals(zip(fitting, owners, answers, strict=True))
         plan = replace(
             plan,
             willing=[pair for pair in willing if pair[1].seat.dataset not in barred],
@@ -132,10 +132,10 @@ class Planner:
         return plan
 
 
-def _sorted(
+def offers_and_refusals(
     answers: Iterable[tuple[ListedDataset, str, Answer]],
 ) -> tuple[list[Willing], list[Refused]]:
-    """Offers and refusals. A provider takes part once, with its best match that can still pay."""
+    """A provider takes part once, with its best match that can still pay."""
     willing: dict[str, Willing] = {}
     refused: list[Refused] = []
     for found, owner, answer in answers:
