@@ -1,28 +1,36 @@
-"""The evidence for one job, in one file that verifies with no network and no home.
-
-It holds the events that concern the job, the signed transactions behind them, and the transcript.
-It holds nothing about other jobs.
-"""
+"""Writing a job's evidence bundle, and checking one offline."""
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
 from assay_core.audit.auditor import Auditor
-from assay_core.audit.jobs import concerning
+from assay_core.audit.bundle import Bundle
 from assay_core.audit.reports import block_report, expulsions, share_records
 from assay_core.audit.transcripts import check_transcript
-from assay_core.base.errors import AssayError, InputError, LimitError, NotFoundError, ProtocolError
-from assay_core.base.frozen import Frozen, Hash, sha256
+from assay_core.base.errors import (
+    AssayError,
+    InputError,
+    LimitError,
+    NotFoundError,
+    ProtocolError,
+    RefusedError,
+    describe,
+)
+from assay_core.base.frozen import sha256
 from assay_core.chain import events
 from assay_core.chain.client import Chain
+from assay_core.chain.history import History, JobRecord
 from assay_core.chain.records import Deployment
-from assay_core.protocol.requests import Problem
+from assay_core.protocol.requests import Problem, Result
 from assay_core.protocol.wire import MAX_MESSAGE, pack, unpack
+from assay_core.workflows.registry import QUESTIONS
 from assay_requester.audit import Fetch
+from assay_requester.results import check_same, rebuilt
 
 _KINDS = {kind.__name__: kind for kind in events.Event.__subclasses__()}
 
@@ -46,33 +54,22 @@ EARLIER_RELEASE = (
 )
 
 
-class Bundle(Frozen):
-    """The content of an evidence file."""
+class Claim(NamedTuple):
+    """A request that was sent over REST, and the result that came back, both as JSON."""
 
-    kind: Literal["assay evidence"]
-    format: Literal[1]
-    deployment: Deployment
-    job: Hash
-    events: tuple[tuple[str, dict[str, Any]], ...]
-    transactions: dict[str, dict[str, Any] | None]
-    transcript: bytes | None
+    request: bytes
+    result: bytes
 
 
 def gather(chain: Chain, reference: str, fetch: Fetch | None) -> bytes:
-    """`reference` is a block's number or a job's id. Without `fetch` there is no transcript."""
+    """`reference` is a block's number or a job's id. Only auditors get the transcript."""
     found, _ = chain.events()
-    job = _job_named(found, reference)
-    own = concerning(chain.deployment, found, job)
-    block = next((event for event in own if isinstance(event, events.BlockCommitted)), None)
-    bundle = Bundle(
-        kind="assay evidence",
-        format=1,
-        deployment=chain.deployment,
-        job=job,
-        events=tuple((type(event).__name__, event.model_dump()) for event in own),
-        transactions=dict(chain.transactions(own)),
-        transcript=fetch(f"/v1/blocks/{block.number}/transcript") if fetch and block else None,
-    )
+    bundle = Bundle.of(chain, found, _job_named(found, reference))
+    block = dict(bundle.events).get(events.BlockCommitted.__name__)
+    if fetch and block:
+        with suppress(RefusedError):
+            transcript = fetch(f"/v1/blocks/{block['number']}/transcript")
+            bundle = bundle.model_copy(update={"transcript": transcript})
     return pack(bundle)
 
 
@@ -83,7 +80,10 @@ def read(path: Path) -> bytes:
 
 
 def verify_bundle(
-    content: bytes, model: bytes | None = None, pinned: Deployment | None = None
+    content: bytes,
+    model: bytes | None = None,
+    pinned: Deployment | None = None,
+    claim: Claim | None = None,
 ) -> dict[str, Any]:
     """What the bundle proves. With any problem it proves nothing, and no record is given."""
     bundle, found = _open(content)
@@ -105,6 +105,8 @@ def verify_bundle(
             defence, replay_with = checked.defence, checked.replay_with
         if model is not None and not (record and record.block.model == sha256(model)):
             raise ProtocolError("forged_model", f"This job did not make the model {sha256(model)}.")
+        if claim:
+            _check_claim(claim, history, job, model)
         if not problems:
             proven = {
                 "admin": history.admin,
@@ -130,10 +132,21 @@ def verify_bundle(
         "pinned": pinned is not None,
         "replayed": bundle.transcript is not None and not replay_with,
         "replay_with": replay_with,
+        "result_checked": claim is not None,
         **proven,
         "problems": [problem.model_dump() for problem in problems],
         "cannot_know": [*unknown, *UNKNOWABLE],
     }
+
+
+def _check_claim(claim: Claim, history: History, job: JobRecord, model: bytes | None) -> None:
+    try:
+        question = QUESTIONS.validate_json(claim.request)
+        told = Result.model_validate_json(claim.result)
+    except ValidationError as error:
+        cause = f"The request or the result is not as REST has it: {describe(error)}"
+        raise InputError("malformed_request", cause) from None
+    check_same(told, rebuilt(told, question, history, job, model or b"")[0])
 
 
 def _open(content: bytes) -> tuple[Bundle, list[events.Event]]:

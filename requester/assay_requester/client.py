@@ -21,7 +21,7 @@ from assay_core.data.warnings import lacking
 from assay_core.protocol.grants import grant_in
 from assay_core.protocol.requests import Allowance, Preview, Progress, Result
 from assay_core.workflows.question import Question
-from assay_core.workflows.registry import QUESTIONS, workflow_of
+from assay_core.workflows.registry import QUESTIONS
 from assay_core.workflows.workflow import A
 from assay_requester.rest import Rest
 
@@ -232,16 +232,13 @@ class Client:
         return result
 
     def _verified(self, result: Result, ask: Question) -> tuple[Result, Any]:
-        """The job's file, checked against the chain, and the result with that file's answers."""
-        from assay_requester.verification import check_demands, check_question, verify_answer
+        """The result as signatures prove it, and the job's file."""
+        from assay_requester.verification import verify_answer
 
-        if result.model is None or result.block is None:
-            raise ProtocolError("no_block", "The supernode's answer names no model or no block.")
+        if result.model is None:
+            raise ProtocolError("no_block", "The supernode's answer names no model.")
         content = self.fetch(f"/v1/models/{result.model.sha256}")
-        own, origin = verify_answer(self.chain, result.block, grant_in(self._token), content)
-        check_question(ask, own, origin, model := workflow_of(ask).load(content))
-        check_demands(self.chain, ask, own, origin)
-        return result.model_copy(update=workflow_of(ask).answers(ask, model)), model
+        return verify_answer(self.chain, result, ask, grant_in(self._token), content)
 
 
 def _body(fields: dict[str, Any]) -> dict[str, Any]:

@@ -139,7 +139,7 @@ def bundle(
     job: Annotated[str, Argument(metavar="BLOCK_OR_JOB", help="A block's number, or a job's id.")],
     out: Annotated[Path, Argument(metavar="FILE", help="Where to write the bundle.")],
     transcript: Annotated[
-        bool, Option(help="Include the transcript. Whoever holds it can rebuild the model.")
+        bool, Option(help="Include the transcript, if you are one of the job's auditors.")
     ] = True,
     rpc: Rpc = None,
     contract: Contract = None,
@@ -167,10 +167,18 @@ def bundle(
 
 
 def verify_bundle(
-    file: Annotated[Path, Argument(metavar="FILE", help="A file from `assay bundle`.")],
+    file: Annotated[
+        Path, Argument(metavar="FILE", help="From `assay bundle`, or a result's link.")
+    ],
     model: Annotated[Path | None, Option(help="Also check that the job made this file.")] = None,
     network: Annotated[
         Path | None, Option(metavar="FILE", help="The network.json that the job must belong to.")
+    ] = None,
+    request: Annotated[
+        Path | None, Option(metavar="FILE", help="The body of a request that was sent over REST.")
+    ] = None,
+    result: Annotated[
+        Path | None, Option(metavar="FILE", help="Also check this result of that request.")
     ] = None,
     home: Home = HOME,
     as_json: Json = False,
@@ -179,10 +187,13 @@ def verify_bundle(
     from assay_core.config.home import Network
     from assay_requester import bundle as bundles
 
+    if (request or result) and not (request and result and model):
+        raise typer.BadParameter("To check a result, give --request, --result and --model.")
     document = bundles.verify_bundle(
         bundles.read(file),
         model.read_bytes() if model else None,
         Network.load(network).deployment if network else None,
+        bundles.Claim(request.read_bytes(), result.read_bytes()) if request and result else None,
     )
     emit(document, as_json, findings.show_bundle)
     if not document["ok"]:

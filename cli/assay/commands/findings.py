@@ -52,6 +52,8 @@ def show_bundle(document: Document) -> None:
     if document["replay_with"]:
         checked = "signatures and the transcript's hashes"
     say(f"The bundle of job {document['job']} holds. Checked: {checked}.")
+    if document["result_checked"]:
+        say("The result answers the request, and is what the providers signed.")
     say(_deployment(document))
     say("Offline, it cannot be known:")
     return say("\n".join(f"- {limit}" for limit in document["cannot_know"]))

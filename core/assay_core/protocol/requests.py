@@ -10,6 +10,7 @@ from assay_core.base.frozen import Address, Frozen, Hash
 from assay_core.data.manifest import Column
 from assay_core.data.warnings import RowWarning
 from assay_core.privacy.accounting import DELTA
+from assay_core.workflows.registry import AnyTask
 from assay_core.workflows.workflow import Forecast
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
@@ -157,6 +158,12 @@ class Result(Frozen):
     """For sealed mode: what ε assumes, and the ε that holds if all the others collude."""
     model: ModelReference | None = None
     block: BlockReference | None = None
+    task: AnyTask | None = None
+    """What the owners consented to, with every option."""
+    salts: tuple[Hash, ...] = ()
+    """With the task, they give the fingerprint in the terms that the owners signed."""
+    evidence: str | None = None
+    """The path of the bundle with which `assay verify-bundle` checks this result."""
     predictions: list[Any] | None = None
     probabilities: list[dict[str, float] | None] | None = None
     lines: list[int] | None = None

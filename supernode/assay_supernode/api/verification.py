@@ -1,4 +1,4 @@
-"""The route behind the console's verify button. The supernode checks, and says that it did."""
+"""Routes for verifying: evidence that a caller checks, and the console's verify button."""
 
 from __future__ import annotations
 
@@ -6,6 +6,9 @@ import asyncio
 from contextlib import suppress
 from typing import Any, Literal
 
+from fastapi import Response
+
+from assay_core.audit.bundle import Bundle
 from assay_core.audit.jobs import check_job, concerning
 from assay_core.audit.reports import expulsions
 from assay_core.audit.transcripts import Checked, check_transcript
@@ -22,6 +25,7 @@ from assay_supernode.api.dependencies import (
 )
 from assay_supernode.api.middleware import Authorised, api_router
 from assay_supernode.api.records import block_numbered
+from assay_supernode.api.requests import BYTES, Digest
 from assay_supernode.chain_view import ChainView
 from assay_supernode.storage.artifacts import Artifacts
 
@@ -63,6 +67,19 @@ class Verification(Frozen):
     """For a job of an earlier release, which is not replayed here, the release that replays it."""
     expulsions: list[dict[str, Any]]
     """With the evidence, for those who may have the model."""
+
+
+@router.get("/jobs/{job}/evidence", response_class=Response, responses=BYTES)
+async def evidence(
+    job: Digest, caller: Authorised, view: ViewDep, entitlements: EntitlementsDep
+) -> Response:
+    """The bundle that a result links to. `assay verify-bundle` checks the result against it."""
+    if (record := (await view.read()).jobs.get(job)) is None:
+        raise NotFoundError("unknown_job", f"The chain holds no job {job}.")
+    await entitlements.require_party(caller.member, record)
+    async with _one_at_a_time:
+        bundle = await asyncio.to_thread(lambda: Bundle.of(view.chain, view.chain.events()[0], job))
+    return Response(pack(bundle), media_type="application/octet-stream")
 
 
 @router.post("/blocks/{number}/verification")

@@ -136,11 +136,11 @@ class Replication:
         if known and told.result.state == "cancelled":
             await self._cancel(request)
         elif request not in self._running and await self._may_tell(sender, told, known):
-            record = await self._believed(sender, replica)
             if replica.job:
                 await asyncio.to_thread(
                     self._store.add_job, replica.job.job, replica.job.validation
                 )
+            record = await self._believed(sender, replica)
             if request not in self._running:
                 await asyncio.to_thread(self._store.put_request, record, replica.ask)
 

@@ -153,7 +153,9 @@ class Plan:
             if (
                 len(owners) == len(seats) >= max(len(joining), 1)
                 and self._content(owners, sealed)
-                and organisations(self.history, seats) >= (self.ask.min_organisations or 1)
+                and job is not None
+                and min(organisations(self.history, seats), len(set(job.organisations)))
+                >= (self.ask.min_organisations or 1)
             ):
                 return job
         return None

@@ -6,6 +6,7 @@ import asyncio
 import time
 from collections import defaultdict
 
+from assay_core.audit.answers import charged
 from assay_core.chain.history import History, JobRecord
 from assay_core.privacy.accounting import Cost, epsilon_of
 from assay_supernode.chain_view import ChainView
@@ -34,11 +35,8 @@ def epsilon_spent(history: History, store: Store, record: StoredRequest) -> floa
     totals: dict[str, Cost] = defaultdict(Cost)
     for job in history.jobs.values():
         if _was_opened_for(store, record, job):
-            # Until half have settled, the reservation counts. Any of the rest released no more
-            # than the quorum did, which overlaps that half.
-            for seat, spent in zip(job.terms.seats, job.spent, strict=True):
-                if seat.dataset in job.settled or 2 * len(job.settled) < len(job.spent):
-                    totals[seat.dataset] += spent
+            for dataset, spent in charged(job).items():
+                totals[dataset] += spent
     return max(map(epsilon_of, totals.values()), default=0.0)
 
 

@@ -9,7 +9,7 @@ from assay_core.aggregation.calls import Call, Phase
 from assay_core.base.errors import InputError
 from assay_core.data.manifest import Column, Rows
 from assay_core.data.matching import Index
-from assay_core.data.names import label_key
+from assay_core.data.names import label_key, name_key
 from assay_core.models.task import Task
 from assay_core.privacy.row_counts import RowCount
 from assay_core.privacy.task import TRAINING
@@ -90,7 +90,8 @@ class Training(Workflow[Ask, Task, "Model"]):
     def matches(self, question: Ask, artifact: Model) -> dict[str, bool]:
         hidden = (Column(name=name, type="number") for name in artifact.about.get("unused", ()))
         features = Index(columns := (*artifact.features, *hidden))
-        named = {features.find(name) for name in question.features}
+        excluded = set(map(name_key, question.exclude))
+        named = {features.find(n) for n in question.features if name_key(n) not in excluded}
         labels = set(map(label_key, question.labels))
         return {
             "model": artifact.header.head == question.family.head,
