@@ -48,6 +48,7 @@ def test_the_requesters_guide_runs(tmp_path):
         assay("down", "--home", tmp_path / ".assay")
     assert "The audit is clean" in shown
     assert '"cached":true' in shown
+    assert "The result answers the request" in shown
 
 
 def write_the_readers_files(folder):
