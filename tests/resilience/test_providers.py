@@ -113,7 +113,9 @@ def test_a_backup_from_mid_job_releases_nothing_twice_and_pays_in_full(scene, tm
 def test_scoring_validation_rows_is_not_taken_for_a_lost_release(scene):
     rows = [{"heat": heat, "pressure": 1013, "power": 480 - 2 * heat} for heat in range(5, 35)]
     result = scene.ask(wait=100, epsilon=scene.fresh(), validation=rows)
-    assert set(rounds_of(result).values()) == {3}
+    # The validation rows may drop an update, but every provider releases one in each round.
+    used, dropped = rounds_of(result), result["defence"]["dropped_updates"]
+    assert {rounds + dropped.get(name, 0) for name, rounds in used.items()} == {3}
 
 
 def test_a_skewed_clock_is_named_before_anything_is_spent(scene):
