@@ -50,6 +50,7 @@ class Worker:
         due, last = 0.0, ""
         while not stopped.is_set():
             try:
+                self._provider.turns.take()
                 datasets = self._provider.site.datasets.all()
                 if datasets != self._datasets or time.monotonic() > due:
                     self._publish(datasets)

@@ -23,18 +23,34 @@ def concerning(
     seats = [seat for record in records for seat in record.terms.seats]
     parties = [seat.provider for seat in seats]
     parties += [party for r in records for party in (r.terms.requester, r.supernode)]
-    names, datasets = set(map(history.name_at, parties)), {seat.dataset for seat in seats}
+    addresses, datasets = _linked(found, set(parties)), {seat.dataset for seat in seats}
 
     def concerns(event: events.Event) -> bool:
         match event:
             case events.MemberAdmitted() | events.MemberRevoked() | events.MemberRotated():
-                return history.name_at(event.member) in names
+                return event.member in addresses
             case events.AdminChanged() | events.Upgraded():
                 return True
         return getattr(event, "job", None) in jobs or getattr(event, "dataset", None) in datasets
 
     last = max(at for at, event in enumerate(found) if getattr(event, "job", None) in jobs)
     return list(filter(concerns, found[: last + 1]))
+
+
+def _linked(found: Sequence[events.Event], addresses: set[str]) -> set[str]:
+    """These addresses, and all that any event links to them by a name or by a change of key.
+
+    The events are not checked yet, so one may lend a party's name to a stranger for a while.
+    """
+    groups: dict[object, set[str]] = {}
+    for at, event in enumerate(found):
+        if isinstance(event, events.MemberAdmitted):
+            groups.setdefault(event.name, set()).add(event.member)
+        elif isinstance(event, events.MemberRotated):
+            groups[at] = {event.member, event.successor}
+    while wider := [g for g in groups.values() if g & addresses and not g <= addresses]:
+        addresses = addresses.union(*wider)
+    return addresses
 
 
 def check_job(

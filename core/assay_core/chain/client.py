@@ -21,7 +21,7 @@ from assay_core.chain import abi, logs
 from assay_core.chain.calls import Transactions
 from assay_core.chain.creation import create
 from assay_core.chain.endpoint import Endpoint, view
-from assay_core.chain.events import Event
+from assay_core.chain.events import Event, Upgraded
 from assay_core.chain.following import Follower
 from assay_core.chain.history import History
 from assay_core.chain.records import (
@@ -93,6 +93,11 @@ class Chain:
     @property
     def unreachable(self) -> bool:
         return self._rpc.unreachable
+
+    @property
+    def height_seen(self) -> int:
+        """The highest chain block that the endpoint has named so far."""
+        return self._endpoint.height
 
     def contract(self) -> Address:
         """The contract in force. Only the admin's signature moves it."""
@@ -252,13 +257,14 @@ class Chain:
         """The latest block's timestamp; behind the gate, the one that a new block would get."""
         return int(self._read("clock"))
 
-    def events(self, start: int = 0) -> tuple[list[Event], int]:
-        """All events from chain block `start` on, and the `start` for the next call."""
+    def events(self, start: int = 0, kinds: Sequence[type[Event]] = ()) -> tuple[list[Event], int]:
+        """The events from chain block `start` on, and the `start` for the next call."""
         latest, start = self._endpoint.latest_block(), max(start, self.deployment.first_block)
         if start > latest:
             return [], start
         contract, contracts = self._follower.in_force_at(start)
-        read = self._endpoint.logs(contracts, start, latest)
+        names = [kind.__name__ for kind in (*kinds, Upgraded)] if kinds else []
+        read = self._endpoint.logs(contracts, start, latest, names)
         return logs.decode(logs.in_force(read, contract)), latest + 1
 
     def events_of(self, *transactions: str) -> list[Event]:

@@ -59,7 +59,9 @@ class Follower:
         """The verified state as of the highest chain block that the endpoint has named."""
         with self._lock:
             deployment = self._endpoint.deployment
-            pin = self._pin or Pin.load(self._pin_file, deployment)
+            if (pin := self._pin) is None:
+                pin = Pin.load(self._pin_file, deployment)
+                self._endpoint.ask()  # Another process may have pinned a newer block's events.
             roster = self._roster or Roster(deployment, pin, self._pin_file)
             if roster.cursor <= (last := self._endpoint.height):
                 found, transactions = self._read(roster, last)

@@ -36,6 +36,7 @@ from assay_core.protocol.messages import (
 from assay_core.protocol.transcript import Transcript
 from assay_node.consent.offers import Consents, WithdrawnError
 from assay_node.jobs.session import Session
+from assay_node.jobs.turns import Turns
 from assay_node.site import Site
 
 log = logging.getLogger(__name__)
@@ -61,6 +62,7 @@ class Provider:
     def __init__(self, site: Site, chain: Chain, key: Key) -> None:
         self.site, self.chain, self.key = site, chain, key
         self._consents = Consents(site, chain, key)
+        self.turns = Turns(chain)
         self._live: dict[str, _Live] = {}
         self._kept: dict[str, tuple[float, Transcript]] = {}
         self._lock = threading.Lock()
@@ -131,6 +133,7 @@ class Provider:
                     return Behind(entries=0)
                 live.session = self.open_session(message.job, message.validation)
                 self._consents.forget(message.id)
+                self.turns.watch(message.job.terms, live.session.seat.provider)
             try:
                 self._consents.check_still_allowed(live.session.job, live.session.place)
             except WithdrawnError:
