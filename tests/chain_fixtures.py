@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import httpx
 
 from assay.chain import find_anvil
+from assay_core.chain import abi
 
 SERVE = """
 import pathlib, sys
@@ -69,3 +70,29 @@ def rpc(url, method, *params):
     """One JSON-RPC reply, with its `result` or its `error`."""
     request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
     return httpx.post(url, json=request, timeout=60, trust_env=False, verify=False).json()
+
+
+def impersonate(url, contract, sender, function, *arguments):
+    """Have a bare Anvil mine a call that `sender` never signed. Returns the transaction's hash."""
+    rpc(url, "anvil_impersonateAccount", sender)
+    data = "0x" + abi.encode_call(function, *arguments).hex()
+    call = {"from": sender, "to": contract, "data": data, "gasPrice": "0x0"}
+    sent = rpc(url, "eth_sendTransaction", call)["result"]
+    rpc(url, "evm_mine")
+    assert rpc(url, "eth_getTransactionReceipt", sent)["result"]["status"] == "0x1"
+    return sent
+
+
+def lie(chain, change):
+    """Pass each reply to this client through `change(method, params, result)`."""
+    true = chain._rpc.batch
+
+    def batch(*calls):
+        replies = true(*calls)
+        for call, reply in zip(calls, replies, strict=True):
+            if "result" in reply:
+                said = change(*call, reply["result"])
+                reply |= said if isinstance(said, dict) and "error" in said else {"result": said}
+        return replies
+
+    chain._rpc.batch = batch

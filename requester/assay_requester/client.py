@@ -78,8 +78,9 @@ def _spending(result: Result) -> str:
 class Client:
     """A requester's connection to a network. It checks each answer against the chain."""
 
-    def __init__(self, network: Network, token: str) -> None:
-        self.network, self._token = network, token
+    def __init__(self, network: Network, token: str, pin_file: Path | None = None) -> None:
+        """`pin_file` keeps the changes of membership that were verified, across restarts."""
+        self.network, self._token, self._pin_file = network, token, pin_file
         self._rest = Rest(network, token)
 
     @classmethod
@@ -89,11 +90,11 @@ class Client:
         network, token = found.network, os.environ.get("ASSAY_TOKEN")
         if not token and not found.token_file.exists():
             raise NotFoundError("no_token", f"{found.folder} holds no token. Run `assay token`.")
-        return cls(network, (token or found.token_file.read_text()).strip())
+        return cls(network, (token or found.token_file.read_text()).strip(), found.pin_file)
 
     @cached_property
     def chain(self) -> Chain:
-        return self.network.chain()
+        return self.network.chain(pin_file=self._pin_file)
 
     def ask(
         self,

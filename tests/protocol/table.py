@@ -39,7 +39,7 @@ class Table:
     def __init__(self, url, folder, providers=4, budget=100.0, trust="nobody", organisations=None):
         self.url, admin = url, Key.generate()
         self.deployment = deploy(url, admin)
-        self.admin = Chain(url, self.deployment, admin)
+        self.admin, self.admin_key = Chain(url, self.deployment, admin), admin
         self.hub, self.chain = self.admit("hub", "supernode")
         self.requester = self.admit(REQUESTER, "requester")[0]
         self.grant = self.grant_of(self.requester)

@@ -150,6 +150,16 @@ def test_only_the_winner_can_send_the_block(table):
         table.chain.commit(replay.job.terms, block, votes, ())
 
 
+def test_the_winner_sends_a_proposed_block_that_the_supernode_kept_from_it(table):
+    replay = table.open()
+    block = table.train(replay)
+    winner, *losers = table.ranked(replay.job, block)
+    table.chain.propose(replay.job.terms, block, [v.signature for v in table.votes(replay, block)])
+    for provider in (*losers, winner):
+        provider.turns.take()
+    assert table.chain.history().jobs[replay.job.id].block.leader == winner.key.address
+
+
 def test_a_stranger_can_neither_ask_nor_register(table):
     stranger = Key.generate()
     refused(table.enquire(grant=table.grant_of(stranger)), "not_admitted")

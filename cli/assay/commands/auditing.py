@@ -212,7 +212,8 @@ def _network(
         network, pinned = discover(rpc, contract), False
     else:
         network, pinned = member.network.model_copy(update={"rpc": rpc} if rpc else {}), True
-    if contract and contract.lower() != network.deployment.contract:
+    first = network.deployment.contract
+    if contract and pinned and contract.lower() not in (first, network.chain().contract()):
         raise InputError("wrong_chain", f"{member.network_file} names another contract.")
     return network, {"deployment": network.deployment.model_dump(), "pinned": pinned}
 

@@ -265,8 +265,10 @@ class Consents:
         place = job.place_of(self._key.address)
         policy.check_company(job, place)
         members = {member.address: member for member in self._chain.members()}
+        # The contract refuses other seats too, but only the endpoint says that the job has opened.
+        unseated = {at: m for at, m in members.items() if m.active and "provider" in m.roles}
         for named in job.participants:
-            member = members.get(named.seat.provider)
+            member = unseated.pop(named.seat.provider, None)
             if member is None or named != Participant.of(named.seat, member, named.auditors):
                 raise UnavailableError("wrong_roster", f"The chain says otherwise of {named.name}.")
         if job.participants[place].auditors != auditors_among(members.values(), policy.auditors):

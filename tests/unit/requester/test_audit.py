@@ -8,13 +8,12 @@ import pytest
 
 from assay_core.audit.reports import budget_report, share_records
 from assay_core.base.errors import InputError
-from assay_core.chain import abi
 from assay_core.chain.signing import Key, keccak
 from assay_core.privacy.accounting import Cost, epsilon_of
 from assay_requester.audit import audit
 from assay_requester.bundle import gather, verify_bundle
 from assay_requester.discovery import discover
-from tests.chain_fixtures import bare_anvil, rpc
+from tests.chain_fixtures import bare_anvil, impersonate, rpc
 from tests.unit.core.chain.consortium import COST, LIMIT, Consortium, random_hash, refused
 
 
@@ -35,12 +34,8 @@ def faults(group):
     return [problem.code for problem in audit(group.client()).problems]
 
 
-def impersonate(group, sender, function, *arguments):
-    rpc(group.url, "anvil_impersonateAccount", sender)
-    data = "0x" + abi.encode_call(function, *arguments).hex()
-    call = {"from": sender, "to": group.deployment.contract, "data": data, "gasPrice": "0x0"}
-    assert "result" in rpc(group.url, "eth_sendTransaction", call)
-    rpc(group.url, "evm_mine")
+def forge(group, *call):
+    impersonate(group.url, group.deployment.contract, group.admin.admin(), *call)
 
 
 def test_an_honest_chain_is_clean(group):
@@ -49,14 +44,14 @@ def test_an_honest_chain_is_clean(group):
 
 def test_admission_that_the_admin_never_signed(group):
     intruder = Key.generate().address
-    impersonate(group, group.admin.admin(), "admit", intruder, "intruder", 4, "Intruders")
+    forge(group, "admit", intruder, "intruder", 4, "Intruders")
     assert group.admin.stored_members()[-1].active and not group.admin.member(intruder)
     assert faults(group) == ["bad_signature"]
 
 
 def test_admin_role_that_was_never_offered(group):
     operator = Key.generate()
-    impersonate(group, group.admin.admin(), "transferOwnership", operator.address)
+    forge(group, "transferOwnership", operator.address)
     group.client(operator).accept_admin()
     group.client(operator).admit(Key.generate().address, "intruder", ["requester"], "Intruders")
     assert faults(group) == ["bad_signature"]
