@@ -118,6 +118,9 @@ def admit_all(home: Path, layout: Layout) -> Network:
     members += [(p.name, p.folder(home), ("supernode",)) for p in layout.of("supernode")]
     members += [(p.name, p.folder(home), ("provider",)) for p in layout.of("node")]
     chain = admin.chain()
+    if chain.needs_upgrade():
+        for place in layout.of("node"):
+            _keep_the_auditor(place.folder(home) / "policy.toml")
     if upgrade(chain, admin.key.address).took_over:
         progress("Moved the network to this release's contract.")
     admitted = {member.name for member in chain.members()}
@@ -128,6 +131,13 @@ def admit_all(home: Path, layout: Layout) -> Network:
         if name not in admitted:
             chain.admit(member.ensure_key().address, name, roles, organisation=name)
     return admin.network
+
+
+def _keep_the_auditor(policy_file: Path) -> None:
+    """In Assay 0.1.0 a testbed's requester audited every job, and no policy had to say so."""
+    if policy_file.exists() and "auditors" not in Policy.load(policy_file).model_fields_set:
+        text = policy_file.read_text(encoding="utf-8-sig")
+        write_atomically(policy_file, f'auditors = ["{REQUESTER}"]\n\n{text}'.encode())
 
 
 def requester_token(home: Path) -> str:
