@@ -263,7 +263,7 @@ class Chain:
         if start > latest:
             return [], start
         contract, contracts = self._follower.in_force_at(start)
-        names = [kind.__name__ for kind in (*kinds, Upgraded)] if kinds else []
+        names = [Upgraded.__name__, *(kind.__name__ for kind in kinds)] if kinds else []
         read = self._endpoint.logs(contracts, start, latest, names)
         return logs.decode(logs.in_force(read, contract)), latest + 1
 
