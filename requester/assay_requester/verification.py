@@ -79,8 +79,11 @@ def _events(
 
 def _check_consents(chain: Chain, roster: History, opening: Opening) -> None:
     providers = [seat.provider for seat in opening.terms.seats]
-    if strangers := [address for address in providers if not roster.member_at(address)]:
-        raise ProtocolError("not_admitted", f"The admin never admitted {strangers[0]}.")
+    for address in providers:
+        if not (member := roster.member_at(address)) or "provider" not in member.roles:
+            raise ProtocolError(
+                "not_admitted", f"The admin has not admitted {address} as a provider."
+            )
     signed = signers(chain.deployment, opening.terms, opening.consents)
     if (
         opening.job != opening.terms.job

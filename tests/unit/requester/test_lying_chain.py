@@ -33,7 +33,8 @@ def answer(group, content, **changes):
     sent = group.commit(terms, group.block(terms, model=sha256(content))).transaction
     block = SimpleNamespace(number=1, transaction=sent, opening=opening, share=opening)
     grant = SimpleNamespace(requester=group.requester)
-    return lambda chain, served: verify_answer(chain, block, grant, served)
+    told = SimpleNamespace(block=block, providers=[])
+    return lambda chain, served: verify_answer(chain, told, None, grant, served)
 
 
 def newcomer(group):
@@ -55,9 +56,20 @@ def test_a_block_of_a_provider_that_the_admin_never_admitted(group):
         verify_model(group.client(), FALSE)
 
 
+def test_a_seat_of_a_member_that_is_no_provider(url):
+    """The three providers' votes are a quorum, and the fourth seat would add an organisation."""
+    group, dataset = Consortium(url, providers=3), random_hash()
+    admission = group.requester, "asker", 5, "asker Ltd"
+    impersonate(url, group.deployment.contract, group.admin.admin(), "admit", *admission)
+    group.chains[group.requester].register(dataset, "readings", dataset, LIMIT, FREE)
+    seat = Seat(provider=group.requester, dataset=dataset, first_batch=0, version=1)
+    with refused("not_admitted", "as a provider"):
+        answer(group, FALSE, seats=[*group.seats, seat])(group.client(), FALSE)
+
+
 def test_receipts_and_logs_that_name_another_model(group):
     verify, chain = answer(group, TRUE), group.client()
-    verify(chain, TRUE)
+    assert verify_model(chain, TRUE)["number"] == 1
 
     def swapped(method, _, result):
         logs = {"eth_getLogs": lambda: result, "eth_getTransactionReceipt": lambda: result["logs"]}
