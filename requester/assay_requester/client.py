@@ -18,7 +18,8 @@ from pydantic import ValidationError
 from assay_core.base.errors import AssayError, InputError, NotFoundError, ProtocolError, describe
 from assay_core.config.home import Home, Network
 from assay_core.data.warnings import lacking
-from assay_core.protocol.grants import grant_in
+from assay_core.protocol.grants import grant_in, split
+from assay_core.protocol.orders import HEADER, Order
 from assay_core.protocol.requests import Allowance, Preview, Progress, Result
 from assay_core.workflows.question import Question
 from assay_core.workflows.registry import QUESTIONS
@@ -80,17 +81,18 @@ class Client:
 
     def __init__(self, network: Network, token: str, pin_file: Path | None = None) -> None:
         """`pin_file` keeps the changes of membership that were verified, across restarts."""
-        self.network, self._token, self._pin_file = network, token, pin_file
-        self._rest = Rest(network, token)
+        self.network, self._pin_file = network, pin_file
+        self._token, self._signing_key = split(token)
+        self._rest = Rest(network, self._token)
 
     @classmethod
     def from_home(cls, home: str | Path | None = None) -> Self:
         """The token is ASSAY_TOKEN, or else the one that the home folder holds."""
         found = Home(Path(home or os.environ.get("ASSAY_HOME") or ".assay"))
-        network, token = found.network, os.environ.get("ASSAY_TOKEN")
-        if not token and not found.token_file.exists():
+        network, token = found.network, found.token()
+        if token is None:
             raise NotFoundError("no_token", f"{found.folder} holds no token. Run `assay token`.")
-        return cls(network, (token or found.token_file.read_text()).strip(), found.pin_file)
+        return cls(network, token, found.pin_file)
 
     @cached_property
     def chain(self) -> Chain:
@@ -205,7 +207,11 @@ class Client:
         return preview
 
     def _submit(self, body: dict[str, Any], on_progress: OnProgress) -> tuple[Result, Any]:
-        request = Result.model_validate_json(self._rest.call("POST", "/v1/requests", body)).id
+        headers = {}
+        if key := self._signing_key:
+            headers[HEADER] = Order.signed(QUESTIONS.validate_python(body), key).header
+        posted = self._rest.call("POST", "/v1/requests", body, headers)
+        request = Result.model_validate_json(posted).id
         try:
             import_module("assay_core.chain.connection")  # It is slow, so it loads during the job.
             result = self._follow(request, on_progress)

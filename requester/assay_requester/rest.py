@@ -61,9 +61,17 @@ class Rest:
         self._heard: float | None = None
         """When a supernode last took a call. From then on, a silence may be only a restart."""
 
-    def call(self, method: str, path: str, body: Any = None, **query: Any) -> bytes:
+    def call(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        headers: dict[str, str] | None = None,
+        **query: Any,
+    ) -> bytes:
         """Every call is safe to repeat: a request that is posted twice is still one request."""
-        headers = {"Idempotency-Key": secrets.token_hex(16)} if path == "/v1/requests" else {}
+        if path == "/v1/requests":
+            headers = {"Idempotency-Key": secrets.token_hex(16), **(headers or {})}
         since = time.monotonic()
         while True:
             delay = threading.Timer(_DELAY_SECONDS, self._look_at_chain)

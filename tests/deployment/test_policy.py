@@ -16,6 +16,7 @@ from tests.deployment.lab import until
 from tests.network import plant_files, running
 
 OPEN = {"requesters": ("*",), "purposes": ("*",), "targets": ("*",), "requester_quota": 100}
+OPEN["auditors"] = ("requester",)
 FRESH = (0.5 + number / 1_000 for number in count())
 """An ε that no request has had, and so no cache hit."""
 NAMES = (f"buyer-{number}" for number in count())
@@ -87,6 +88,33 @@ def test_the_policy_binds_jobs_and_cache_hits(assay, net, allow, change, code, w
     assert assay("node", "log", home=net.plant) == before
     allow(requesters=("requester",), purposes=("planning",), targets=("POWER",))
     assert assay(*ask(), home=net.home)["cached"]
+
+
+def test_a_request_goes_on_without_a_column_that_the_owner_withholds(assay, net, allow):
+    allow(features=("heat",))
+    preview = assay(*ask(), "--dry-run", home=net.home)
+    assert (preview["features"], preview["refusal"]) == (["heat"], None)
+    assert "policy of plant-1" in preview["unused"]["pressure"]
+    assert assay(*ask(), home=net.home)["features"] == ["heat"]
+    assay(*ask(), "--feature", "pressure", home=net.home, fails="feature_refused")
+
+
+def test_an_owner_can_demand_signed_requests(assay, net, allow, newcomer):
+    allow(signed_requests=True)
+    home, body = newcomer(), {"target": "power", "epsilon": 0.25, "rounds": 1}
+    assay(*ask(), home=home)
+    with net.http((home / "token").read_text()) as http:
+        assert http.post("/v1/requests?wait=60", json=body).json()["error"]["code"] == (
+            "unsigned_request"
+        )
+        allow()
+        assert http.post("/v1/requests?wait=60", json=body).json()["state"] == "done"
+    allow(signed_requests=True)
+    signing = assay("token", "--signing", "--no-save", home=home)["token"]
+    assert Client(Home(home).network, signing).ask(**body).state == "done"
+    for token, code in ((signing.partition(".")[0], "unsigned_request"), (signing, "bad_token")):
+        with net.http(token) as http:
+            assert http.post("/v1/requests", json=body).json()["code"] == code
 
 
 def test_a_policy_that_is_missing_or_broken_refuses(assay, net):
@@ -220,7 +248,7 @@ def test_the_owner_is_told_what_the_policy_lets_leave(assay, net, allow):
     def told():
         return " ".join(map(" ".join, assay("node", home=net.plant)["sections"].values()))
 
-    allow(targets=("power",), features=("heat",), partners=("acme",))
+    allow(targets=("power",), features=("heat",), partners=("acme",), auditors=())
     for words in ("describe 'power'.", "inputs 'heat'.", "providers: 'acme'.", "agree: none."):
         assert words in told()
     assert "No job may learn the values of 'pressure'" in told()
@@ -244,7 +272,7 @@ def test_the_log_has_every_release_of_the_transcript_and_its_cost(assay, net, tm
 
 def test_only_parties_and_the_owners_auditors_read_the_details(assay, net, allow, newcomer):
     party, outsider, auditor = newcomer(), newcomer("auditor"), newcomer("auditor")
-    allow(auditors=(auditor.name,))
+    allow(auditors=("requester", auditor.name))
     assay(*ask(), home=party)
 
     def reads(home):

@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from assay_core.config.home import Home
+from assay_node.consent.policy import Policy
 from benchmarks.chaos_checks import unfinished
 from benchmarks.chaos_cluster import until
 
@@ -154,3 +155,18 @@ def test_a_sealed_job_that_loses_a_member_runs_the_round_again(new_scene):
         assert (result["state"], result["mode"]) == ("done", "sealed")
         assert any("A member was lost" in line["message"] for line in result["progress"])
         scene.check()
+
+
+def test_the_plan_keeps_to_each_owners_partners_and_features(scene):
+    files = [scene.folder(name) / "policy.toml" for name in scene.providers]
+    policy = Policy.load(files[0])
+    policy.model_copy(update={"partners": ("plant-2",)}).save(files[0])
+    policy.model_copy(update={"features": ("heat",)}).save(files[3])
+    try:
+        result = scene.ask(wait=100, epsilon=scene.fresh())
+    finally:
+        for file in files:
+            policy.save(file)
+    assert {provider["name"] for provider in result["providers"]} == {"plant-2", "plant-3"}
+    causes = {one["provider"]: one["why_not"]["code"] for one in result["passed_over"]}
+    assert causes == {"plant-1": "partner_refused", "plant-4": "feature_refused"}

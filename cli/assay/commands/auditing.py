@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from contextlib import closing
 from datetime import datetime
@@ -224,13 +223,12 @@ def _fetch(home: Path, network: Network, supernodes: list[str] | None) -> Fetch:
     from assay_requester.client import Client
 
     member = MemberHome(home)
-    token, file = os.environ.get("ASSAY_TOKEN"), member.token_file
-    if not (token or file.exists()):
+    if (token := member.token()) is None:
         raise NotFoundError("no_token", "Transcripts need an auditor's token. Set ASSAY_TOKEN.")
     if not (supernodes or member.network_file.exists()):
         raise InputError("no_supernode", "Transcripts lie with supernodes. Give --supernode URL.")
     chosen = network.model_copy(update={"supernodes": tuple(supernodes)} if supernodes else {})
-    return Client(chosen, (token or file.read_text()).strip()).fetch
+    return Client(chosen, token).fetch
 
 
 def _readers(home: Path) -> tuple[Key, ...]:

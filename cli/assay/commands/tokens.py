@@ -23,6 +23,10 @@ def token(
         float, Option(min=0, max=1_000, help="The most that it may spend at any one provider.")
     ] = 4,
     save: Annotated[bool, Option(help="Use it for this home's own commands.")] = True,
+    signing: Annotated[
+        bool,
+        Option("--signing", help="Print the signing form, for the command or Python elsewhere."),
+    ] = False,
     home: Home = HOME,
     as_json: Json = False,
 ) -> None:
@@ -40,6 +44,8 @@ def token(
     if save:
         write_atomically(member.token_file, text.encode())
     summary = _summary(grant_in(text))
+    if signing:
+        text = member.signing_token_file(text).read_text()
     progress("Token {id} holds until {expires}, for up to ε = {epsilon:g}.".format(**summary))
     emit({"token": text, **summary}, as_json, text)
 

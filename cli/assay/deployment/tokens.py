@@ -7,7 +7,7 @@ from assay_core.base.errors import NotFoundError, RefusedError
 from assay_core.chain.client import Chain
 from assay_core.config.home import Home
 from assay_core.privacy.accounting import cost_of
-from assay_core.protocol.grants import Grant, grant_in, issue
+from assay_core.protocol.grants import Grant, grant_in, issue, signing_form, split
 
 SHORT_ID = 12
 
@@ -17,6 +17,8 @@ def issue_token(home: Home, chain: Chain, seconds: float, epsilon: float) -> str
     token = issue(home.key, chain.deployment, seconds, cost_of(epsilon))
     grant = grant_in(token)
     write_atomically(home.folder / "grants" / f"{grant.id}.json", grant.model_dump_json().encode())
+    signing = signing_form(home.key, chain.deployment, token)
+    write_atomically(home.signing_token_file(token), signing.encode())
     return token
 
 
@@ -32,7 +34,7 @@ def revoke_token(home: Home, name: str) -> Grant:
         raise NotFoundError(
             "unknown_token", f"No token has the id {name!r}. `assay token list` shows the ids."
         )
-    grant = known.get(name) or grant_in(name.strip())
+    grant = known.get(name) or grant_in(split(name.strip())[0])
     if grant.requester not in (key.address for key in home.keys):
         raise RefusedError("bad_token", f"Only {grant.requester}, who issued it, can revoke it.")
     home.chain().revoke_grant(grant.id)

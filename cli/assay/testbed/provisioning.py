@@ -141,12 +141,13 @@ def _keep_the_auditor(policy_file: Path) -> None:
 
 
 def requester_token(home: Path) -> str:
-    """The requester's token. One that has ended, or is about to, is replaced."""
+    """The requester's token. One that has ended, is about to, or cannot sign is replaced."""
     requester = Home(home)
     requester.announce(chain := requester.chain())
     with suppress(FileNotFoundError, AssayError):
         grant = grant_in(token := requester.token_file.read_text().strip())
-        if grant.holder(chain) and grant.expiry > time.time() + _TOKEN_SECONDS / 12:
+        lasts = grant.holder(chain) and grant.expiry > time.time() + _TOKEN_SECONDS / 12
+        if lasts and requester.signing_token_file(token).exists():
             return token
     token = issue_token(requester, chain, _TOKEN_SECONDS, _NO_LIMIT)
     write_atomically(requester.token_file, token.encode())

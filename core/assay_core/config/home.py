@@ -111,6 +111,19 @@ class Home:
             save_key(self.key_file, self.key)
         return self.key
 
+    def token(self) -> str | None:
+        """ASSAY_TOKEN, or else this home's. If it was issued here, then in its signing form."""
+        token = os.environ.get("ASSAY_TOKEN")
+        if not token and not self.token_file.exists():
+            return None
+        token = (token or self.token_file.read_text()).strip()
+        signing = self.signing_token_file(token)
+        return signing.read_text() if signing.exists() else token
+
+    def signing_token_file(self, token: str) -> Path:
+        """Where the signing form of a token is kept, if this home issued it."""
+        return self.folder / "grants" / f"{sha256(token.encode(errors='replace'))}.signing"
+
     @cached_property
     def network(self) -> Network:
         if not self.network_file.exists():

@@ -49,6 +49,11 @@ def _requests(policy: Policy) -> Iterator[str]:
         if policy.approve_by_hand
         else "Such requests are served without asking you."
     )
+    yield (
+        "Each request must be signed by its requester."
+        if policy.signed_requests
+        else "Unsigned requests are served too, so a supernode could ask under a token it has seen."
+    )
 
 
 def _dataset(site: Site, policy: Policy, dataset: Dataset) -> Iterator[str]:

@@ -41,8 +41,10 @@ from assay_core.protocol.messages import (
 )
 from assay_core.protocol.requests import NOTHING_ALLOWED
 from assay_core.workflows.registry import workflow_of
+from assay_node.consent import orders
 from assay_node.consent.allowance import Limits
 from assay_node.consent.policy import Policy
+from assay_node.consent.reservations import Reservations
 from assay_node.datasets.catalogue import Dataset
 from assay_node.privacy.ledger import Use
 from assay_node.site import Site, limits
@@ -70,6 +72,7 @@ class Consents:
 
     def __init__(self, site: Site, chain: Chain, key: Key) -> None:
         self._site, self._chain, self._key = site, chain, key
+        self.reservations = Reservations(site.ledger, chain, key)
         self._opening: dict[str, tuple[str, float]] = {}
         """Each job that has a consent and has not begun: its fingerprint, and until when."""
         self._ended: deque[str] = deque(maxlen=1_000)
@@ -84,6 +87,8 @@ class Consents:
             )
         request = self._allowed(enquiry.dataset, enquiry.task, enquiry.grant, enquiry.purpose)
         policy = request.limits.policy
+        if enquiry.request is not None and (order := enquiry.grant.verified_order()):
+            orders.check_task(order, enquiry.task, enquiry.purpose, request.limits.dataset.manifest)
         undecided = policy.approve_by_hand and not self._site.approvals.approved(request.summary)
         if undecided and enquiry.request is not None:
             self._site.approvals.file(request.summary, enquiry.request)
@@ -128,11 +133,15 @@ class Consents:
     def consent(self, job: Job) -> Consent:
         """Hold the job's cost on disk, and only then sign its terms."""
         seat, ledger = job.participants[job.place_of(self._key.address)].seat, self._site.ledger
+        if new := job.source == NO_HASH:
+            self.reservations.settle(again=False)
         request = self._allowed(seat.dataset, job.task, job.grant, job.purpose)
+        if order := job.grant.verified_order():
+            orders.check_task(order, job.task, job.purpose, request.limits.dataset.manifest)
+            orders.check_job(order, job, ledger)
         self._check_terms(job, seat, request)
         self._check_row_count(job, seat)
         self._check_roster(job, request.limits.policy)
-        new = job.source == NO_HASH
         use = request.use if new else request.use.model_copy(update={"kind": "cache hit"})
         rival = False
         with ledger.transaction():
@@ -147,6 +156,7 @@ class Consents:
                 accounts = limits(request.limits.dataset, first, seat.version)
                 ledger.hold(job.id, use, job.cost, accounts, job.deadline)
                 if new:
+                    self.reservations.add(job.terms, seat.dataset)
                     rival = self._racing(fingerprint := job.terms.fingerprint)
                     with self._lock:
                         self._opening[job.id] = fingerprint, time.monotonic() + _OPENING_SECONDS
@@ -158,17 +168,24 @@ class Consents:
         policy.check(
             self._site.ledger.requester_of(job.id), job.purpose, dataset.manifest, job.task
         )
+        policy.check_grant(job.grant)
         policy.check_company(job, place)
+
+    def begin(self, job: Job) -> None:
+        """Before the job's first step here."""
+        if job.grant.signer and job.grant.order:
+            orders.claim(job.grant.order, job.id, self._site.ledger)
+        self._forget(job.id)
 
     def end(self, job: str) -> Cost | None:
         """Free what a job holds, for good. Returns what it spent, if it had a consent."""
         with self._site.ledger.transaction():
             self._ended.append(job)
             spent = self._site.ledger.end(job)
-        self.forget(job)
+        self._forget(job)
         return spent
 
-    def forget(self, job: str) -> None:
+    def _forget(self, job: str) -> None:
         """The job has begun, or has ended."""
         with self._lock:
             self._opening.pop(job, None)
@@ -214,6 +231,7 @@ class Consents:
             raise InputError("features_repeated", "Name each feature once, and not the target.")
         workflow_of(task).check(task)
         policy.check(requester, purpose, dataset.manifest, task)
+        policy.check_grant(grant)
         use = Use(
             kind="job",
             dataset=dataset.manifest.name,

@@ -24,6 +24,7 @@ from assay_core.base.frozen import Frozen, canonical, sha256
 from assay_core.data.manifest import Manifest
 from assay_core.data.matching import Index, counterpart
 from assay_core.privacy.task import BaseTask
+from assay_core.protocol.grants import Grant
 from assay_core.protocol.job import ANY, Job, can_seal, is_partner, no_partner, too_few
 from assay_core.protocol.messages import MAX_NAMES, FeaturesRefusedError, awaiting_approval
 
@@ -65,6 +66,10 @@ min_providers = {min_providers}
 # If true, each request waits for `assay node approve`.
 approve_by_hand = {approve_by_hand}
 
+# If true, a request must be signed by the requester, as the command and Python do. Plain REST and
+# the console are then refused, and no supernode can invent a task under a token that it has seen.
+signed_requests = {signed_requests}
+
 # "nobody": this provider adds all of its own noise, and its epsilon holds whatever others do.
 # "majority": it also accepts sealed mode, whose epsilon assumes that most organisations are honest.
 trust = {trust}
@@ -85,6 +90,7 @@ class Policy(Frozen):
     requester_quota: float = Field(4.0, gt=0, le=10_000)
     min_providers: int = Field(1, ge=1)
     approve_by_hand: bool = False
+    signed_requests: bool = False
     trust: Literal["nobody", "majority"] = "nobody"
 
     @classmethod
@@ -129,6 +135,14 @@ class Policy(Frozen):
             index, inputs = Index(manifest.columns), set(allowed_columns(self.features, manifest))
             if barred := [c.name for c in task.features if index.counterpart(c).name not in inputs]:
                 raise FeaturesRefusedError(barred)
+
+    def check_grant(self, grant: Grant) -> None:
+        if self.signed_requests and grant.signer is None:
+            raise RefusedError(
+                "unsigned_request",
+                "The owner takes only signed requests. Ask with the command or Python, under a "
+                "token that this home issued or one from `assay token --signing`.",
+            )
 
     def check_company(self, job: Job, place: int) -> None:
         """Refuse a job for who else takes part. `place` is this provider's own."""

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 
 from assay_core.base.errors import AssayError, NotFoundError, ProtocolError, RefusedError
 from assay_core.chain.client import Chain
-from assay_core.chain.records import Settlement, SignedSettlement
 from assay_core.chain.signing import Key
 from assay_core.config.home import Home
 from assay_core.privacy.accounting import Cost
@@ -41,7 +40,6 @@ from assay_node.site import Site
 
 log = logging.getLogger(__name__)
 
-_SETTLEMENT_SECONDS = 24 * 3600
 _UNOPENED_SECONDS = 120.0
 """A consent that has opened no job by then releases its hold on the budget."""
 _KEPT_SECONDS, _KEPT_JOBS = 300.0, 8
@@ -97,19 +95,19 @@ class Provider:
             return Refusal(code="provider_error", message="The provider's own log has the cause.")
 
     def forget_overdue(self) -> None:
-        """End what no supernode has ended: unused consents, and jobs that are over or revoked."""
+        """End and settle what no supernode has: unused consents, and jobs over or revoked."""
         now = time.time()
         with self._lock:
             self._kept = {job: kept for job, kept in self._kept.items() if kept[0] > now}
             followed = dict(self._live)
         for job, began in (dict.fromkeys(followed, 0.0) | self.site.ledger.live("job")).items():
             session = followed[job].session if job in followed else None
-            if session and session.job.grant.is_revoked(self.chain):
+            state = self.chain.job_state(job)
+            over = now - began > _UNOPENED_SECONDS if state == "unknown" else state != "open"
+            own = session and session.job
+            if over or (own and (own.deadline < now or own.grant.is_revoked(self.chain))):
                 self._end(job)
-            elif now - began < _UNOPENED_SECONDS:
-                continue
-            elif (session and session.job.deadline < now) or self.chain.job_state(job) != "open":
-                self._end(job)
+        self._consents.reservations.settle(again=True)
 
     def open_session(self, job: Job, validation: bytes) -> Session:
         return Session(self.site, self.chain, self._key_in(job), job, validation)
@@ -131,9 +129,10 @@ class Provider:
             if live.session is None:
                 if message.job is None:
                     return Behind(entries=0)
-                live.session = self.open_session(message.job, message.validation)
-                self._consents.forget(message.id)
-                self.turns.watch(message.job.terms, live.session.seat.provider)
+                session = self.open_session(message.job, message.validation)
+                self._consents.begin(message.job)
+                live.session = session
+                self.turns.watch(message.job.terms, session.seat.provider)
             try:
                 self._consents.check_still_allowed(live.session.job, live.session.place)
             except WithdrawnError:
@@ -177,10 +176,8 @@ class Provider:
             spent = self._end(message.id)
         if spent is None:
             raise NotFoundError("no_consent", "This provider's ledger has no such job.")
-        expiry = int(time.time()) + _SETTLEMENT_SECONDS
-        settlement = Settlement(job=message.id, dataset=message.dataset, spent=spent, expiry=expiry)
-        signature = self.key.sign(self.chain.deployment, settlement)
-        return Settled(settlement=SignedSettlement(settlement=settlement, signature=signature))
+        signed = self._consents.reservations.signed(message.id, message.dataset, spent)
+        return Settled(settlement=signed)
 
     def _lead(self, message: Lead) -> Led:
         if self.chain.job_state(message.job.id) != "committed":

@@ -42,7 +42,9 @@ CREATE TABLE releases (
 _FORMAT_2 = """
 CREATE TABLE row_counts (
     subject TEXT, job TEXT, number INT, rows REAL, noise REAL, UNIQUE (subject, job, number));
-CREATE TABLE held_out (job TEXT PRIMARY KEY, share REAL)
+CREATE TABLE held_out (job TEXT PRIMARY KEY, share REAL);
+CREATE TABLE orders (id TEXT PRIMARY KEY, job TEXT);
+CREATE TABLE reservations (job TEXT PRIMARY KEY, dataset_id TEXT, terms TEXT)
 """
 _COUNTED = """
 SELECT coalesce(sum(iif(ended OR deadline < now, spent_mu2, held_mu2)), 0),

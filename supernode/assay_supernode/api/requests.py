@@ -16,6 +16,7 @@ from assay_core.base.errors import RefusedError
 from assay_core.base.frozen import Frozen
 from assay_core.models.model import Model
 from assay_core.models.prediction import Prediction
+from assay_core.protocol.orders import HEADER, Order
 from assay_core.protocol.requests import Preview, Result
 from assay_core.workflows.registry import AnyQuestion
 from assay_core.workflows.training.ask import MAX_QUERIES, Records, answer_queries
@@ -73,8 +74,13 @@ async def submit(
 ) -> Result:
     """Ask a question. A fault that shows before any owner is asked is answered with a 4xx."""
     name = _requester(caller)
+    grant = caller.grant
+    if grant.signer:
+        order = Order.received(ask, request.headers.get(HEADER, ""))
+        order.verify(grant.signer)
+        grant = grant.model_copy(update={"order": order})
     await planner.shape(ask)
-    result = await service.submit(name, caller.grant, ask, request.headers.get("Idempotency-Key"))
+    result = await service.submit(name, grant, ask, request.headers.get("Idempotency-Key"))
     response.headers["Location"] = f"/v1/requests/{result.id}"
     if wait and (result := await service.wait(name, result.id, wait)).ended:
         response.status_code = 200

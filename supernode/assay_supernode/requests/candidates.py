@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import secrets
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -35,7 +35,10 @@ class Shaped(NamedTuple):
     validation: bytes
 
 
-def shape(catalogue: Catalogue, history: History, ask: Question) -> Shaped:
+def shape(
+    catalogue: Catalogue, history: History, ask: Question, withheld: Collection[str] = ()
+) -> Shaped:
+    """The `withheld` columns are left out, as if the request excluded them."""
     # Where nothing holds the target, all the manifests serve to suggest a near name.
     found = catalogue.holding(ask.target) or catalogue.listed()
     by_id = {e.listing.dataset: e for e in found if e.listing.dataset in history.datasets}
@@ -44,7 +47,9 @@ def shape(catalogue: Catalogue, history: History, ask: Question) -> Shaped:
     order = sorted(by_id, key=lambda key: (-relevance[key] * standing[key], -standing[key]))
     strangers = off_subject(catalogue, ask.about, {key: by_id[key].listing for key in order})
     manifests = {key: by_id[key].listing.manifest for key in order if key not in strangers}
-    selection = select(manifests, ask.target, **vars(ask.wanted()))
+    wanted = ask.wanted()
+    wanted = replace(wanted, exclude=(*wanted.exclude, *withheld))
+    selection = select(manifests, ask.target, **vars(wanted))
     unfit = dict.fromkeys(strangers, "Others fit what the request is about, and this one does not.")
     fitting = selection.fitting
     if ask.pick == "random":

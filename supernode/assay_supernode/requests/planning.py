@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from assay_core.base.errors import InputError, NotFoundError
@@ -20,6 +20,7 @@ from assay_supernode.requests import absence
 from assay_supernode.requests.allowances import AllowanceReader
 from assay_supernode.requests.candidates import Shaped, shape
 from assay_supernode.requests.plan import NotPicked, Plan, Refused, Willing
+from assay_supernode.requests.withheld import WithheldColumns
 from assay_supernode.retrieval.catalogue import Catalogue, ListedDataset
 from assay_supernode.storage.store import Store
 
@@ -41,11 +42,12 @@ class Planner:
     ) -> None:
         self._view, self._store, self._catalogue = view, store, catalogue
         self._links, self._allowances = links, allowances
+        self._withheld = WithheldColumns()
 
-    async def shape(self, ask: Question) -> Shaped:
+    async def shape(self, ask: Question, withheld: Collection[str] = ()) -> Shaped:
         """The task, from public facts, so that a request's faults are found for free."""
         history = await self._view.read()
-        return await asyncio.to_thread(shape, self._catalogue, history, ask)
+        return await asyncio.to_thread(shape, self._catalogue, history, ask, withheld)
 
     async def preview(self, ask: Question, grant: Grant) -> Preview:
         plan = await self.plan(ask, grant, {})
@@ -102,7 +104,19 @@ class Planner:
         return sorted(found, key=lambda names: (len(names), names))
 
     async def _plan(self, ask: Question, grant: Grant, barred: Mapping[str, Refusal]) -> Plan:
-        history, by_id, selection, task, validation = await self.shape(ask)
+        """A request that names no features is shaped again without those that owners withhold."""
+        withheld: dict[str, str] = {}
+        while True:
+            plan = await self._enquire(ask, grant, barred, withheld)
+            more = self._withheld.to_leave_out(plan)
+            if more.keys() <= withheld.keys() or ask.without_rows().wanted().features:
+                return replace(plan, unused={**plan.unused, **withheld}) if withheld else plan
+            withheld |= more
+
+    async def _enquire(
+        self, ask: Question, grant: Grant, barred: Mapping[str, Refusal], withheld: Collection[str]
+    ) -> Plan:
+        history, by_id, selection, task, validation = await self.shape(ask, withheld)
         fitting = [by_id[dataset] for dataset in selection.fitting]
         owners = [history.members[found.provider].address for found in fitting]
         links = await asyncio.gather(*(self._links.await_return(owner, 0) for owner in owners))

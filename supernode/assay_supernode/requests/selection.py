@@ -224,16 +224,7 @@ def _best_covered(
         key: frozenset(at for at, c in enumerate(columns) if not catalogue.objection(key, [c]))
         for key in family
     }
-    holders = Counter(at for held in holds.values() for at in held)
-    offers = set(holds.values()) | {
-        frozenset(at for at in holders if holders[at] >= least) for least in set(holders.values())
-    }
-
-    def worth(offer: frozenset[int]) -> tuple[int, int, list[int]]:
-        plants = sum(offer <= held for held in holds.values())
-        return plants * len(offer), plants, sorted(offer)
-
-    best = max(offers, key=worth, default=frozenset())
+    best = most_cells(list(holds.values()))
     for at, column in enumerate(columns):
         if at not in best:
             without = [key for key in family if at not in holds[key]]
@@ -243,3 +234,17 @@ def _best_covered(
                 f"{catalogue.manifests[key].name}: {catalogue.objection(key, [column])}"
             )
     return [column for at, column in enumerate(columns) if at in best]
+
+
+def most_cells(holds: Sequence[frozenset[int]]) -> frozenset[int]:
+    """Given the columns that each plant can give, those that keep the most plants times columns."""
+    holders = Counter(at for held in holds for at in held)
+    offers = set(holds) | {
+        frozenset(at for at in holders if holders[at] >= least) for least in set(holders.values())
+    }
+
+    def worth(offer: frozenset[int]) -> tuple[int, int, list[int]]:
+        plants = sum(offer <= held for held in holds)
+        return plants * len(offer), plants, sorted(offer)
+
+    return max(offers, key=worth, default=frozenset())
