@@ -1,6 +1,6 @@
 """How near `assay stats` comes to the truth, and how often its intervals hold it.
 
-python -m benchmarks.stats [--data DIR] [--runs 20] [--shape NAME] [--epsilon 0.3]
+python -m benchmarks.stats [--data DIR] [--runs 12] [--shape NAME] [--epsilon 0.3]
 """
 
 from __future__ import annotations
@@ -151,7 +151,7 @@ def _cell(held: Sequence[bool | None]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="A folder that holds the workload `turbine`.")
-    parser.add_argument("--runs", type=int, default=20)
+    parser.add_argument("--runs", type=int, default=12)
     parser.add_argument("--shape", action="append", choices=[*SHAPES, "none"])
     parser.add_argument("--epsilon", type=float, default=0.3)
     options = parser.parse_args()

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -109,6 +110,20 @@ def test_a_request_that_cannot_work_is_refused_for_free(client, first, column, o
     assert client.allowances() == before
 
 
+@pytest.mark.parametrize(("key", "code"), [("targets", "target"), ("features", "feature")])
+def test_an_owners_policy_covers_the_column_and_the_groups(network, client, key, code):
+    file = min(network.home.rglob("policy.toml"))
+    policy = file.read_text()
+    file.write_text(re.sub(rf"(?m)^{key} = .*$", f'{key} = ["pressure"]', policy))
+    try:
+        preview = client.stats("power", by="type", epsilon=EPSILON, dry_run=True)
+    finally:
+        file.write_text(policy)
+    assert len(preview.joining) == 2
+    [left_out] = preview.passed_over
+    assert code in left_out.why_not.code
+
+
 def test_statistics_are_no_model(network, first):
     with network.http() as http:
         path = f"/v1/models/{first['model']['sha256']}/predict"
@@ -118,7 +133,7 @@ def test_statistics_are_no_model(network, first):
 def test_an_audit_replays_the_jobs_and_finds_their_share_records(network, first):
     audit = network.run("audit", "--replay")
     assert audit["ok"]
-    assert audit["replayed"] == audit["blocks"] >= 1
+    assert (audit["replayed"], audit["not_replayed"]) == (True, [])
     records = [share for share in audit["shares"] if share["job"] == first["job"]]
     assert [(s["workflow"], s["target"], s["purpose"]) for s in records] == [
         ("statistics", "heat", "planning")

@@ -1,6 +1,7 @@
 """Record the transcripts that `test_transcripts.py` replays: python -m tests.formats.recording
 
-Run it only when `Training.version` rises. Any other change must replay them to the same bytes.
+It fills the folder of each workflow whose version has risen. Any other change must replay the
+recorded ones to the same bytes.
 """
 
 import json
@@ -12,7 +13,6 @@ from assay.simulation import Simulation
 from assay_core.base.frozen import NO_HASH, sha256
 from assay_core.chain.records import Deployment, Seat
 from assay_core.chain.signing import Key
-from assay_core.models.task import Task
 from assay_core.privacy.accounting import FREE
 from assay_core.privacy.grid import pack_keys, pack_values
 from assay_core.privacy.steps import Examples
@@ -21,11 +21,12 @@ from assay_core.protocol.job import Job, Participant
 from assay_core.protocol.replay import Replay
 from assay_core.protocol.transcript import Entry, Release, release_statement
 from assay_core.protocol.wire import pack
+from assay_core.workflows.registry import workflow_of
+from assay_core.workflows.statistics.workflow import StatisticsWorkflow
 from assay_core.workflows.training.workflow import Training
 from tests.noise import seeded
-from tests.privacy_audit.jobs import COLUMNS, ordinary
+from tests.privacy_audit.jobs import ordinary, task_of
 
-FOLDER = Path(__file__).parent / f"program-{Training.version}"
 DEPLOYMENT = Deployment(chain_id=1, contract="0x" + "1" * 40, id="2" * 64, first_block=0)
 _FLIP = {"attacks": {3: KINDS["sign-flip"]}, "providers": 5, "rounds": 14}
 JOBS = {
@@ -47,6 +48,15 @@ JOBS = {
     "attacked-late": ("linear", "state", "heat", _FLIP | {"attacks": {2: KINDS["late-start"]}}),
     "attacked-union": ("linear", "state", "heat", _FLIP | {"defence": "union", "rounds": 4}),
 }
+STATISTICS = {
+    "number": ("statistics", "heat", "", {"epsilon": 2, "providers": 3}),
+    "number-by-sealed": ("statistics", "power", "state", {"providers": 3, "sealed": True}),
+    "categories-by": ("statistics", "state", "shift", {"epsilon": 2}),
+}
+FOLDERS = {
+    f"program-{Training.version}": JOBS,
+    f"statistics-{StatisticsWorkflow.version}": STATISTICS,
+}
 
 
 def outcome(replay):
@@ -57,8 +67,7 @@ def outcome(replay):
 def record(model, target, features, options):
     options = {"epsilon": 8, "providers": 2, "sealed": False, "attacks": None} | options
     count, sealed, attacks = (options.pop(name) for name in ("providers", "sealed", "attacks"))
-    features = [COLUMNS[name] for name in features.split()]
-    task = Task(target=COLUMNS[target], features=features, model=model, **options)
+    task = task_of(model, target, features, options)
     keys = [Key(bytes([1 + at]) * 32) for at in range(count)]
     replay = Replay(DEPLOYMENT, job := _job(task, keys, sealed))
     providers = [Examples(ordinary(1_000, seed)) for seed in range(count)]
@@ -92,7 +101,7 @@ def _job(task, keys, sealed):
         for at, key in enumerate(keys)
     ]
     return Job(
-        program=Training.version,
+        program=workflow_of(task).version,
         nonce=NO_HASH,
         task=task,
         grant=Grant(id=NO_HASH, requester=keys[0].address, expiry=0, limit=FREE),
@@ -107,12 +116,18 @@ def _job(task, keys, sealed):
     )
 
 
-if __name__ == "__main__":
-    FOLDER.mkdir(exist_ok=True)
+def record_all(folder, jobs):
+    folder.mkdir()
     outcomes = {}
-    for name, settings in JOBS.items():
+    for name, settings in jobs.items():
         with seeded(name):
             done = record(*settings)
-        (FOLDER / f"{name}.transcript.zz").write_bytes(zlib.compress(pack(done.transcript), 9))
+        (folder / f"{name}.transcript.zz").write_bytes(zlib.compress(pack(done.transcript), 9))
         outcomes[name] = outcome(done)
-    (FOLDER / "outcomes.json").write_text(json.dumps(outcomes, indent=1) + "\n")
+    (folder / "outcomes.json").write_text(json.dumps(outcomes, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    for name, jobs in FOLDERS.items():
+        if not (folder := Path(__file__).parent / name).exists():
+            record_all(folder, jobs)

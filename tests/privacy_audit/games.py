@@ -206,6 +206,8 @@ GAMES = {
     "large errors": partial(_summed, "table, number", "large errors"),
     "ranks for the AUC": partial(_summed, "table, classes", "quality"),
     "quality by label": partial(_summed, "table, classes", "quality by label"),
+    "statistics: a number by groups": partial(_summed, "statistics, number", "statistics"),
+    "statistics: categories by groups": partial(_summed, "statistics, categories", "statistics"),
     "profile sketch": partial(_summed, "profile", "profile sketch"),
     "profile terms": partial(_keyed, "profile", "profile terms"),
     "profile edges": partial(_summed, "profile", "profile edges"),

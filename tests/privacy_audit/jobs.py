@@ -16,6 +16,7 @@ from assay_core.models.task import Task
 from assay_core.privacy.accounting import cost_of
 from assay_core.privacy.grid import LARGEST
 from assay_core.privacy.steps import Examples, SparseHistogram
+from assay_core.workflows.statistics.task import StatisticsTask
 from tests.noise import seeded
 
 COLUMNS = {
@@ -47,6 +48,8 @@ JOBS = {
     "arrays": ("auto", "state", "image window", {}),
     "arrays, linear": ("linear", "power", "image", {}),
     "arrays, cnn": ("cnn", "state", "image window", {}),
+    "statistics, number": ("statistics", "heat", "shift", {}),
+    "statistics, categories": ("statistics", "state", "shift", {"sealed": True}),
 }
 _WORDS = np.array([[f"{stem}{end}" for end in "abcdefgh"] for stem in ("belt", "pump", "kiln")])
 _NUMBERS = (np.nan, np.inf, -np.inf, 1e308, -1e308, 1e30, 5e-324, 0.0, 400.0)
@@ -108,16 +111,23 @@ class _Recorder:
         return released
 
 
+def task_of(model, target, features, options):
+    """`model` is a family of models, or "statistics"."""
+    columns = {"target": COLUMNS[target], "features": [COLUMNS[name] for name in features.split()]}
+    if model == "statistics":
+        return StatisticsTask(workflow=model, **columns, **options)
+    return Task(model=model, **columns, **options)
+
+
 @cache
 def steps_of(job, lies_from=np.inf):
     """From the step `lies_from` on, all members but one release the largest numbers there are."""
     if job == "profile":
         return _profile_steps()
     model, target, features, options = JOBS[job]
-    options = {"epsilon": 8, "rounds": 3} | options
+    options = {"epsilon": 8} | ({} if model == "statistics" else {"rounds": 3}) | options
     sealed, attacks = options.pop("sealed", False), options.pop("attacks", None)
-    features = [COLUMNS[name] for name in features.split()]
-    task = Task(target=COLUMNS[target], features=features, model=model, **options)
+    task = task_of(model, target, features, options)
     providers = [Examples(ordinary(600, seed)) for seed in range(4)]
     with seeded(0), Simulation(task, providers, sealed, attacks) as simulation:
         simulation.collect = recorder = _Recorder(simulation.collect, [], lies_from)

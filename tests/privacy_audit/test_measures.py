@@ -85,7 +85,9 @@ def test_the_jobs_yield_every_step_that_the_source_names():
     assert missed <= (set() if encoder.available() else {"text length"})
 
 
-@pytest.mark.parametrize("job", ["table, number", "table, classes", "text, terms", "table, mlp"])
+@pytest.mark.parametrize(
+    "job", ["table, number", "table, classes", "text, terms", "table, mlp", "statistics, number"]
+)
 @pytest.mark.parametrize("first_lie", [0, 2, 6])
 def test_nor_after_a_transcript_of_lies(job, first_lie):
     for step in last_of_each_name(steps_of(job, first_lie)):

@@ -46,12 +46,12 @@ def standing_out(count: Noisy, among: int) -> float | None:
 
 
 def figure(value: float, low: float, high: float) -> Figure:
-    """Rounded to the digits that the interval's width warrants. The interval only grows."""
+    """Rounded to a step of at most a twentieth of the interval. The interval only grows."""
     if not all(map(math.isfinite, (value, high - low))):
         return UNMEASURED
     value = min(max(value, low), high)
     if low < high:
-        step = Decimal(1).scaleb(Decimal(high - low).adjusted() - 2)
+        step = Decimal(1).scaleb((Decimal(high - low) / 20).adjusted())
         value = float(round(Decimal(repr(value)) / step) * step)
         low = float(math.floor(Decimal(repr(low)) / step) * step)
         high = float(math.ceil(Decimal(repr(high)) / step) * step)

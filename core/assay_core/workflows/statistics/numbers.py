@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +32,7 @@ from assay_core.workflows.statistics.intervals import (
     ratio,
 )
 from assay_core.workflows.statistics.measured import Measured, Part
+from assay_core.workflows.statistics.ranges import RangeMean
 from assay_core.workflows.statistics.report import Figure, Summary
 from assay_core.workflows.statistics.tallies import ALL_ROWS, Grouping, Table, Tally, release
 
@@ -38,6 +40,7 @@ QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 _COUNTS_SHARE = 0.17
 """Of the last release, for the rows that are missing, or below, within or above the clip."""
 _GROUPS_SHARE = 0.55
+_RANGE_SHARE = 0.25
 _HEADROOM = 1.07
 """A value at the clip takes 1 / this of a row's length, and its cell's count takes the rest."""
 
@@ -50,9 +53,11 @@ _HEAVY_TAIL = (
     "the noise hides. Use the median or the clipped mean, raise epsilon, or ask the owners to "
     "declare the column's range."
 )
+_ASSUMED_RANGE = "The mean's interval assumes that all values keep to their declared range."
 _ASSUMED_TAIL = (
-    "The mean's interval assumes that the tails go on as they were seen to begin. Up to about "
-    "{0:,} rows with far-off values, such as error codes, would go unnoticed."
+    "The mean's interval assumes that the tails go on as they were seen to begin. The noise may "
+    "hide up to {0:,} rows at either end. If these hold far-off values, such as error codes, the "
+    "interval does not allow for them."
 )
 
 
@@ -135,11 +140,11 @@ class _Reading:
         telling = high - low < 0.7 * (layout.clip[1] - layout.clip[0])
         return figure(value, low, high) if telling else UNMEASURED
 
-    def part(self, hidden: tuple[float, float] | None, shown: list[float]) -> Part:
+    def part(self, mean: Figure, shown: list[float]) -> Part:
         summary = Summary(
             count=count_figure(self.count),
             missing=count_figure(self.missing),
-            mean=self.mean(hidden) if hidden else UNMEASURED,
+            mean=mean,
             clipped_mean=self.mean(),
             quantiles={f"{share:g}": self.distribution.quantile(share) for share in QUANTILES},
             histogram=self.distribution.histogram(shown),
@@ -162,7 +167,7 @@ def measure_number(
     known = yield from partition.refine(values, search.scale, allocator)
     if (yield from is_flag(column, known, allocator)):
         return (yield from measure_shares(column, FLAGS[0], flag_cells(column), groups, left()))
-    clip = _clip(known, column.range, search.scale.spread)
+    clip = _clip(known, search.scale.spread)
     signal = 1 / allocator.noise(1, allocator.left)
     shown = partition.shown_edges(known, partition.cells_for(signal))
     shown = [edge for edge in shown if clip[0] <= edge <= clip[1]]
@@ -174,55 +179,52 @@ def measure_number(
         ends = [clip[0], *sorted(inside), after(clip[1])]
         return _Layout(values, clip, min(max(centre, clip[0]), clip[1]), ends)
 
-    of_all, of_groups = layout(signal), layout(signal / groups.size if groups else signal)
-    tallies = of_all.tallies(ALL_ROWS, 1 - _GROUPS_SHARE if groups else 1.0, _COUNTS_SHARE)
-    tallies += (
-        of_groups.tallies(groups, _GROUPS_SHARE, _COUNTS_SHARE * _GROUPS_SHARE) if groups else []
-    )
-    tables = yield from release("statistics", tallies, left())
-    [overall] = of_all.read(tables[:3])
-    hidden, note = _hidden(overall, column.range)
-    return Measured(
-        overall.part(hidden, shown).summary,
-        [reading.part(hidden, shown) for reading in of_groups.read(tables[3:])],
-        clip=clip,
-        notes=(note,) if note else (),
-    )
+    scopes = [(ALL_ROWS, layout(signal), 1 - _GROUPS_SHARE if groups else 1.0, _COUNTS_SHARE)]
+    if groups:
+        scopes += [(groups, layout(signal / groups.size), _GROUPS_SHARE, _COUNTS_SHARE / 2)]
+    ranged = RangeMean(values, column.range, centre) if column.range else None
+    tallies, range_tallies = [], []
+    for scope, own, share, for_counts in scopes:
+        for_range = share * _RANGE_SHARE if ranged else 0.0
+        tallies += own.tallies(scope, share - for_range, for_counts)
+        range_tallies += [ranged.tally(scope, for_range)] if ranged else []
+    tables = yield from release("statistics", tallies + range_tallies, left())
+    readings = [
+        reading
+        for at, (_, own, *_) in enumerate(scopes)
+        for reading in own.read(tables[3 * at : 3 * at + 3])
+    ]
+    means, note = _means(readings, ranged, [*chain(*tables[len(tallies) :])])
+    overall, *parts = (r.part(mean, shown) for r, mean in zip(readings, means, strict=True))
+    return Measured(overall.summary, parts, clip=clip, notes=(note,))
 
 
-def _clip(
-    known: Distribution, declared: tuple[float, float] | None, spread: float
-) -> tuple[float, float]:
-    """A declared range that is not much wider than the values is the clip: it hides nothing."""
+def _clip(known: Distribution, spread: float) -> tuple[float, float]:
     low, high = -tails.upper_clip(known.mirrored()), tails.upper_clip(known)
     room = (high - low) / 50 or max(spread, abs(high) / 2**40)
-    low, high = partition.roundest(low - room, low), partition.roundest(after(high), high + room)
-    if declared and declared[0] < high and low < declared[1]:
-        if declared[1] - declared[0] < 4 * (high - low):
-            return min(declared[0], known.at(0.05)), max(declared[1], known.at(0.95))
-        return max(low, declared[0]), min(high, declared[1])
-    return low, high
+    return partition.roundest(low - room, low), partition.roundest(after(high), high + room)
 
 
-def _hidden(
-    overall: _Reading, declared: tuple[float, float] | None
-) -> tuple[tuple[float, float] | None, str]:
-    """The most that the clip hides of the sum on each side, and a sentence that says so."""
-    seen, (low, high) = overall.distribution, overall.layout.clip
-    sides = (seen.mirrored(), -low), (seen, high)
-    outside = [side.counts[-1] for side, _ in sides]
-    if (
-        declared
-        and low <= declared[0]
-        and declared[1] <= high
-        and all(count.value < 3 * count.error for count in outside)
-    ):
-        return (0.0, 0.0), "The mean assumes that the values keep to their declared range."
-    below, above = (tails.hidden_above(side, clip) for side, clip in sides)
-    if below is None or above is None or not below + above:
-        return None, _HEAVY_TAIL
-    unnoticed = max(max(count.value, 0.0) + 2 * count.error for count in outside)
-    return (below, above), _ASSUMED_TAIL.format(math.ceil(unnoticed))
+def _means(
+    readings: list[_Reading], ranged: RangeMean | None, range_lines: Table
+) -> tuple[list[Figure], str]:
+    """The mean of all rows and of each group, and a sentence that says what they rest on."""
+    seen, (low, high) = readings[0].distribution, readings[0].layout.clip
+    below, above = tails.hidden_above(seen.mirrored(), -low), tails.hidden_above(seen, high)
+    means, note = [UNMEASURED] * len(readings), _HEAVY_TAIL
+    if below is not None and above is not None and below + above:
+        outside = (seen.counts[0], seen.counts[-1])
+        unnoticed = max(max(count.value, 0.0) + 2 * count.error for count in outside)
+        means = [reading.mean((below, above)) for reading in readings]
+        note = _ASSUMED_TAIL.format(math.ceil(unnoticed))
+    if ranged:
+        counts = (reading.count for reading in readings)
+        in_range = [ranged.read(*pair) for pair in zip(range_lines, counts, strict=True)]
+        if (sure := in_range[0].interval) and not (
+            (assumed := means[0].interval) and sure[0] < assumed[0] <= assumed[1] < sure[1]
+        ):
+            return in_range, _ASSUMED_RANGE
+    return means, note if means[0].interval else _HEAVY_TAIL
 
 
 def _count_only(

@@ -8,11 +8,17 @@ a point falls by a factor, the distance to the next such point grows by a consta
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 
 from assay_core.workflows.statistics.distribution import Distribution
 
-_LEAST_GROWTH = 1.25
-"""Even a tail that looks light is taken to be a little heavier than an exponential one."""
+_LEAST_GROWTH = 1.125
+"""Of the gap, as the share halves. Even a light tail is taken as heavier than an exponential."""
+_HEAVY = 0.8
+"""The mean is infinite if the gaps grow as fast as the share falls. This is too near to that."""
+_ROUGH = 0.05
+"""Where only a tail with this share of the rows is seen, the skew of the others counts too."""
+_SAFETY = 1.1
 _UNEXPECTED = 2.8
 """Rows beyond the clip contradict the tail if they exceed its forecast by this many σ."""
 
@@ -29,35 +35,62 @@ def upper_clip(known: Distribution) -> float:
 def hidden_above(seen: Distribution, clip: float) -> float | None:
     """The most by which clipping lowers the sum of the values. None if the tail is too heavy."""
     middle, beyond = seen.at(0.5), seen.counts[-1]
-    doubt = beyond.error / seen.rows
-    off_centre = min(seen.above(middle).value / seen.rows, 0.5)
-    if middle in seen.common_values() and off_centre < 3 * seen.above(middle).error / seen.rows:
-        return 0.0  # Nearly all rows on this side hold one value.
+    off_centre = 0.5
+    if middle in seen.common_values():
+        above = seen.above(middle)
+        if above.value < 3 * above.error:
+            return 0.0  # Nearly all rows on this side hold one value.
+        off_centre = min(above.value / seen.rows, 0.5)
+    if not (tail := _visible_tail(seen, off_centre)):
+        return None
+    excess, share_beyond = tail.beyond(clip)
+    if beyond.value > min(share_beyond * seen.rows, beyond.error) + _UNEXPECTED * beyond.error:
+        return None
+    return excess * seen.rows
+
+
+@dataclass(frozen=True)
+class _Tail:
+    """`share` of the rows lie beyond `point`, which lies `gap` beyond the point before it."""
+
+    point: float
+    share: float
+    gap: float
+    fall: float
+    growth: float
+    """From one point to the next, the share falls by `fall`, and the gap grows by `growth`."""
+
+    def beyond(self, clip: float) -> tuple[float, float]:
+        """By how much the mean row exceeds `clip`, and the share of the rows that do."""
+        excess, share_beyond, point, share, gap = 0.0, 0.0, self.point, self.share, self.gap
+        for _ in range(100):
+            gap, next_share = gap * self.growth, share / self.fall
+            if gap > 0 and point + gap > clip:
+                # Between two points, the share is taken to fall along a parabola.
+                outside = min((point + gap - clip) / gap, 1.0)
+                at_start = next_share + (share - next_share) * outside * outside
+                excess += _SAFETY * gap * outside * (at_start + 2 * next_share) / 3
+                share_beyond = share_beyond or at_start
+            point, share = point + gap, next_share
+        return excess, share_beyond
+
+
+def _visible_tail(seen: Distribution, off_centre: float) -> _Tail | None:
+    """From three quantiles, as in Pickands' estimator. The outermost is taken on its far side."""
+    middle, doubt = seen.at(0.5), seen.counts[-1].error / seen.rows
     share = min(max(10 * doubt, 3e-4), 0.1)
-    if middle not in seen.common_values():
-        off_centre = 0.5
-    fall = min(math.sqrt(max(0.9 * off_centre / share, 0.0)), 3.0)
+    fall = min(math.sqrt(0.9 * off_centre / share), 3.0)
     outermost = share - min(1.5 * doubt, share / 2)
     if fall < 1.5 or outermost <= 1 - seen.shares[-1]:
         return None
     first, second, third = (seen.at(1 - s) for s in (share * fall * fall, share * fall, outermost))
     gap = max(third - second, _spacing(seen, third))
     before = max(second - first, _spacing(seen, third), 0.1 * (second - middle))
-    if gap > before * fall * 0.8:
-        return None
-    growth = max(gap / before if before else 0.0, 1 + (_LEAST_GROWTH - 1) * (fall - 1) / 2)
-    hidden, expected, point = 0.0, 0.0, third
-    for _ in range(100):
-        gap *= growth
-        if point + gap > clip and gap > 0:
-            outside = min((point + gap - clip) / gap, 1.0)
-            at_start = share / fall + (share - share / fall) * outside * outside
-            hidden += gap * outside * (at_start + 2 * share / fall) / 3 * 1.1
-            expected = expected or at_start
-        point, share = point + gap, share / fall
-    if beyond.value > min(expected * seen.rows, beyond.error) + _UNEXPECTED * beyond.error:
-        return None
-    return hidden * seen.rows
+    doubling = _LEAST_GROWTH
+    if share > _ROUGH and (quartile := seen.at(0.75)) > middle:
+        doubling = max((seen.at(0.875) - quartile) / (quartile - middle), doubling)
+    growth = max(gap / before if before else 0.0, 1 + (doubling - 1) * (fall - 1))
+    return _Tail(third, share, gap, fall, growth) if growth < _HEAVY * fall else None
 
 
 def _spacing(known: Distribution, value: float) -> float:

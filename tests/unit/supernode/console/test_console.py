@@ -269,3 +269,14 @@ def test_the_verify_button_says_who_checked_and_what_failed(page, net):
     page.get_by_role("button", name="Verify this block").click()
     expect(page.get_by_text("The block does not hold")).to_be_visible()
     expect(page.locator(".checks .bad")).to_contain_text(MARKUP)
+
+
+def test_the_pages_of_a_statistics_job(page, net):
+    result = net.run("stats", "--column", "heat", "--by", TARGET, "--epsilon", 1)
+    visit(page, f"requests/{result['id']}", "Statistics of heat")
+    expect(page.get_by_role("heading", name=f"{TARGET} = {LABELS['cool']}")).to_be_visible()
+    expect(page.get_by_role("cell", name="50% lie below")).to_have_count(3)
+    visit(page, f"blocks/{result['block']['number']}", f"Block {result['block']['number']}")
+    page.get_by_role("button", name="Verify this block").click()
+    expect(page.get_by_text("The block holds")).to_be_visible()
+    visit(page, "ledger", "Ledger")
