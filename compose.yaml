@@ -14,9 +14,11 @@ x-member: &member
 x-checked: &checked {interval: 2s, timeout: 10s, start_period: 5m}
 x-healthy: &healthy {condition: service_healthy}
 
-# All that containers share is public: each member's address, and the admin's network file.
+# These two hold only what is public: each member's address, and the admin's network file.
 x-addresses: &addresses addresses:/shared/addresses
 x-network: &network network:/shared/network:ro
+# The admin makes a secret here, and admits only the containers that can read it.
+x-join: &join join:/shared/join:ro
 
 x-supernode: &supernode
   <<: *member
@@ -37,7 +39,11 @@ services:
   admin:
     <<: *member
     command: [assay, compose, admin, "http://chain:8545"]
-    volumes: ["admin:/var/lib/assay", "addresses:/shared/addresses:ro", "network:/shared/network"]
+    volumes:
+      - admin:/var/lib/assay
+      - addresses:/shared/addresses:ro
+      - network:/shared/network
+      - join:/shared/join
     healthcheck:
       <<: *checked
       test: [CMD, test, -s, /shared/network/admin]
@@ -54,44 +60,44 @@ services:
   supernode-1:
     <<: *supernode
     command: [assay, compose, supernode, supernode-1]
-    volumes: ["supernode-1:/var/lib/assay", *addresses, *network]
+    volumes: ["supernode-1:/var/lib/assay", *addresses, *network, *join]
     ports: ["127.0.0.1:${ASSAY_PORT:-8000}:8000"]
 
   supernode-2:
     <<: *supernode
     command: [assay, compose, supernode, supernode-2]
-    volumes: ["supernode-2:/var/lib/assay", *addresses, *network]
+    volumes: ["supernode-2:/var/lib/assay", *addresses, *network, *join]
     ports: ["127.0.0.1:${ASSAY_SECOND_PORT:-8001}:8000"]
 
   plant-a:
     <<: *provider
     command: [assay, compose, provider, plant-a]
-    volumes: ["plant-a:/var/lib/assay", *addresses, *network]
+    volumes: ["plant-a:/var/lib/assay", *addresses, *network, *join]
 
   plant-b:
     <<: *provider
     command: [assay, compose, provider, plant-b]
-    volumes: ["plant-b:/var/lib/assay", *addresses, *network]
+    volumes: ["plant-b:/var/lib/assay", *addresses, *network, *join]
 
   plant-c:
     <<: *provider
     command: [assay, compose, provider, plant-c]
-    volumes: ["plant-c:/var/lib/assay", *addresses, *network]
+    volumes: ["plant-c:/var/lib/assay", *addresses, *network, *join]
 
   plant-d:
     <<: *provider
     command: [assay, compose, provider, plant-d]
-    volumes: ["plant-d:/var/lib/assay", *addresses, *network]
+    volumes: ["plant-d:/var/lib/assay", *addresses, *network, *join]
 
   concrete-lab:
     <<: *provider
     command: [assay, compose, provider, concrete-lab]
-    volumes: ["concrete-lab:/var/lib/assay", *addresses, *network]
+    volumes: ["concrete-lab:/var/lib/assay", *addresses, *network, *join]
 
   requester:
     <<: *member
     command: [assay, compose, requester, "http://127.0.0.1:${ASSAY_PORT:-8000}"]
-    volumes: ["requester:/var/lib/assay", *addresses, *network]
+    volumes: ["requester:/var/lib/assay", *addresses, *network, *join]
     depends_on:
       plant-a: *healthy
       plant-b: *healthy
@@ -105,13 +111,15 @@ services:
 networks:
   inside:
     internal: true
-  # Docker publishes no port of an internal network. Without masquerading, this one leads nowhere.
+  # Docker publishes no port of an internal network. Without masquerading, this one reaches
+  # the host, and nothing beyond it.
   published:
     driver_opts: {com.docker.network.bridge.enable_ip_masquerade: "false"}
 
 volumes:
   addresses:
   network:
+  join:
   admin:
   chain:
   supernode-1:

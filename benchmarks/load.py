@@ -59,7 +59,10 @@ def providers(network, options):
             request = cluster.ask(model="auto", rounds=None, epsilon=1)
             result = until(lambda: _ended(cluster, request), 3600)  # noqa: B023
             seconds, used = time.monotonic() - began, _cpu(cluster) - cpu
-            moved, rpc = _link_bytes(cluster) - before, Rpc(cluster.network.rpc)
+            moved, rpc = (
+                _link_bytes(cluster) - before,
+                Rpc(cluster.network.rpc, credentials=cluster.network.credentials),
+            )
             gas = (
                 int(rpc.call("eth_getTransactionReceipt", result["block"][sent])["gasUsed"], 16)
                 for sent in ("opening", "transaction")

@@ -92,7 +92,10 @@ def request(files: Sequence[Path], test: Path, model: str, rounds: int | None) -
         transcript = unpack(
             Transcript, client.fetch(f"/v1/blocks/{answer.block.number}/transcript")
         )
-        rpc, sent = Rpc(client.network.rpc), (answer.block.opening, answer.block.transaction)
+        rpc, sent = (
+            Rpc(client.network.rpc, credentials=client.network.credentials),
+            (answer.block.opening, answer.block.transaction),
+        )
         gas = [int(rpc.call("eth_getTransactionReceipt", tx)["gasUsed"], 16) for tx in sent]
         client.close()
 

@@ -26,7 +26,8 @@ FROM base
 COPY --from=build /opt/assay /opt/assay
 # A new volume takes its owner and mode from the folder that it is mounted on.
 RUN useradd --uid 10001 --create-home assay \
-    && install --directory --owner assay --group assay --mode 700 /var/lib/assay /shared/addresses /shared/network
+    && install --directory --owner assay --group assay --mode 700 \
+        /var/lib/assay /shared/addresses /shared/network /shared/join
 # No container downloads a model. To use the text encoder, mount it and name its folder here.
 ENV ASSAY_HOME=/var/lib/assay ASSAY_ENCODER=off
 USER assay

@@ -9,10 +9,13 @@ from contextlib import contextmanager
 import httpx
 
 from assay.chain import find_anvil
-from assay_core.chain import abi
+from assay_core.base.frozen import NO_HASH
+from assay_core.chain import abi, access
 
 SERVE = """
-import pathlib, sys
+import os, pathlib, sys, time
+if offset := os.environ.get("CLOCK_OFFSET_FILE"):
+    time.time = lambda true=time.time: true() + float(pathlib.Path(offset).read_text() or 0)
 from assay.chain import serve
 folder, admin, port, *tls = sys.argv[1:]
 serve(pathlib.Path(folder), admin, "127.0.0.1", int(port), *map(pathlib.Path, tls))
@@ -64,6 +67,12 @@ def gate(folder, admin, port=None):
     port = port or free_port()
     with gate_process(folder, admin, port):
         yield f"http://127.0.0.1:{port}"
+
+
+def with_token(url, key):
+    """The URL with a read token that this key signed."""
+    chain_id = int(rpc(url, "eth_chainId")["result"], 16)
+    return access.read_url(url, access.read_token(key, chain_id, NO_HASH, access.NEVER))
 
 
 def rpc(url, method, *params):

@@ -18,7 +18,7 @@ from pydantic import ValidationError
 from assay_core.base.errors import AssayError, InputError, NotFoundError, ProtocolError, describe
 from assay_core.config.home import Home, Network
 from assay_core.data.warnings import lacking
-from assay_core.protocol.grants import grant_in, split
+from assay_core.protocol.grants import grant_in, read_token_in, split
 from assay_core.protocol.orders import HEADER, Order
 from assay_core.protocol.requests import Allowance, Preview, Progress, Result
 from assay_core.workflows.question import Question
@@ -81,6 +81,7 @@ class Client:
 
     def __init__(self, network: Network, token: str, pin_file: Path | None = None) -> None:
         """`pin_file` keeps the changes of membership that were verified, across restarts."""
+        network = network.held_by(network.credentials.after(read_token_in(token)))
         self.network, self._pin_file = network, pin_file
         self._token, self._signing_key = split(token)
         self._rest = Rest(network, self._token)
@@ -207,6 +208,9 @@ class Client:
         return preview
 
     def _submit(self, body: dict[str, Any], on_progress: OnProgress) -> tuple[Result, Any]:
+        if grant_in(self._token) and read_token_in(self._token) is None:
+            # Spend nothing on an answer that this client could not check against the chain.
+            self.chain.admin()
         headers = {}
         if key := self._signing_key:
             headers[HEADER] = Order.signed(QUESTIONS.validate_python(body), key).header

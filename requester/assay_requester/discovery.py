@@ -8,6 +8,7 @@ from typing import Any
 from assay_core.base.errors import InputError, NotFoundError
 from assay_core.base.frozen import NO_HASH
 from assay_core.chain import abi
+from assay_core.chain.access import Credentials
 from assay_core.chain.endpoint import LOG_RANGE
 from assay_core.chain.records import Deployment
 from assay_core.chain.rpc import Rpc
@@ -19,11 +20,13 @@ _ADMIN_CHANGED = "0x" + keccak(b"AdminChanged(address,uint64)").hex()
 _UNKNOWN = Deployment(chain_id=1, contract="0x" + "0" * 40, id=NO_HASH, first_block=0)
 
 
-def discover(url: str, contract: str | None = None) -> Network:
+def discover(
+    url: str, contract: str | None = None, credentials: Credentials | None = None
+) -> Network:
     """Nothing vouches for the result: whoever runs the chain could have made it all up."""
     Rpc(url, verify=False).close()  # It names a malformed URL before the rule on TLS does.
-    network = Network(rpc=url, deployment=_UNKNOWN)
-    with closing(Rpc(url, network.tls(url) or False)) as rpc:
+    network = Network(rpc=url, deployment=_UNKNOWN).held_by(credentials or Credentials())
+    with closing(Rpc(url, network.tls(url) or False, credentials)) as rpc:
         chain_id, created = int(rpc.call("eth_chainId"), 16), _created(rpc)
         networks: dict[str, Deployment] = {}
         for at, block in created.items():

@@ -36,13 +36,16 @@ def project(tmp_path):
     return services(tmp_path, *files)
 
 
-def test_containers_share_only_what_is_public(project):
+def test_containers_share_no_home(project):
     mounts = [(name, mount) for name, service in project.items() for mount in service["volumes"]]
     for name, mount in mounts:
-        if mount["source"] not in ("addresses", "network"):
+        if mount["source"] not in ("addresses", "network", "join"):
             assert [n for n, m in mounts if m["source"] == mount["source"]] == [name]
-    writers = [n for n, m in mounts if m["source"] == "network" and not m.get("read_only")]
-    assert writers == ["admin"]
+    for volume in ("network", "join"):
+        assert [n for n, m in mounts if m["source"] == volume and not m.get("read_only")] == [
+            "admin"
+        ]
+    assert {n for n, m in mounts if m["source"] == "join"} == project.keys() - {"chain"}
     assert {name for name, mount in mounts if mount["target"] == HOME} == project.keys()
 
 

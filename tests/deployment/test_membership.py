@@ -18,7 +18,7 @@ from assay.deployment import certificates
 from assay.deployment.joining import found
 from assay_core.config.home import Home
 from assay_node.consent.policy import Policy
-from tests.chain_fixtures import free_port, listening
+from tests.chain_fixtures import free_port, listening, rpc
 
 NAMES = (f"member-{number}" for number in count())
 
@@ -219,6 +219,14 @@ def test_tokens_are_listed_and_revoked_by_their_issuer(assay, member):
     assert states == {own["id"]: "token_revoked", lent["id"]: "token_expired"}
     assay("token", "--days", "nan", home=home, status=2)
     assay("token", "--days", 1, "list", home=home, status=2)
+
+
+def test_a_read_only_token_is_a_url_that_reads_the_chain(assay, net, member):
+    home = member("auditor")
+    url = assay("token", "--read-only", home=home)["rpc"]
+    assert "result" in rpc(url, "eth_getLogs", {}) and "error" in rpc(net.rpc, "eth_getLogs", {})
+    assert not (home / "token").exists()
+    assert [token["epsilon"] for token in assay("token", "list", home=home)["tokens"]] == [0]
 
 
 def test_the_admins_role_moves_only_when_it_is_accepted(assay, net, member):

@@ -6,7 +6,7 @@ Never write them again. A new format gets a folder of its own, and a migration f
 import json
 import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import msgpack
@@ -14,6 +14,7 @@ import pytest
 
 from assay import Model
 from assay_core.chain.records import Seat
+from assay_core.chain.signing import Key
 from assay_core.config.home import Home
 from assay_core.data.manifest import Column
 from assay_core.data.reading import read_table
@@ -27,7 +28,7 @@ from assay_requester.audit import audit
 from assay_requester.bundle import verify_bundle
 from assay_requester.verification import verify_model
 from assay_supernode.storage.store import Store
-from tests.chain_fixtures import gate
+from tests.chain_fixtures import gate, with_token
 from tests.network import plant
 
 FIRST = Path(__file__).parent / "1"
@@ -36,6 +37,14 @@ FIRST = Path(__file__).parent / "1"
 @pytest.fixture
 def stored(tmp_path):
     return Path(shutil.copytree(Path(__file__).parent / "1", tmp_path / "stored"))
+
+
+@contextmanager
+def stored_chain(stored):
+    """The samples hold no key, so the gate's operator names a new one that may read."""
+    key = Key.generate()
+    with gate(stored / "chain", key.address) as url:
+        yield with_token(url, key)
 
 
 def test_a_bundle_verifies_and_names_the_release_that_replays_it(stored):
@@ -62,7 +71,7 @@ def test_a_changed_transcript_is_found_without_replay(stored, change, code):
 
 
 def test_the_audit_is_clean_and_names_the_release_that_replays_the_job(stored):
-    with gate(stored / "chain", "0x" + "1" * 40) as url:
+    with stored_chain(stored) as url:
         chain = Home(stored).network.model_copy(update={"rpc": url}).chain()
         transcript = Store(stored / "supernode").transcript(chain.history().blocks[0].block.job)
         model = (stored / "model").read_bytes()
@@ -120,7 +129,7 @@ def test_a_ledger_of_format_2_keeps_its_row_counts(tmp_path):
 
 
 def test_the_journal_and_the_store_hold_the_job(stored):
-    with gate(stored / "chain", "0x" + "1" * 40) as url:
+    with stored_chain(stored) as url:
         (record,) = Home(stored).network.model_copy(update={"rpc": url}).chain().history().blocks
     transcript = Store(stored / "supernode").transcript(record.block.job)
     assert transcript.job.id == record.block.job

@@ -136,7 +136,7 @@ def test_a_kill_after_any_transaction_loses_nothing_and_refills_no_budget(home):
         check_nothing_changed(admin)
         done = upgrade(admin.chain(), admin.key.address)
         assert (done.took_over, done.carried_jobs) == (False, 0)
-        assert discover(url).deployment == admin.network.deployment
+        assert discover(url, None, admin.credentials).deployment == admin.network.deployment
         dataset = next(d for d in admin.chain().history().datasets.values())
         owner = Home(home / "nodes" / dataset.provider).chain()
         with refused("dataset_exists"):

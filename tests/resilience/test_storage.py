@@ -114,18 +114,28 @@ def test_a_second_process_on_a_home_is_refused(scene, name):
     assert scene.alive(name)
 
 
-def test_a_rewound_chain_is_named_and_gives_no_budget_back(new_scene):
+def test_a_rewound_chain_is_repaired_and_gives_no_budget_back(new_scene):
     with new_scene() as scene:
         journal = scene.folder("chain") / "journal"
         early = journal.read_bytes()
-        assert scene.ask(wait=100)["state"] == "done"
-        spent = {d.id: d.budgets for d in scene.chain.history().datasets.values()}
+        first = scene.ask(wait=100)
         scene.kill("chain")
+        whole = journal.read_bytes()
         journal.write_bytes(early)
+        (scene.folder("chain") / "height").unlink()
         scene.heal()
-        refused = scene.call("POST", "/v1/requests", json={"target": "power"})
-        assert refused.json()["code"] == "chain_rewound"
-        scene.restart(*scene.supernodes, *scene.providers)
+        until(lambda: journal.read_bytes().startswith(whole))
+        second = scene.ask(wait=100, epsilon=scene.fresh())
+        assert (first["block"]["number"], second["block"]["number"]) == (1, 2)
+        scene.check()
+
+        # Where every copy is gone too, the providers' ledgers still hold what was spent.
+        spent = {d.id: d.budgets for d in scene.chain.history().datasets.values()}
+        scene.kill(*scene.names)
+        journal.write_bytes(early)
+        for path in [journal.with_name("height"), *scene.home.rglob("blocks-*.sqlite*")]:
+            path.unlink()
+        scene.heal()
         chain = scene.network.chain()
         until(lambda: {d.id: d.budgets for d in chain.history().datasets.values()} == spent)
         assert scene.ask(wait=100)["state"] == "done"

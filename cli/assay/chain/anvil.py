@@ -5,12 +5,14 @@ from __future__ import annotations
 import json
 import os
 import platform
+import re
 import shutil
 import socket
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +31,12 @@ _TIMEOUT = 600
 
 
 def find_anvil() -> Path:
-    """`anvil` from PATH, or else the pinned version, installed once into the user's cache."""
-    if on_path := shutil.which("anvil"):
+    """The pinned version: from PATH, or else installed once into the user's cache.
+
+    Another version may give the journal's blocks other hashes, or not read the snapshot.
+    """
+    on_path = shutil.which("anvil")
+    if on_path and _version(on_path) == VERSION:
         return Path(on_path)
     cache = user_cache_path("assay")
     binary = cache / f"anvil-{VERSION}"
@@ -42,8 +48,20 @@ def find_anvil() -> Path:
     return binary
 
 
+def _version(program: str) -> str | None:
+    with suppress(OSError, subprocess.SubprocessError):
+        done = subprocess.run(
+            [program, "--version"], capture_output=True, stdin=subprocess.DEVNULL, timeout=60
+        )
+        if found := re.search(rb"\d+\.\d+\.\d+(-nightly)?", done.stdout):
+            return found[0].decode()
+    return None
+
+
 def _install(binary: Path) -> None:
-    fix = "Install Foundry (https://getfoundry.sh), so that `anvil` is on PATH."
+    fix = f"Install Foundry {VERSION} (https://getfoundry.sh), so that its `anvil` is on PATH."
+    if other := shutil.which("anvil"):
+        fix += f" The version of {other} is {_version(other) or 'unknown'}."
     npm = shutil.which("npm")
     if npm is None:
         raise UnavailableError(

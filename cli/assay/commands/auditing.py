@@ -208,7 +208,7 @@ def _network(
 
     member = MemberHome(home)
     if rpc is not None and not member.network_file.exists():
-        network, pinned = discover(rpc, contract), False
+        network, pinned = discover(rpc, contract, member.credentials), False
     else:
         network, pinned = member.network.model_copy(update={"rpc": rpc} if rpc else {}), True
     first = network.deployment.contract

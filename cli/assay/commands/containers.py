@@ -21,7 +21,7 @@ _SCRATCH = Path("/tmp")
 
 
 def admin(rpc: str, home: Home = HOME, as_json: Json = False) -> None:
-    """Deploy the contract, and admit each container that posts its address."""
+    """Deploy the contract, and admit each container that has the join secret."""
     from assay.deployment.containers import administer
 
     log_to_stderr()

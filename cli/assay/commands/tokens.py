@@ -27,6 +27,9 @@ def token(
         bool,
         Option("--signing", help="Print the signing form, for the command or Python elsewhere."),
     ] = False,
+    read_only: Annotated[
+        bool, Option("--read-only", help="Print a URL that reads the chain, for cast or web3.")
+    ] = False,
     home: Home = HOME,
     as_json: Json = False,
 ) -> None:
@@ -35,15 +38,19 @@ def token(
         return
     if math.isnan(days + epsilon) or not (days and epsilon >= 0.01):
         raise typer.BadParameter("Give more than 0 --days, and an --epsilon of at least 0.01.")
-    from assay.deployment.tokens import issue_token
+    from assay.deployment.tokens import issue_token, reading_url
     from assay_core.base.disk import write_atomically
     from assay_core.protocol.grants import grant_in
 
     member = member_home(home)
-    text = issue_token(member, member.chain(), days * 86_400, epsilon)
+    text = issue_token(member, member.chain(), days * 86_400, 0 if read_only else epsilon)
+    summary = _summary(grant_in(text))
+    if read_only:
+        progress("Token {id} reads the chain until {expires}. Keep it secret.".format(**summary))
+        emit({"rpc": (url := reading_url(member, text)), **summary}, as_json, url)
+        return
     if save:
         write_atomically(member.token_file, text.encode())
-    summary = _summary(grant_in(text))
     if signing:
         text = member.signing_token_file(text).read_text()
     progress("Token {id} holds until {expires}, for up to ε = {epsilon:g}.".format(**summary))

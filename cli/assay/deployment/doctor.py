@@ -13,6 +13,7 @@ from typing import Literal
 
 from assay.deployment.probing import probe
 from assay_core.base.errors import AssayError, RefusedError, UnavailableError
+from assay_core.chain.access import REFUSALS
 from assay_core.chain.records import Member
 from assay_core.chain.rpc import public_part
 from assay_core.config.home import Home, password, serving
@@ -55,7 +56,12 @@ def examine(home: Home) -> list[Check]:
     has_key = passes("key", member.key)
     if not passes("chain", member.chain):
         return checks
+    if member.refusal and not has_key:
+        checks.append(Check("admission", "failed", member.refusal.message, member.refusal.code))
     admitted = has_key and passes("admission", member.admission)
+    if member.refusal:  # The chain shows nothing more to this home.
+        passes("clock", member.clock)
+        return checks
     if not (supernodes := serving(member.members)):
         fix = "None has announced itself. Start one with `assay supernode`."
         checks.append(Check("supernodes", "warning", fix, "supernode_unreachable"))
@@ -76,6 +82,10 @@ class _Checks:
         self._home = home
         self.members: list[Member] = []
         self.roles: tuple[str, ...] = ()
+        self.refusal: RefusedError | None = None
+        """Why the gate does not let this home read."""
+        self._block_lead = 0.0
+        """By how many seconds the chain's time leads this host's clock."""
         self._ahead: dict[str, float] = {}
         """By how many seconds this host's clock leads each server's."""
 
@@ -91,14 +101,32 @@ class _Checks:
         network = self._home.network
         _, expiry = self._reach(network.rpc, "chain")
         chain = network.chain()
-        self.members = chain.members()
-        # An idle chain's last block may be old, but none comes from the future.
-        if (lead := time.time() - chain.now()) < 0:
-            self._ahead["the chain"] = lead
+        found = f"{public_part(network.rpc)} holds the contract"
+        try:
+            self.members = chain.members()
+        except RefusedError as error:
+            if error.code not in REFUSALS:
+                raise
+            network.anonymous().chain().height()  # It may be another network's chain.
+            self.refusal = error
+            return _with_certificate(found, expiry)
+        self._block_lead = chain.now() - time.time()
         chain.require_upgraded()
-        return _with_certificate(f"{public_part(network.rpc)} holds the contract", expiry)
+        if (backup := chain.backup) and backup.failure:
+            raise _NotUrgentError(
+                backup.failure.code, f"This home keeps no copy of the chain. {backup.failure}"
+            )
+        if backup and backup.restored:
+            raise _NotUrgentError(
+                "chain_rewound",
+                f"The chain had lost {backup.restored} block(s), and has them back from this home. "
+                "Ask its operator to check the disk.",
+            )
+        return _with_certificate(found, expiry)
 
     def admission(self) -> str:
+        if self.refusal:
+            raise self.refusal
         home, chain = self._home, self._home.network.chain()
         if chain.admin() == home.key.address and chain.member(home.key.address) is None:
             return "This is the admin's key"
@@ -121,13 +149,27 @@ class _Checks:
         return _with_certificate(f"{supernode.url} answers", expiry)
 
     def clock(self) -> str:
+        """Where most clocks agree with this host's, the others are the wrong ones."""
+        off = {server: lead for server, lead in self._ahead.items() if abs(lead) > MAX_SKEW / 2}
+        if off:
+            server, lead = max(off.items(), key=lambda item: abs(item[1]))
+            if 2 * len(off) <= len(self._ahead):
+                found = f"The clock of {server} is {_offset(-lead)} this host's and the others'."
+                raise RefusedError("clock_skew", f"{found} Its operator must run NTP.")
+            found = f"This host is {_offset(lead)} {server}."
+            raise RefusedError("clock_skew", f"{found} Run NTP on both hosts.")
+        # An idle chain's last block may be old, but none should come from the future.
+        if self._block_lead > MAX_SKEW / 2:
+            raise RefusedError(
+                "clock_skew",
+                f"The chain's newest block is dated {self._block_lead:.0f} s ahead, by a clock "
+                "that was wrong when it was made. This host's clock is not the cause. Signatures "
+                "count as expired until that time has come.",
+            )
         if not self._ahead:
             raise _NotUrgentError("clock_unknown", "No server told its time.")
         server, lead = max(self._ahead.items(), key=lambda item: abs(item[1]))
-        found = f"{abs(lead):.0f} s {'ahead of' if lead > 0 else 'behind'} {server}"
-        if abs(lead) > MAX_SKEW / 2:
-            raise RefusedError("clock_skew", f"This host is {found}. Run NTP on both hosts.")
-        return f"At most {found}"
+        return f"At most {_offset(lead)} {server}"
 
     def policy(self) -> str:
         policy = Policy.load(path := self._home.folder / POLICY_FILE)
@@ -173,7 +215,7 @@ class _Checks:
         response, expiry = probe(url, self._home.network.tls(url), role)
         with suppress(KeyError, ValueError):
             told = parsedate_to_datetime(response.headers["date"])
-            self._ahead[public_part(url)] = time.time() - told.timestamp()
+            self._ahead[f"the {role} at {public_part(url)}"] = time.time() - told.timestamp()
         return response.status_code, expiry
 
 
@@ -184,6 +226,10 @@ def _with_certificate(found: str, expiry: float | None) -> str:
     if expiry - time.time() < _NOTICE_DAYS * 86_400:
         raise _NotUrgentError("certificate_ending", f"{found}. Its operator must renew it.")
     return found
+
+
+def _offset(lead: float) -> str:
+    return f"{abs(lead):.0f} s {'ahead of' if lead > 0 else 'behind'}"
 
 
 def _either(names: set[str]) -> str:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from assay.deployment.probing import probe
-from assay_core.base.errors import InputError
+from assay_core.base.errors import InputError, RefusedError
+from assay_core.chain.access import REFUSALS
 from assay_core.chain.client import deploy
 from assay_core.chain.records import Member
 from assay_core.config.home import Home, Network, tls_for
@@ -34,7 +35,7 @@ def found(
         plain_http=plain_http,
     )
     admin.join(network)
-    return network
+    return admin.network
 
 
 def join(
@@ -49,7 +50,13 @@ def join(
     own = {"rpc": rpc or given.rpc, "authority": authorities or None, "plain_http": plain_http}
     network = given.model_copy(update=own)
     probe(network.rpc, network.tls(network.rpc), "chain")
-    members = network.chain(pin_file=home.pin_file).members()
+    try:
+        members = network.held_by(home.credentials).chain(pin_file=home.pin_file).members()
+    except RefusedError as error:
+        if error.code not in REFUSALS:
+            raise
+        network.anonymous().chain().height()  # Anyone may check the deployment.
+        members = []
     active = {member.address for member in members if member.active}
     home.join(network)
     if home.key_file.exists() and home.key.address in active:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from assay_core.base.disk import write_atomically
 from assay_core.base.errors import NotFoundError, RefusedError
+from assay_core.chain.access import read_url
 from assay_core.chain.client import Chain
 from assay_core.config.home import Home
 from assay_core.privacy.accounting import cost_of
-from assay_core.protocol.grants import Grant, grant_in, issue, signing_form, split
+from assay_core.protocol.grants import Grant, grant_in, issue, read_token_in, signing_form, split
 
 SHORT_ID = 12
 
@@ -20,6 +21,12 @@ def issue_token(home: Home, chain: Chain, seconds: float, epsilon: float) -> str
     signing = signing_form(home.key, chain.deployment, token)
     write_atomically(home.signing_token_file(token), signing.encode())
     return token
+
+
+def reading_url(home: Home, token: str) -> str:
+    """The chain's URL for tools such as `cast`. It reads while the token holds, and cannot ask."""
+    reader = read_token_in(token)
+    return read_url(home.network.rpc, reader) if reader else home.network.rpc
 
 
 def issued(home: Home) -> list[Grant]:

@@ -22,6 +22,8 @@ _START_SECONDS = 900
 def up(home: Path, layout: Layout) -> dict[str, Any]:
     """Start whatever is not running, and return once every provider is linked."""
     from assay.chain.anvil import find_anvil
+    from assay.deployment.repair import restore_from
+    from assay.deployment.tokens import reading_url
     from assay.testbed.provisioning import admit_all, requester_token
     from assay_core.config.home import Home
 
@@ -53,6 +55,8 @@ def up(home: Path, layout: Layout) -> dict[str, Any]:
             import_module("assay_core.chain.connection")  # While the launchers are importing too.
             start("chain")
             _await(home, [gate], lambda: bool(health(gate)))
+            folders = [home / "admin", home, *(place.folder(home) for place in supernodes + nodes)]
+            restore_from(list(map(Home, folders)), health(gate).get("height", 0))
             network = admit_all(home, layout)
             start("supernode")
             token = requester_token(home)
@@ -70,7 +74,7 @@ def up(home: Path, layout: Layout) -> dict[str, Any]:
             raise
     return {
         "url": network.supernodes[0],
-        "rpc": network.rpc,
+        "rpc": reading_url(Home(home), token),
         "token": token,
         "supernodes": network.supernodes,
         "providers": [place.name for place in nodes],

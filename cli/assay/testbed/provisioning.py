@@ -20,7 +20,7 @@ from assay_core.chain.records import MAX_TEXT, Role
 from assay_core.chain.upgrade import upgrade
 from assay_core.config.home import Home, Network
 from assay_core.privacy.accounting import budget_of
-from assay_core.protocol.grants import grant_in
+from assay_core.protocol.grants import grant_in, read_token_in
 from assay_core.protocol.job import ANY
 from assay_node.consent.policy import Policy
 
@@ -147,7 +147,7 @@ def requester_token(home: Path) -> str:
     with suppress(FileNotFoundError, AssayError):
         grant = grant_in(token := requester.token_file.read_text().strip())
         lasts = grant.holder(chain) and grant.expiry > time.time() + _TOKEN_SECONDS / 12
-        if lasts and requester.signing_token_file(token).exists():
+        if lasts and read_token_in(token) and requester.signing_token_file(token).exists():
             return token
     token = issue_token(requester, chain, _TOKEN_SECONDS, _NO_LIMIT)
     write_atomically(requester.token_file, token.encode())

@@ -9,6 +9,7 @@ from ipaddress import IPv6Address, ip_address
 from assay_core.base.errors import RateError
 
 BURST_SECONDS = 5
+_LONGEST_DEBT = 3 * BURST_SECONDS
 _MOST_CALLERS = 10_000
 
 
@@ -29,7 +30,9 @@ class RateLimit:
     def charge(self, caller: Hashable, seconds: float = 0.0) -> None:
         """Count one call, which took this long."""
         start = max(self._paid_until.pop(caller, 0), time.monotonic() - seconds)
-        self._paid_until[caller] = start + max(1 / self._calls, seconds / self._share)
+        due = start + max(1 / self._calls, seconds / self._share)
+        # A slow answer may be the server's own fault, so no caller waits long for one.
+        self._paid_until[caller] = min(due, time.monotonic() + _LONGEST_DEBT)
         if len(self._paid_until) > _MOST_CALLERS:
             del self._paid_until[next(iter(self._paid_until))]
 

@@ -18,6 +18,8 @@ from typing import Any, get_args
 from assay_core.base.errors import InputError, RefusedError
 from assay_core.base.frozen import Address, Hash, Hex
 from assay_core.chain import abi, logs
+from assay_core.chain.access import Credentials
+from assay_core.chain.backup import ChainBackup
 from assay_core.chain.calls import Transactions
 from assay_core.chain.creation import create
 from assay_core.chain.endpoint import Endpoint, view
@@ -50,7 +52,7 @@ _TOTALS = ("credits", "jobs", "expulsions")
 
 def deploy(rpc: str, key: Key, verify: ssl.SSLContext | bool = True) -> Deployment:
     """Create the contract of a new network, with `key` as its admin."""
-    with closing(Rpc(rpc, verify)) as link:
+    with closing(Rpc(rpc, verify, Credentials().after(key))) as link:
         return create(link, key, secrets.token_hex(32))
 
 
@@ -78,12 +80,18 @@ class Chain:
         key: Key | None = None,
         verify: ssl.SSLContext | bool = True,
         pin_file: Path | None = None,
+        credentials: Credentials | None = None,
+        backup: ChainBackup | None = None,
     ) -> None:
-        """`pin_file` keeps what this client has verified of the membership, across restarts."""
+        """`pin_file` keeps what this client has verified of the membership, across restarts.
+
+        A gate is shown `key`, and then the `credentials`.
+        """
         self.deployment = deployment
-        self._rpc = Rpc(rpc, verify)
+        self.backup = backup
+        self._rpc = Rpc(rpc, verify, (credentials or Credentials()).after(key))
         self._sender = Sender(self._rpc, deployment.chain_id, key) if key else None
-        self._endpoint = Endpoint(self._rpc, deployment)
+        self._endpoint = Endpoint(self._rpc, deployment, backup)
         self._follower = Follower(self._endpoint, pin_file)
         self._syncing = threading.Lock()
         self._readings = self._read_through = 0
@@ -97,6 +105,11 @@ class Chain:
     @property
     def height_seen(self) -> int:
         """The highest chain block that the endpoint has named so far."""
+        return self._endpoint.height
+
+    def height(self) -> int:
+        """The newest chain block's number. A gate tells it to anyone."""
+        self._endpoint.ask()
         return self._endpoint.height
 
     def contract(self) -> Address:
@@ -145,6 +158,7 @@ class Chain:
         proof = new_key.sign(self.deployment, rotation)
         receipt = self._write("rotate", new_key.address, expiry, proof)
         self._sender = Sender(self._rpc, self.deployment.chain_id, new_key)
+        self._rpc.login.credentials = self._rpc.login.credentials.after(new_key)
         return receipt
 
     def revoke_grant(self, id: Hash) -> Receipt:
@@ -313,7 +327,7 @@ class Chain:
         (estimate,) = self._endpoint.ask(("eth_estimateGas", [sender.describe(contract, data)]))
         receipt = sender.send(contract, data, int(estimate, 16))
         number = int(receipt["blockNumber"], 16)
-        self._endpoint.height = max(self._endpoint.height, number)
+        self._endpoint.acknowledge(number)
         return Receipt(
             transaction=receipt["transactionHash"],
             chain_block=number,

@@ -7,11 +7,13 @@ chain that was reset or rewound is ever accepted.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
-from assay_core.base.errors import ProtocolError
+from assay_core.base.errors import ProtocolError, UnavailableError
 from assay_core.base.frozen import Address
 from assay_core.chain import abi
+from assay_core.chain.backup import ChainBackup
 from assay_core.chain.calls import Transactions, needed
 from assay_core.chain.events import AdminChanged, Event
 from assay_core.chain.logs import Log
@@ -31,8 +33,8 @@ def view(contract: Address, function: str, *arguments: object) -> Call:
 class Endpoint:
     """What an endpoint says about one network. Nothing here checks a signature."""
 
-    def __init__(self, rpc: Rpc, deployment: Deployment) -> None:
-        self.deployment, self._rpc = deployment, rpc
+    def __init__(self, rpc: Rpc, deployment: Deployment, backup: ChainBackup | None = None) -> None:
+        self.deployment, self._rpc, self._backup = deployment, rpc, backup
         self.height = 0
         """The highest chain block that any answer has named."""
         self._id_call = view(deployment.contract, "deploymentId")
@@ -42,6 +44,23 @@ class Endpoint:
     def ask(self, *calls: Call) -> list[Any]:
         """The results of JSON-RPC calls, from a chain that was neither reset nor rewound."""
         seen = self.height
+        number, replies = self._batch(calls)
+        if self._backup and self._backup.follow(self._rpc, number, seen):
+            number, replies = self._batch(calls)
+        if number < seen:
+            raise self._rewound(f"it had reached block {seen}, and is now at {number}")
+        self.height = max(self.height, number)
+        return [result_of(reply) for reply in replies]
+
+    def acknowledge(self, number: int) -> None:
+        """Remember the block that holds a transaction of this client's, and copy it."""
+        self.height = max(self.height, number)
+        if self._backup:
+            with suppress(UnavailableError):  # The transaction was mined all the same.
+                self._backup.follow(self._rpc, number, number)
+
+    def _batch(self, calls: Sequence[Call]) -> tuple[int, list[dict[str, Any]]]:
+        """The chain's height, and the replies."""
         chain_id, salt, height, *replies = self._rpc.batch(
             ("eth_chainId", []), self._id_call, ("eth_blockNumber", []), *calls
         )
@@ -54,11 +73,7 @@ class Endpoint:
                 f"The chain at {self._rpc.name} does not hold deployment {self.deployment.id}. "
                 "It was reset, or belongs to another network: check the address.",
             )
-        number = int(result_of(height), 16)
-        if number < seen:
-            raise self._rewound(f"it had reached block {seen}, and is now at {number}")
-        self.height = max(self.height, number)
-        return [result_of(reply) for reply in replies]
+        return int(result_of(height), 16), replies
 
     def read(self, contract: Address, function: str, *arguments: object) -> Any:
         return abi.decode_result(function, *self.ask(view(contract, function, *arguments)))

@@ -9,6 +9,7 @@ from pathlib import Path
 from assay_core.base.errors import RefusedError
 from assay_core.base.frozen import Address
 from assay_core.chain import logs
+from assay_core.chain.access import REFUSALS
 from assay_core.chain.calls import Transactions
 from assay_core.chain.endpoint import Endpoint
 from assay_core.chain.events import MEMBERSHIP, Event
@@ -38,8 +39,10 @@ class Follower:
             try:
                 self._endpoint.read(self._first, "VERSION")
                 self._first_is_current = True
-            except RefusedError:  # The first version has no such view.
-                self._first_is_current = False
+            except RefusedError as error:
+                if error.code in REFUSALS:
+                    raise
+                self._first_is_current = False  # The first version has no such view.
         if self._first_is_current:
             return self._first
         if (roster := self._roster) and roster.history.upgrade:

@@ -18,6 +18,8 @@ from assay_core.base.errors import (
     RefusedError,
     UnavailableError,
 )
+from assay_core.chain.access import Credentials
+from assay_core.chain.login import Login
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +38,9 @@ class EndpointError(ChainError):
 class Rpc:
     """A connection to one endpoint. Results stay as JSON: `web3`'s formatters are slow."""
 
-    def __init__(self, url: str, verify: ssl.SSLContext | bool = True) -> None:
+    def __init__(
+        self, url: str, verify: ssl.SSLContext | bool = True, credentials: Credentials | None = None
+    ) -> None:
         from assay_core.chain.connection import connect
 
         host_of(url)
@@ -44,6 +48,7 @@ class Rpc:
         self.unreachable = False
         """Whether the latest tries have failed for longer than a moment."""
         self._provider, self._session = connect(url, verify)
+        self.login = Login(self._session, credentials or Credentials())
 
     def call(self, method: str, *params: Any) -> Any:
         return result_of(self.batch((method, list(params)))[0])
@@ -78,6 +83,9 @@ class Rpc:
         """Describes a failure that may pass, and raises any other."""
         if (response := getattr(error, "response", None)) is not None:
             cause = f"HTTP {response.status_code}: {response.text[:200]}"
+            if response.status_code == 401 and self.login.at_gate:
+                with suppress(ValueError, LookupError, TypeError, AttributeError):
+                    raise _error_of(response.json()["error"]) from None
             if response.status_code not in (429, 502, 503, 504):
                 raise self._not_ethereum(cause) from None
             return cause

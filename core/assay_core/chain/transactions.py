@@ -16,6 +16,7 @@ from assay_core.base.errors import InputError, UnauthorisedError
 from assay_core.base.frozen import Address
 from assay_core.chain.signing import Key, recover
 
+_FEES = ("gasPrice", "maxFeePerGas", "maxPriorityFeePerGas")
 _MALFORMED = (
     *(KeyError, OverflowError, RecursionError, TypeError, ValueError),
     *(RLPException, UnauthorisedError, ValidationError),
@@ -33,6 +34,8 @@ class Transaction:
     to: Address | None
     value: int
     data: bytes
+    fee: int
+    """The most that it offers for a unit of gas, in wei."""
 
 
 def sign_transaction(
@@ -61,6 +64,7 @@ def parse(raw: bytes) -> Transaction:
         return Transaction(
             sender=_sender(fields),
             chain_id=fields["chainId"],
+            fee=max(fields.get(name, 0) for name in _FEES),
             to="0x" + bytes(fields["to"]).hex() if fields["to"] else None,
             **{name: fields[name] for name in ("nonce", "gas", "value", "data")},
         )

@@ -6,14 +6,15 @@ import ipaddress
 import json
 import os
 import ssl
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, cast
 from urllib.parse import urlsplit
 
 from filelock import FileLock
-from pydantic import ValidationError
+from pydantic import PrivateAttr, ValidationError
 
 from assay_core.base.disk import sole_process, write_atomically
 from assay_core.base.errors import (
@@ -25,12 +26,23 @@ from assay_core.base.errors import (
     describe,
 )
 from assay_core.base.frozen import Frozen, sha256
+from assay_core.chain.access import Credentials
+from assay_core.chain.backup import ChainBackup
 from assay_core.chain.records import Deployment, Member
 from assay_core.chain.rpc import host_of as host_of
 from assay_core.chain.signing import Key
 
 if TYPE_CHECKING:
     from assay_core.chain.client import Chain
+
+
+@dataclass(frozen=True)
+class _Holder:
+    """Who uses a network. It is in no file, and two networks that differ only in it are equal."""
+
+    credentials: Credentials = field(default_factory=Credentials, compare=False)
+    blocks_file: Path | None = field(default=None, compare=False)
+    own_rpc: str | None = field(default=None, compare=False)
 
 
 class Network(Frozen):
@@ -45,6 +57,7 @@ class Network(Frozen):
     """The consortium's own certificate authority, in PEM."""
     plain_http: bool = False
     """Allow unencrypted connections to addresses other than loopback."""
+    _holder: _Holder = PrivateAttr(default_factory=_Holder)
 
     @classmethod
     def load(cls, path: Path) -> Network:
@@ -53,11 +66,33 @@ class Network(Frozen):
         except ValidationError as error:
             raise InputError("bad_network_file", f"{path}: {describe(error)}") from None
 
+    @property
+    def credentials(self) -> Credentials:
+        """What a gate is shown. A network that came from a home has that home's."""
+        return self._holder.credentials
+
+    def held_by(self, credentials: Credentials, blocks_file: Path | None = None) -> Network:
+        """A copy whose clients show these credentials, and remember the chain in this file."""
+        held = self.model_copy()
+        held._holder = replace(self._holder, credentials=credentials)
+        if blocks_file:
+            held._holder = _Holder(credentials, blocks_file, self.rpc)
+        return held
+
+    def anonymous(self) -> Network:
+        """A copy whose clients show no credential and remember nothing."""
+        return Network(**dict(self))
+
+    def backup(self) -> ChainBackup | None:
+        file, own_rpc = self._holder.blocks_file, self._holder.own_rpc
+        return ChainBackup(file, check_only=own_rpc != self.rpc) if file else None
+
     def chain(self, key: Key | None = None, pin_file: Path | None = None) -> Chain:
         from assay_core.chain.client import Chain
 
         # Plain HTTP has nothing to verify, and need not load any certificates.
-        return Chain(self.rpc, self.deployment, key, self.tls(self.rpc) or False, pin_file)
+        tls = self.tls(self.rpc) or False
+        return Chain(self.rpc, self.deployment, key, tls, pin_file, self.credentials, self.backup())
 
     def supernode_urls(self) -> tuple[str, ...]:
         if self.supernodes:
@@ -132,11 +167,16 @@ class Home:
                 f"{self.folder} belongs to no network. Run `assay up` or `assay join`, "
                 "or name another folder with --home.",
             )
-        return Network.load(self.network_file)
+        return self._hold(Network.load(self.network_file))
+
+    @property
+    def credentials(self) -> Credentials:
+        """Tokens come first, since opening a key can need a password and a second."""
+        return Credentials(self._load_credentials)
 
     def join(self, network: Network) -> None:
         write_atomically(self.network_file, network.model_dump_json(indent=2).encode())
-        self.network = network
+        self.network = self._hold(network)
 
     def chain(self) -> Chain:
         """A client that sends with this member's key, and pins what it has verified here."""
@@ -182,6 +222,21 @@ class Home:
             chain.rotate(load_key(self._successor_file))
             del self.key
             return self.announce(self.chain())
+
+    def _hold(self, network: Network) -> Network:
+        blocks_file = self.folder / f"blocks-{network.deployment.id[:8]}.sqlite"
+        return network.held_by(self.credentials, blocks_file)
+
+    def _load_credentials(self) -> Iterator[Key | str]:
+        from assay_core.protocol.grants import read_token_in
+
+        yield from filter(None, [read_token_in(os.environ.get("ASSAY_TOKEN", ""))])
+        if self.token_file.exists():
+            yield from filter(None, [read_token_in(self.token_file.read_text(errors="replace"))])
+        if self._successor_file.exists():  # `self.key` would ask the chain which key counts.
+            yield from map(load_key, (self.key_file, self._successor_file))
+        elif self.key_file.exists():
+            yield self.key
 
     def _finish_rotation(self) -> None:
         """Switch to the new key if the chain already names it, such as after a crash."""

@@ -1,7 +1,7 @@
 """A token is a grant that the requester signed, and a secret that only its bearer knows.
 
 Providers are shown the grant, so that they can check who asks. They never see the secret, so they
-cannot use the token themselves.
+cannot use the token themselves. A token also holds a read token, which is all that the gate sees.
 
 A supernode that has seen a token could invent tasks under it. So each token has a signing form: a
 second grant with the same id and limit, which holds only for requests that one key has signed. That
@@ -11,6 +11,7 @@ key follows the token after a dot, and a client never sends it.
 from __future__ import annotations
 
 import base64
+import re
 import secrets
 import time
 from datetime import UTC, datetime
@@ -21,6 +22,7 @@ from pydantic import Field
 
 from assay_core.base.errors import UnauthorisedError
 from assay_core.base.frozen import NO_HASH, Address, Frozen, Hash, Hex, sha256
+from assay_core.chain.access import read_token
 from assay_core.chain.records import Deployment, Member, Statement
 from assay_core.chain.signing import Key, signer
 from assay_core.privacy.accounting import Cost
@@ -91,6 +93,7 @@ class Grant(Frozen):
 class _Token(Frozen):
     grant: Grant
     secret: Hex
+    reader: str = ""
 
 
 def issue(key: Key, deployment: Deployment, seconds: float, limit: Cost) -> str:
@@ -118,7 +121,9 @@ def split(token: str) -> tuple[str, Ed25519PrivateKey | None]:
 
 def _signed_token(key: Key, deployment: Deployment, grant: Grant, secret: str) -> str:
     signed = grant.model_copy(update={"signature": key.sign(deployment, grant.statement())})
-    token = _Token(grant=signed, secret=secret).model_dump_json(exclude_none=True).encode()
+    reader = read_token(key, deployment.chain_id, grant.id, grant.expiry)
+    content = _Token(grant=signed, secret=secret, reader=reader)
+    token = content.model_dump_json(exclude_none=True).encode()
     return _PREFIX + base64.urlsafe_b64encode(token).decode().rstrip("=")
 
 
@@ -130,6 +135,15 @@ def grant_in(token: str) -> Grant:
             "Revoke one that was sent whole.",
         )
     return _parsed(token).grant
+
+
+def read_token_in(token: str) -> str | None:
+    """None for a token of Assay 0.1.0, and for text that is no token."""
+    try:
+        reader = _parsed(split(token.strip())[0]).reader
+    except UnauthorisedError:
+        return None
+    return reader if re.fullmatch(r"[\w=-]+", reader, re.ASCII) else None
 
 
 def _parsed(token: str) -> _Token:

@@ -229,6 +229,7 @@ def test_the_docs_read_share_records_with_plain_web3(net, capsys, monkeypatch):
     page = (Path(__file__).parents[3] / "docs/auditor.md").read_text()
     (net.home / "Assay.json").write_text(json.dumps(abi.artifact()))
     monkeypatch.chdir(net.home)
+    monkeypatch.setenv("ETH_RPC_URL", net.info["rpc"])
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
     lines = capsys.readouterr().out.splitlines()
     assert len(lines) == 12 and sum("plant-2" in line and PURPOSE in line for line in lines) == 1

@@ -1,15 +1,21 @@
+import shutil
 import time
+from contextlib import closing
+from urllib.parse import urljoin
 
 import httpx
 import pytest
 from eth_account import Account
 
+from assay.chain.anvil import GAS_LIMIT
+from assay.chain.gate import MAX_FEE
+from assay.chain.journaled import JournaledChain
 from assay.chain.server import MAX_BATCH, MAX_BODY
 from assay_core.chain import abi
 from assay_core.chain.client import deploy
 from assay_core.chain.signing import Key
 from assay_core.chain.transactions import sign_transaction
-from tests.chain_fixtures import gate, rpc
+from tests.chain_fixtures import gate, rpc, with_token
 from tests.unit.core.chain.consortium import Consortium, random_hash, refused
 
 ADMIN = Key.generate()
@@ -23,7 +29,7 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def net(folder):
     with gate(folder, ADMIN.address) as url:
-        yield Consortium(url, 2, ADMIN)
+        yield Consortium(with_token(url, ADMIN), 2, ADMIN)
 
 
 def cause(reply):
@@ -73,7 +79,9 @@ def test_nobody_grows_the_journal_without_the_contracts_leave(net, folder):
     assert "result" in send(net, member, contract, revoke)
 
 
-def test_a_transaction_of_type_2_is_taken_if_its_gas_is_free(net):
+def test_a_transaction_of_type_2_is_taken_with_a_fee_that_nobody_has_ether_for(
+    net, folder, tmp_path
+):
     key, grant = net.keys[net.admit("modern", "requester")], random_hash()
     call = {
         "to": net.deployment.contract,
@@ -81,11 +89,14 @@ def test_a_transaction_of_type_2_is_taken_if_its_gas_is_free(net):
     }
     gas = int(rpc(net.url, "eth_estimateGas", call | {"from": key.address})["result"], 16)
     call |= {"to": bytes.fromhex(call["to"][2:]), "chainId": net.deployment.chain_id, "gas": gas}
-    for fee in (1, 0):
+    for fee in (MAX_FEE + 1, 1):
         fields = call | {"nonce": 0, "maxFeePerGas": fee, "maxPriorityFeePerGas": fee}
         raw = Account.sign_transaction(fields, key.secret).raw_transaction
         rpc(net.url, "eth_sendRawTransaction", raw.to_0x_hex())
-        assert net.admin.grant_revoked(key.address, grant) == (fee == 0)
+        assert net.admin.grant_revoked(key.address, grant) == (fee == 1)
+    shutil.copy(folder / "journal", tmp_path)
+    with closing(JournaledChain(tmp_path)) as replayed:
+        assert replayed.height == net.admin.height()
 
 
 def test_bad_requests_get_their_cause(net):
@@ -101,7 +112,7 @@ def test_bad_requests_get_their_cause(net):
     assert cause(rpc(net.url, "eth_call", call, "0x1")) == "state_pruned"
     assert cause(rpc(net.url, "eth_getLogs", {"fromBlock": "soon"})) == "bad_request"
     assert "error" in rpc(net.url, "eth_getBlockByNumber", "soon", False)
-    assert httpx.get(net.url + "/healthz", trust_env=False).json()["status"] == "ok"
+    assert httpx.get(urljoin(net.url, "/healthz"), trust_env=False).json()["status"] == "ok"
 
 
 def test_chain_time_follows_the_wall_clock(net):
@@ -116,3 +127,37 @@ def test_chain_time_follows_the_wall_clock(net):
     assert rpc(net.url, "eth_blockNumber") == height
     net.client(Key.generate()).close(terms, "deadline", [])
     assert net.admin.job_state(terms.job) == "closed"
+
+
+def test_fees_and_receipts_are_given_as_tools_ask_for_them(net):
+    sent = net.chains[net.requester].revoke_grant(random_hash())
+    fees = rpc(net.url, "eth_feeHistory", "0x3", "latest", [20, 50.5])["result"]
+    assert int(fees["oldestBlock"], 16) == sent.chain_block - 2
+    assert (fees["baseFeePerGas"], fees["reward"]) == (["0x0"] * 4, [["0x0"] * 2] * 3)
+    assert fees["gasUsedRatio"][-1] == sent.gas / GAS_LIMIT
+    assert rpc(net.url, "eth_feeHistory", 10**9, "0x1")["result"]["oldestBlock"] == "0x0"
+    assert cause(rpc(net.url, "eth_feeHistory", "many", "latest")) == "bad_request"
+    (receipt,) = rpc(net.url, "eth_getBlockReceipts", hex(sent.chain_block))["result"]
+    assert receipt["transactionHash"] == sent.transaction
+
+
+def test_a_filter_gives_each_new_log_or_block_once_and_only_to_its_maker(net):
+    def changes(id, url=net.url):
+        return rpc(url, "eth_getFilterChanges", id)
+
+    query = {"address": net.deployment.contract, "topics": [abi.topic("GrantRevoked")]}
+    logs = rpc(net.url, "eth_newFilter", query)["result"]
+    blocks = rpc(net.url, "eth_newBlockFilter")["result"]
+    sent = net.chains[net.requester].revoke_grant(random_hash())
+    other = net.keys[net.admit("watcher", "auditor")]
+    assert cause(changes(logs, with_token(net.url, other))) == "not_found"
+    (log,) = changes(logs)["result"]
+    assert log["transactionHash"] == sent.transaction
+    first, _ = changes(blocks)["result"]
+    assert first == log["blockHash"]
+    assert changes(logs)["result"] == changes(blocks)["result"] == []
+    whole = rpc(net.url, "eth_newFilter", query | {"fromBlock": "earliest"})["result"]
+    assert rpc(net.url, "eth_getFilterLogs", whole)["result"][-1] == log
+    assert rpc(net.url, "eth_uninstallFilter", logs)["result"] is True
+    assert cause(changes(logs)) == "not_found"
+    assert "error" in rpc(net.url, "eth_newFilter", {"address": "nowhere"})

@@ -52,6 +52,6 @@ def test_a_missing_line_is_refused(path):
 
 
 def test_another_format_is_refused(path, monkeypatch):
-    monkeypatch.setattr(module, "FORMAT", 2)
+    monkeypatch.setattr(module, "FORMAT", 1 + module.FORMAT)
     with refused("unknown_format"):
         Journal(path)

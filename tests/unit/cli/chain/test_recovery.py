@@ -18,7 +18,7 @@ from assay.chain.journaled import JournaledChain
 from assay_core.chain.client import Chain, deploy
 from assay_core.chain.signing import Key
 from assay_core.privacy.accounting import Cost
-from tests.chain_fixtures import free_port, gate, gate_process, rpc
+from tests.chain_fixtures import free_port, gate, gate_process, rpc, with_token
 from tests.unit.core.chain.consortium import Consortium, refused
 
 ADMIN = Key.generate()
@@ -41,7 +41,7 @@ def ended(process):
 def running(tmp_path):
     port = free_port()
     with gate_process(tmp_path, ADMIN.address, port) as process:
-        net = Consortium(f"http://127.0.0.1:{port}", 2, ADMIN)
+        net = Consortium(with_token(f"http://127.0.0.1:{port}", ADMIN), 2, ADMIN)
         net.commit(net.open())
         yield net, psutil.Process(process.pid), port
 
@@ -111,12 +111,7 @@ def test_a_snapshot_changes_nothing_and_only_the_journal_is_needed(running, tmp_
     with closing(JournaledChain(tmp_path)) as ledger:
         assert ledger.snapshot_height == ledger.height - 2
 
-    journal, (snapshot,) = tmp_path / "journal", tmp_path.glob("snapshot*")
-    whole = journal.read_bytes()
-    journal.write_bytes(b"".join(whole.splitlines(keepends=True)[:-3]))
-    with refused("journal_damaged", "had reached"):
-        JournaledChain(tmp_path)
-    journal.write_bytes(whole)
+    (snapshot,) = tmp_path.glob("snapshot*")
     snapshot.write_bytes(snapshot.read_bytes()[:-100])
     with gate(tmp_path, ADMIN.address, port):
         assert (block_hashes(net.url), net.client().events()) == (hashes, events)
@@ -143,3 +138,15 @@ def test_without_anvil_and_npm_the_error_says_what_to_install(tmp_path, monkeypa
     monkeypatch.setattr(anvil, "user_cache_path", lambda name: tmp_path)
     with refused("anvil_missing", "Install Foundry"):
         anvil.find_anvil()
+
+
+@pytest.mark.parametrize(("version", "taken"), [(anvil.VERSION, True), ("0.2.0", False)])
+def test_an_anvil_on_path_is_taken_only_in_the_pinned_version(
+    tmp_path, monkeypatch, version, taken
+):
+    (program := tmp_path / "anvil").write_text(f"#!/bin/sh\necho anvil Version: {version}-stable")
+    program.chmod(0o755)
+    (cached := tmp_path / f"anvil-{anvil.VERSION}").touch()
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(anvil, "user_cache_path", lambda name: tmp_path)
+    assert anvil.find_anvil() == (program if taken else cached)

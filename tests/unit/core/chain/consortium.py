@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from assay_core.base.errors import AssayError
+from assay_core.chain.access import Credentials
 from assay_core.chain.client import Chain, deploy
 from assay_core.chain.records import (
     Block,
@@ -40,6 +41,7 @@ class Consortium:
     def __init__(self, url, providers, admin=None):
         admin = admin or Key.generate()
         self.url, self.deployment = url, deploy(url, admin)
+        self._credentials = Credentials().after(admin)
         self.admin = self.client(admin)
         self.keys, self.chains, self.organisations = {}, {}, {}
         self.supernode = self.chains[self.admit("hub", "supernode")]
@@ -47,7 +49,7 @@ class Consortium:
         self.seats = tuple(self.add_provider(f"plant-{i}") for i in range(providers))
 
     def client(self, key=None):
-        return Chain(self.url, self.deployment, key)
+        return Chain(self.url, self.deployment, key, credentials=self._credentials)
 
     def admit(self, name, *roles):
         key = Key.generate()

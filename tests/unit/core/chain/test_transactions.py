@@ -38,7 +38,8 @@ def test_the_sender_comes_from_the_signature(kind, to):
         with refused("bad_transaction"):
             parse(raw)
     else:
-        assert parse(raw) == Transaction(KEY.address, 7, 3, 10**6, to, 0, b"\0\1")
+        fee = kind.get("maxFeePerGas", kind.get("gasPrice"))
+        assert parse(raw) == Transaction(KEY.address, 7, 3, 10**6, to, 0, b"\0\1", fee)
 
 
 @pytest.mark.parametrize("kind", KINDS)
