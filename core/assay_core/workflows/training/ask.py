@@ -49,9 +49,11 @@ class Ask(Question, _Inputs, Options):  # The bases fix the fields' order, and s
         return labels
 
     def wanted(self) -> Wanted:
-        from assay_core.data.reading import read_table
+        columns = self.query_columns
+        if self.queries:
+            from assay_core.data.reading import read_table
 
-        columns = tuple(read_table(self.queries).names) if self.queries else self.query_columns
+            columns = tuple(read_table(self.queries).names)
         return Wanted(self.features, True, self.exclude, self.labels, columns)
 
     def with_query_columns(self, columns: tuple[str, ...]) -> Self:

@@ -52,6 +52,8 @@ class Training(Workflow[Ask, Task, "Model"]):
         check(task)
 
     def shape(self, question: Ask, columns: tuple[Column, ...]) -> tuple[Task, Rows | None]:
+        if not question.queries and question.validation is None:  # The readers are slow to load.
+            return super().shape(question, columns)
         from assay_core.data.conforming import conform
         from assay_core.data.reading import read_table
 
