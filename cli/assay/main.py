@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import sys
 from collections.abc import Callable, Iterable
@@ -60,6 +61,8 @@ app.add_typer(token, name="token")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # An ASCII terminal cannot show ε.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="assay")
     except AssayError as error:

@@ -16,7 +16,7 @@ import numpy as np
 
 from assay_core.base.errors import InputError
 from assay_core.data.conforming import spellings
-from assay_core.data.header_check import check_header
+from assay_core.data.header_check import is_header
 from assay_core.data.headers import DATE
 from assay_core.data.leakage import leaking_columns
 from assay_core.data.manifest import (
@@ -63,9 +63,13 @@ _MEASURE = re.compile(r"([$€£¥]?) ?[-+]?\d[\d.,]*( ?[^\d]{0,8})")
 def draft(table: Table, name: str) -> Manifest:
     if not len(table):
         raise InputError("empty_file", f"{table.source} has no rows.")
-    part = _sampled(table)
-    if table.guessed_header:
-        check_header(part.source, {each: _sample(part, each, 2_000) for each in part.names})
+    if not has_header(part := _sampled(table)):
+        raise InputError(
+            "no_header",
+            f"{table.source} seems to have no header: nothing shows that its first row holds names "
+            "and not data. Add a row of column names above it. If that row does hold the names, "
+            "pass --header to `assay node inspect` or `assay node add`, or give a manifest.",
+        )
     columns = _alike_in_series(part, [_column(part, column) for column in part.names])
     leaking = leaking_columns(part, columns)
     columns = [
@@ -75,6 +79,13 @@ def draft(table: Table, name: str) -> Manifest:
         for column in columns
     ]
     return checked_manifest(table.source, {"name": name, "columns": columns})
+
+
+def has_header(table: Table) -> bool:
+    """Whether the table's names may leave its machine, since they are not a row of data."""
+    if not table.guessed_header:
+        return True
+    return is_header({name: _sample(table, name, 2_000) for name in table.names})
 
 
 def ids_and_times(table: Table, measured: Collection[str]) -> list[str]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from assay_core.base.errors import InputError
 from assay_core.data.headers import DATE
 from assay_core.data.names import fold, label_key, length_in_words, role_by_name, split_unit, words
 from assay_core.data.numbers import NO_NUMBER, is_number
@@ -30,7 +29,7 @@ _IDENTIFIER = re.compile(
 )
 
 
-def check_header(source: str, columns: dict[str, Sequence[str]]) -> None:
+def is_header(columns: dict[str, Sequence[str]]) -> bool:
     """`columns` holds a sample of the cells below each word of the first row.
 
     A word above numbers or dates is a name. Above other words it could be a rare value, so most
@@ -52,13 +51,7 @@ def check_header(source: str, columns: dict[str, Sequence[str]]) -> None:
             evidence.append(0.0)
         else:
             evidence.append(_evidence(name, cells, some))
-    if 2 * above_figures <= like_values and 2 * sum(evidence) <= len(evidence):
-        raise InputError(
-            "no_header",
-            f"{source} seems to have no header: nothing shows that its first row holds names and "
-            "not data. Add a row of column names above it. If that row does hold the names, pass "
-            "--header to `assay node inspect` or `assay node add`, or list them in a manifest.",
-        )
+    return 2 * above_figures > like_values or 2 * sum(evidence) > len(evidence)
 
 
 def _is_like(name: str, cells: Sequence[str], some: Sequence[str]) -> bool:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -149,11 +149,12 @@ def merge(profiles: Sequence[Profile]) -> Profile:
 def sketch(table: Table) -> Probe:
     """Describe a requester's own file, on its own machine. Ids and personal columns stay unread."""
     from assay_core.data.conforming import values_of
-    from assay_core.data.drafting import draft
+    from assay_core.data.drafting import draft, has_header
 
-    manifest = draft(table, "probe")
+    manifest = draft(replace(table, guessed_header=False), "probe")
     texts = {c.name: values_of(table, c, c)[0] for c in profile_columns(manifest)}
-    return probe(manifest, texts)
+    made = probe(manifest, texts)
+    return made if has_header(table) else Probe(weights=made.weights)
 
 
 def probe(manifest: Manifest, rows: Rows) -> Probe:

@@ -4,7 +4,7 @@ from pydantic import ValidationError
 
 from assay.simulation import release_alone
 from assay_core.data.manifest import Column, Manifest
-from assay_core.data.reading import read_table
+from assay_core.data.reading import read_bytes, read_table
 from assay_core.features import profiles
 from assay_core.features.profiles import Listing, Profile, merge, needs_release, profile, sketch
 from assay_core.features.sketches import sketch_rows, unpack
@@ -143,6 +143,12 @@ def test_a_probe_holds_column_names_and_no_word_or_value():
     assert made.model_dump().keys() == {"columns", "weights"}
     assert made.columns == ("note", "load")
     assert unpack(made.weights) == pytest.approx(mean_sketch(texts), abs=1e-4)
+
+
+def test_a_probe_leaves_out_names_that_may_be_a_row_of_data():
+    rows = ["Jane Doe,Sprain", *(f"Ann Lee,{text}" for text in documents(0, 30))]
+    made = sketch(read_bytes("\n".join(rows).encode(), "a.csv"))
+    assert made.columns == () and made.weights
 
 
 def test_a_sketch_joins_the_forms_of_a_word_and_ignores_stop_words():
