@@ -100,6 +100,17 @@ def test_a_key_is_a_standard_keystore_and_a_wrong_password_is_named(assay, tmp_p
     assay("init", home=tmp_path, fails="bad_key")
 
 
+def test_a_provider_needs_an_organisation_and_one_spelling_counts(assay, net):
+    first, second = (("admin", "admit", f"site-{n}", "0x" + f"{n}" * 40) for n in (3, 4))
+    assay(*first, "--role", "provider", home=net.admin, fails="organisation_needed")
+    for site, spelling in ((first, "Acme"), (second, "ACME")):
+        assay(*site, "--role", "provider", "--organisation", spelling, home=net.admin)
+    listed = assay("admin", "members", home=net.admin)["members"]
+    assert [m["organisation"] for m in listed if m["name"].startswith("site-")] == ["Acme"] * 2
+    done = assay("admin", "upgrade", home=net.admin)
+    assert not done["took_over"] and "site-3" not in done["providers_without_organisation"]
+
+
 def test_an_address_may_have_a_checksum_which_must_hold(assay, net):
     address = to_checksum_address("0x" + "abcdef1234" * 4)
     admit = ("admin", "admit", "--role", "auditor", "checked")
