@@ -24,6 +24,7 @@ FOR_ALL_MEMBERS = {
     ("POST", "/v1/datasets/search"),
     ("POST", "/v1/previews"),
     ("POST", "/v1/requests"),
+    ("POST", "/v1/stats"),
     ("POST", "/v1/tables"),
 }
 """A route that is not listed here must refuse the other requester."""
