@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from assay.testbed.provisioning import REQUESTER
 from assay_core.chain.client import Chain
 from assay_core.protocol.messages import Consent
+from assay_node.datasets.registration import register
 from assay_node.privacy import restore_detector
 from tests.protocol.table import Table, refused
 
@@ -97,6 +99,23 @@ def test_a_restored_disk_releases_no_step_again(table, tmp_path, monkeypatch, re
         table.restart(0)
     refused(table.show(0, replay, shown), "job_ended")
     assert table.settle(replay.job)[0].settlement.spent == replay.job.cost
+
+
+def test_an_old_backup_refills_neither_budget_nor_quota(table, tmp_path):
+    site = table.providers[0].site
+    (dataset,) = site.datasets.all()
+    for job in site.ledger.live():
+        site.ledger.end(job)
+    table.providers[0].forget_overdue()
+    copy(site.folder / "ledger.sqlite", tmp_path / "snapshot")
+    table.step(replay := table.open())
+    table.chain.close(replay.job.terms, "cancelled", table.settle(replay.job))
+    before = table.used(), site.ledger.spent_by(REQUESTER, dataset.accounts)
+    copy(tmp_path / "snapshot", site.folder / "ledger.sqlite")
+    assert table.used() != before[0]
+    table.restart(0)
+    register(site, table.providers[0].chain, dataset)
+    assert (table.used(), site.ledger.spent_by(REQUESTER, dataset.accounts)) == before
 
 
 def test_a_restart_of_the_host_ends_live_jobs(table, tmp_path, monkeypatch):

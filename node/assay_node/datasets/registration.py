@@ -11,7 +11,8 @@ from assay_core.features.profiles import Listing
 from assay_core.privacy.accounting import FREE, Cost
 from assay_node.datasets.catalogue import Batch, Dataset
 from assay_node.datasets.profiling import listing_of
-from assay_node.site import Site
+from assay_node.privacy.ledger import Use
+from assay_node.site import Site, limits
 
 log = logging.getLogger(__name__)
 
@@ -55,8 +56,12 @@ def register(
         if (behind := used[index] - budget.spent) != FREE:
             chain.charge(dataset.id, index, behind)
         floor, exact = budget.spent, index not in compared
-        if exact and not floor.within(used[index]):
-            floor = _without_reservations(site, chain, dataset.id, index)
+        if exact and floor != used[index]:
+            history = History()
+            for event in chain.events()[0]:
+                history.apply(event)
+            _adopt_lost_jobs(site, history, dataset)
+            floor = _without_reservations(site, history, dataset.id, index)
         raised = site.ledger.raise_to(batch.accounts, dataset.manifest.name, floor, exact)
         compared.add(index)
         if raised:
@@ -71,11 +76,23 @@ def register(
     return listing
 
 
-def _without_reservations(site: Site, chain: Chain, dataset: str, batch: int) -> Cost:
+def _adopt_lost_jobs(site: Site, history: History, dataset: Dataset) -> None:
+    """Jobs that a restored ledger lacks count against their requesters' quotas too."""
+    for id, job in history.jobs.items():
+        for seat, spent in zip(job.terms.seats, job.spent, strict=True):
+            if seat.dataset == dataset.id and spent != FREE and not site.ledger.knows(id):
+                log.warning("restored_backup: This disk lacks job %s. It now counts.", id[:12])
+                use = Use(
+                    kind="found on the chain",
+                    dataset=dataset.manifest.name,
+                    requester=history.name_at(job.terms.requester),
+                    purpose=job.terms.purpose,
+                )
+                site.ledger.adopt(id, use, spent, limits(dataset, seat.first_batch, seat.version))
+
+
+def _without_reservations(site: Site, history: History, dataset: str, batch: int) -> Cost:
     """The chain's figure, less what the ledger's own jobs have still to release."""
-    history = History()
-    for event in chain.events()[0]:
-        history.apply(event)
     spent = history.datasets[dataset].budgets[batch].spent
     for job in history.jobs.values():
         seats = (s for s in job.terms.seats if s.dataset == dataset)

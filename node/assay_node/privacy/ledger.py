@@ -10,7 +10,7 @@ import logging
 import secrets
 import sqlite3
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -162,11 +162,16 @@ class Ledger:
             if any(floor.within(self._summed("spent" if exact else "held", a)) for a in accounts):
                 return False
             for account in accounts:
-                job, missing = secrets.token_hex(32), floor - self.used(account)
-                self.hold(job, Use(kind="found on the chain", dataset=dataset), missing, {}, 0)
-                self._sql("INSERT INTO holds VALUES (?, ?)", account, job)
-                self._spend(job, missing)
+                use = Use(kind="found on the chain", dataset=dataset)
+                self.adopt(secrets.token_hex(32), use, floor - self.used(account), [account])
         return True
+
+    def adopt(self, job: str, use: Use, spent: Cost, accounts: Iterable[str]) -> None:
+        """Record, as ended, a job that this ledger lacks. It counts even past a limit."""
+        with self.transaction() as db:
+            self.hold(job, use, spent, {}, 0)
+            db.executemany("INSERT INTO holds VALUES (?, ?)", [(a, job) for a in accounts])
+            self.forfeit(job)
 
     def released(self, job: str, number: int, context: str | None = None) -> bytes | None:
         """The bytes that this step already released, if it did and the job is still live."""
