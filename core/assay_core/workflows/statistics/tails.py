@@ -16,6 +16,8 @@ _LEAST_GROWTH = 1.125
 """Of the gap, as the share halves. Even a light tail is taken as heavier than an exponential."""
 _HEAVY = 0.8
 """The mean is infinite if the gaps grow as fast as the share falls. This is too near to that."""
+_SKEWED, _HEAVY_AND_SKEWED = 1.45, 0.56
+"""Where the gaps already grow this fast near the median, noise must not make a tail look light."""
 _ROUGH = 0.05
 """Where only a tail with this share of the rows is seen, the skew of the others counts too."""
 _SAFETY = 1.1
@@ -29,7 +31,7 @@ def upper_clip(known: Distribution) -> float:
     middle, near, far = known.at(0.5), known.at(1 - 3 * share), known.at(1 - share)
     if middle not in known.common_values():  # Noise in a wide outer cell can put `far` anywhere.
         far = min(far, near + 1.2 * (near - middle))
-    return far + max(1.7 * (far - near), 0.4 * (far - middle), _spacing(known, far))
+    return far + max(1.4 * (far - near), 0.4 * (far - middle), _spacing(known, far))
 
 
 def hidden_above(seen: Distribution, clip: float) -> float | None:
@@ -86,11 +88,12 @@ def _visible_tail(seen: Distribution, off_centre: float) -> _Tail | None:
     first, second, third = (seen.at(1 - s) for s in (share * fall * fall, share * fall, outermost))
     gap = max(third - second, _spacing(seen, third))
     before = max(second - first, _spacing(seen, third), 0.1 * (second - middle))
-    doubling = _LEAST_GROWTH
-    if share > _ROUGH and (quartile := seen.at(0.75)) > middle:
-        doubling = max((seen.at(0.875) - quartile) / (quartile - middle), doubling)
+    quartile = seen.at(0.75)
+    skew = (seen.at(0.875) - quartile) / (quartile - middle) if quartile > middle else 0.0
+    doubling = max(skew, _LEAST_GROWTH) if share > _ROUGH else _LEAST_GROWTH
     growth = max(gap / before if before else 0.0, 1 + (doubling - 1) * (fall - 1))
-    return _Tail(third, share, gap, fall, growth) if growth < _HEAVY * fall else None
+    most = (_HEAVY_AND_SKEWED if skew > _SKEWED else _HEAVY) * fall
+    return _Tail(third, share, gap, fall, growth) if growth < most else None
 
 
 def _spacing(known: Distribution, value: float) -> float:
