@@ -85,16 +85,25 @@ class Encoding(Frozen):
         return held
 
     def terms(
-        self, examples: Examples, buckets: int, vertices: tuple[str, ...], chosen: Any, weights: Any
+        self,
+        examples: Examples,
+        buckets: int,
+        vertices: tuple[str, ...],
+        chosen: Any,
+        weights: Any,
+        counted: bool = False,
     ) -> Any:
-        """The weights of the chosen buckets, or vertices and edges, that each row holds."""
+        """The weights of the chosen buckets, or vertices and edges, that each row holds.
+
+        If `counted`, each is multiplied by the root of how often the row holds it.
+        """
 
         def compute() -> Any:
             texts = self.texts(examples.rows)
             return serialise_texts(texts, vertices) if vertices else hashed(texts, buckets)
 
         held = examples.memo(("terms", self.features, buckets, vertices), compute)[:, chosen]
-        held.data = weights[held.indices]
+        held.data = weights[held.indices] * (np.sqrt(held.data) if counted else 1)
         held.data /= np.repeat(np.sqrt((held * held).sum(axis=1) + 1), np.diff(held.indptr))
         return held
 

@@ -91,13 +91,11 @@ def _classes(model: Model, labels: NDArray[Any], outputs: Floats) -> dict[str, A
     ]
     accuracy = _beside(*(metrics.accuracy_score(truth, guess) for guess in guesses))
     balanced = _beside(own[1][present].mean(), 1 / len(present))
-    rare = [at for at in present if at < known and shares[at] < _RARE / len(present)]
-    # A few odd labels among many common ones do not make accuracy a poor measure.
-    skewed = bool(rare) and shares.max() > 0.5
+    skewed = bool(rare := rare_labels(counts, known))
     deciding = balanced if skewed else accuracy
     return {
         "measure": "auc" if skewed else "accuracy",
-        "rare_labels": [model.labels[at] for at in rare] if skewed else [],
+        "rare_labels": [model.labels[at] for at in rare],
         "unknown_label_rows": len(strange),
         "accuracy": accuracy,
         "balanced_accuracy": balanced,
@@ -106,6 +104,14 @@ def _classes(model: Model, labels: NDArray[Any], outputs: Floats) -> dict[str, A
         "precision": _by_label(model, own[0], shares),
         "beats_baseline": deciding["value"] > deciding["baseline"],
     }
+
+
+def rare_labels(counts: NDArray[np.intp], known: int) -> list[int]:
+    """Those of the first `known` labels that are so rare that accuracy is a poor measure."""
+    shares, present = counts / counts.sum(), np.flatnonzero(counts).tolist()
+    if shares.max() <= 0.5:  # A few odd labels among many common ones do not matter.
+        return []
+    return [at for at in present if at < known and shares[at] < _RARE / len(present)]
 
 
 def _by_label(model: Model, values: Floats, baselines: Floats) -> dict[str, Any]:

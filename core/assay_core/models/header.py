@@ -5,15 +5,14 @@ from __future__ import annotations
 from importlib import import_module
 from typing import Any, Protocol
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, field_validator
 
 from assay_core.base.frozen import Frozen
 from assay_core.features.arrays import Shapes, Tensors
 from assay_core.features.encoding import Encoding
 from assay_core.features.feature_map import Recipe
 from assay_core.features.target import Target
-from assay_core.models.registry import FAMILIES
-from assay_core.models.task import FamilyName
+from assay_core.models.registry import HEADS
 from assay_core.privacy.steps import Examples
 
 VERSION = 1
@@ -26,7 +25,7 @@ class Header(Frozen):
     version: int = VERSION
     target: Target
     encoding: Encoding
-    head: FamilyName = "linear"
+    head: str = "linear"
     """The family that predicts with this model."""
     recipe: Recipe = Recipe()
     """The features under a linear head."""
@@ -36,9 +35,16 @@ class Header(Frozen):
     """Any other structure that the family needs, as JSON. Its `shapes` validates it."""
     about: dict[str, Any] = Field(default_factory=dict)
 
+    @field_validator("head")
+    @classmethod
+    def _registered(cls, head: str) -> str:
+        if head not in HEADS:
+            raise ValueError(f"choose one of {', '.join(HEADS)}")
+        return head
+
     @property
     def predicting(self) -> Predicting:
-        return import_module(f"{FAMILIES[self.head].package}.predicting")
+        return import_module(f"{HEADS[self.head].package}.predicting")
 
 
 class Predicting(Protocol):

@@ -46,13 +46,18 @@ def read(content: bytes) -> tuple[Header, Tensors]:
         )
     try:
         header = Header.model_validate(fields)
-        _check_target(header.target)
-        _check_encoding(header)
-        _check_tensors(header, tensors)
+        check(header, tensors)
     except ValueError as error:
         cause = describe(error) if isinstance(error, ValidationError) else str(error)
         raise _damaged(cause) from error
     return header, tensors
+
+
+def check(header: Header, tensors: Tensors) -> None:
+    """Raise a ValueError unless the parts fit each other."""
+    _check_target(header.target)
+    _check_encoding(header)
+    _check_tensors(header, tensors)
 
 
 def _check_target(target: Target) -> None:

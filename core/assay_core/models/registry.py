@@ -1,10 +1,14 @@
 """The families of models, by name. The command, the API and the console offer these."""
 
+from collections import ChainMap
 from importlib import import_module
 
+from assay_core.models.adapted import ADAPTED
 from assay_core.models.family import Family
 
 FAMILIES: dict[str, Family] = {}
+HEADS = ChainMap(FAMILIES, {ADAPTED.name: ADAPTED})
+"""The families that predict with a model file. No request can ask for an adapted model."""
 
 
 def register(package: str) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from onnx import ModelProto
 
 from assay_core.base.frozen import canonical, sha256
+from assay_core.models.adapted import ADAPTED, NOTICE
 from assay_core.models.model import Model
 from assay_core.privacy.steps import Examples
 from assay_requester.export.columns import GraphEncoding, input_for
@@ -39,4 +40,4 @@ def to_onnx(model: Model) -> ModelProto:
         "labels": canonical(model.labels).decode(),
         "units": canonical({c.name: c.unit for c in (model.target, *model.features)}).decode(),
     }
-    return graph.model(metadata)
+    return graph.model(metadata | ({"notice": NOTICE} if header.head == ADAPTED.head else {}))

@@ -53,9 +53,17 @@ class GraphEncoding(Encoding):
         return unit(Terms.of(self.texts(rows)).held(buckets, (), range(buckets)))
 
     def terms(
-        self, examples: Examples, buckets: int, vertices: Sequence[str], chosen: Any, weights: Any
+        self,
+        examples: Examples,
+        buckets: int,
+        vertices: Sequence[str],
+        chosen: Any,
+        weights: Any,
+        counted: bool = False,
     ) -> Any:
-        held = Terms.of(self.texts(examples.rows)).held(buckets, vertices, chosen) * weights
+        held = (
+            Terms.of(self.texts(examples.rows)).held(buckets, vertices, chosen, counted) * weights
+        )
         return held / np.sqrt(np.vecdot(held, held) + 1)[:, None]
 
 

@@ -44,12 +44,17 @@ class Terms:
         parts = text.codes[starts[spans] + offsets] * offsets.like(powers(terms.LONGEST))[offsets]
         return cls(text, text.owners[starts], terms.mixed(parts.summed_at(spans, starts.size())))
 
-    def held(self, buckets: int, vertices: Sequence[str], chosen: Any) -> Any:
-        """(rows, chosen): 1 for each chosen bucket, or vertex or edge, that a row holds."""
+    def held(
+        self, buckets: int, vertices: Sequence[str], chosen: Any, counted: bool = False
+    ) -> Any:
+        """(rows, chosen): 1 for each chosen bucket, or vertex or edge, that a row holds.
+
+        If `counted`, the root of how often it does.
+        """
         found: Any = self._contexts(vertices) if vertices else [terms.bucket(self.hashes, buckets)]
         places = joined(found, 0).looked_up({int(place): at for at, place in enumerate(chosen)})
         owners = joined([self.owners] * len(found), 0)
-        return self.text.counts(owners, places, len(chosen)).op("Sign")
+        return self.text.counts(owners, places, len(chosen)).op("Sqrt" if counted else "Sign")
 
     def _contexts(self, vertices: Sequence[str]) -> list[Any]:
         """Each term's vertex, and its edge to each later term in reach. -1 stands for none."""

@@ -1,0 +1,238 @@
+"""What a plant gains by joining. The last provider stays out of the job, and adapts its model.
+
+python -m benchmarks.adapt --data DIR              the way from alone to pooled, on the test files
+python -m benchmarks.adapt --data DIR harm         with a useless model, and at a plant that differs
+python -m benchmarks.adapt --data DIR time         CPU time beside cross-validated boosted trees
+"""
+
+from __future__ import annotations
+
+import argparse
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn import ensemble, linear_model, metrics, svm
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from assay.simulation import simulate
+from assay_core.data.manifest import Rows
+from assay_core.models.model import Model
+from assay_requester.adapt import adapt
+from benchmarks.accuracy import header, row
+from benchmarks.workloads import GOALS, Workload, load
+
+SIZES = (200, 1_000, None)
+TARGETS = dict(zip(SIZES, (60, 35, 25), strict=True))
+ALONE = {
+    "failures": (83.3, 93.1, 94.1),
+    "injuries": (52.9, 65.5, 71.8),
+    "reuters": (88.1, 95.1, 95.1),
+    "newsgroups": (51.4, 74.4, 77.7),
+}
+"""The reference figures for each size: scikit-learn on the last provider's rows."""
+_DENSE_TERMS = 256
+"""Boosted trees need dense columns. So few terms make them quick, and the comparison strict."""
+
+
+class Trials:
+    """The shared models and the plant's samples. Each run has its own model and its own sample."""
+
+    def __init__(self, arguments: argparse.Namespace, keep: Path) -> None:
+        self.runs, self.keep = range(arguments.runs), keep
+        self.sizes = [None if size == "all" else int(size) for size in arguments.rows] or SIZES
+
+    def shared(self, name: str, workload: Workload, run: int) -> Model:
+        if not (file := self.keep / f"{name}-{run}.model").exists():
+            simulate(workload.task(), workload.providers[:-1]).model.save(file)
+        return Model.load(file)
+
+    def samples(self, name: str, workload: Workload, size: int | None) -> Iterator[Any]:
+        for run in self.runs:
+            own = workload.providers[-1]
+            order = np.random.default_rng(run).permutation(len(own[workload.target.name]))
+            yield self.shared(name, workload, run), _among(own, order[:size])
+
+    def scores(self, name: str, workload: Workload, size: int | None) -> list[float]:
+        """Alone, shared and adapted, on the test rows."""
+        found = [
+            (alone(workload, own), workload.score(shared), workload.score(adapt(shared, own).model))
+            for shared, own in self.samples(name, workload, size)
+        ]
+        return [mean(scores) for scores in zip(*found, strict=True)]
+
+
+def gains(workloads: dict[str, Workload], trials: Trials) -> None:
+    header(
+        "workload",
+        "own rows",
+        "alone",
+        "shared",
+        "adapted",
+        "no harm",
+        "reference",
+        "pooled",
+        "way",
+    )
+    ways = defaultdict(list)
+    for name, workload in workloads.items():
+        for size in trials.sizes:
+            scores, pooled, way = trials.scores(name, workload, size), workload.goal.pooled, ""
+            if reference := dict(zip(SIZES, ALONE.get(name, ()), strict=False)).get(size, ""):
+                ways[size].append(100 * (scores[2] - reference) / (pooled - reference))
+                way = f"{ways[size][-1]:.0f}%"
+            row(*_cells(name, workload, size, scores), reference, pooled, way)
+    print()
+    for size, found in ways.items():
+        print(
+            f"With {size or 'all'} rows: {mean(found):.0f}% of the way. Target: {TARGETS[size]}%."
+        )
+
+
+def harm(workloads: dict[str, Workload], trials: Trials) -> None:
+    header("case", "workload", "own rows", "alone", "shared", "adapted", "no harm")
+    for name, workload in workloads.items():
+        cases = (
+            ("useless model", f"{name}-useless", _useless(workload)),
+            ("plant differs", name, _differing(workload)),
+        )
+        for case, stored, changed in cases:
+            for size in trials.sizes:
+                row(case, *_cells(name, changed, size, trials.scores(stored, changed, size)))
+
+
+def timing(workloads: dict[str, Workload], trials: Trials) -> None:
+    header("workload", "own rows", "adapting, CPU s", "boosted trees, CPU s", "ratio")
+    for name, workload in workloads.items():
+        adapt(*next(trials.samples(name, workload, SIZES[0])))  # Loads the text encoder.
+        for size in trials.sizes:
+            ours = theirs = 0.0
+            for shared, own in trials.samples(name, workload, size):
+                start = time.process_time()
+                adapt(shared, own)
+                middle = time.process_time()
+                columns = _columns(workload, own, own, _DENSE_TERMS)[0]
+                columns = columns if isinstance(columns, np.ndarray) else columns.toarray()
+                folds, truth = KFold(5, shuffle=True, random_state=0), own[workload.target.name]
+                cross_val_predict(_boosted(workload), columns, truth, cv=folds)
+                ours, theirs = ours + middle - start, theirs + time.process_time() - middle
+            means = (f"{seconds / len(trials.runs):.2f}" for seconds in (ours, theirs))
+            row(f"`{name}`", size or "all", *means, f"{ours / theirs:.1f}")
+
+
+def alone(workload: Workload, own: Rows) -> float:
+    """An SVM for texts and images. For tables, the better of boosted trees and a linear model."""
+    kinds, measure = {column.type for column in workload.features}, workload.goal.measure
+    if kinds & {"text", "array"}:
+        learners = [svm.LinearSVC() if "text" in kinds else svm.SVC()]
+    else:
+        linear = linear_model.Ridge() if measure == "MAE" else linear_model.LogisticRegression()
+        learners = [_boosted(workload), make_pipeline(StandardScaler(), linear)]
+    columns, queries = _columns(workload, own, workload.test)
+    truth, scores = workload.test[workload.target.name], []
+    for learner in learners:
+        learner.fit(columns, own[workload.target.name])
+        if measure == "MAE":
+            scores.append(metrics.mean_absolute_error(truth, learner.predict(queries)))
+        elif measure == "AUC":
+            scores.append(100 * metrics.roc_auc_score(truth, learner.decision_function(queries)))
+        else:
+            scores.append(100 * learner.score(queries, truth))
+    return float(min(scores) if measure == "MAE" else max(scores))
+
+
+def _boosted(workload: Workload) -> Any:
+    if workload.goal.measure == "MAE":
+        return ensemble.HistGradientBoostingRegressor()
+    return ensemble.HistGradientBoostingClassifier()
+
+
+def _columns(workload: Workload, own: Rows, test: Rows, terms: int | None = None) -> list[Any]:
+    first = workload.features[0]
+    if first.type == "text":
+        vectoriser = TfidfVectorizer(sublinear_tf=True, max_features=terms)
+        texts = [[text or "" for text in rows[first.name]] for rows in (own, test)]
+        fitted = vectoriser.fit_transform(texts[0])
+        return [fitted, fitted if test is own else vectoriser.transform(texts[1])]
+    if first.type == "array":
+        return [rows[first.name].reshape(len(rows[first.name]), -1) for rows in (own, test)]
+    names = [column.name for column in workload.features]
+    ours, theirs = (pd.get_dummies(pd.DataFrame(rows)[names]) for rows in (own, test))
+    return [
+        ours.to_numpy(float),
+        theirs.reindex(columns=ours.columns, fill_value=0).to_numpy(float),
+    ]
+
+
+def _useless(workload: Workload) -> Workload:
+    """The other providers' targets are shuffled."""
+    rng, name = np.random.default_rng(0), workload.target.name
+    others = [rows | {name: rng.permutation(rows[name])} for rows in workload.providers[:-1]]
+    return replace(workload, providers=[*others, workload.providers[-1]])
+
+
+def _differing(workload: Workload) -> Workload:
+    """At the plant, two sensors read the other way round, or half the labels mean another."""
+    numbers = [column.name for column in workload.features if column.type == "number"][-2:]
+    name, labels = workload.target.name, workload.target.categories[::2]
+    moved = {} if numbers else dict(zip(labels, [*labels[1:], labels[0]], strict=True))
+    middles = {number: np.median(workload.providers[-1][number]) for number in numbers}
+
+    def changed(rows: Rows) -> Rows:
+        truth = np.array([moved.get(value, value) for value in rows[name]], rows[name].dtype)
+        return rows | {name: truth} | {n: 2 * middle - rows[n] for n, middle in middles.items()}
+
+    providers = [*workload.providers[:-1], changed(workload.providers[-1])]
+    return replace(workload, providers=providers, test=changed(workload.test))
+
+
+def _cells(name: str, workload: Workload, size: int | None, scores: list[float]) -> list[object]:
+    own, _, adapted = scores
+    harmless = adapted <= 1.03 * own if workload.goal.measure == "MAE" else adapted >= own - 1
+    digits = 2 if workload.goal.measure == "MAE" else 1
+    figures = (f"{score:.{digits}f}" for score in scores)
+    return [f"`{name}`", size or "all", *figures, "yes" if harmless else "no"]
+
+
+def _among(rows: Rows, places: Any) -> Rows:
+    return {name: values[places] for name, values in rows.items()}
+
+
+def main() -> None:
+    reports = {"gains": gains, "harm": harm, "time": timing}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("report", nargs="?", choices=list(reports), default="gains")
+    parser.add_argument("--data", type=Path, required=True, help="the folder of all workloads")
+    parser.add_argument("--workload", action="append", choices=list(GOALS))
+    parser.add_argument("--rows", action="append", default=[], help="a number, or all")
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--keep", type=Path, help="keep the shared models here, and reuse them")
+    parser.add_argument(
+        "--tuning", action="store_true", help="score on other providers' rows, not the test file"
+    )
+    arguments = parser.parse_args()
+    workloads = {name: load(arguments.data, name) for name in arguments.workload or GOALS}
+    if arguments.tuning:
+        for name, workload in workloads.items():
+            pair = workload.providers[:2]
+            rows = {key: np.concatenate([each[key] for each in pair]) for key in workload.test}
+            workloads[name] = replace(workload, test=rows)
+    with tempfile.TemporaryDirectory() as scratch:
+        (keep := arguments.keep or Path(scratch)).mkdir(parents=True, exist_ok=True)
+        reports[arguments.report](workloads, Trials(arguments, keep))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+"""Combining a shared model with a plant's own rows. It runs on the plant's machine, for free."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from assay_core.data.conforming import conform
+from assay_core.data.reading import read_table
+from assay_core.models.adapted.shared import shared_in
+from assay_core.models.model import Model
+from assay_requester.adapt.fitting import Adaptation, adapt_rows
+from assay_requester.adapt.own_rows import among, own_rows
+
+__all__ = ["Adaptation", "adapt"]
+
+
+def adapt(
+    model: Model | str | PathLike[str],
+    own: Any,
+    *,
+    exclude: Collection[str] = (),
+    unit: str | None = None,
+    seen: Any = None,
+) -> Adaptation:
+    """Adapt a model to `own`: a file, a data frame or a list of records, with the target.
+
+    Every further column that looks like a measurement becomes an input, but those in `exclude`.
+    Rows with one value in the column `unit` stay in one fold. `seen` holds the rows that this
+    plant gave to the job, or is True if those are all of `own`.
+    """
+    shared = shared_in(model if isinstance(model, Model) else Model.load(str(model)))
+    columns = [shared.target, *shared.features]
+    found = own_rows(read_table(own), columns, exclude, unit)
+    if seen is None or isinstance(seen, bool):
+        marked = np.full(len(found.folds.units), bool(seen))
+    else:
+        marked = among(found.rows, conform(read_table(seen), columns))
+    adaptation = adapt_rows(shared, found.rows, found.own_columns, found.folds, marked)
+    return adaptation.noting(*found.notes)
