@@ -41,6 +41,7 @@ ALONE = {
     "newsgroups": (51.4, 74.4, 77.7),
 }
 """The reference figures for each size: scikit-learn on the last provider's rows."""
+_COLUMNS = "workload", "own rows", "scikit-learn", "alone", "shared", "adapted", "no harm"
 _DENSE_TERMS = 256
 """Boosted trees need dense columns. So few terms make them quick, and the comparison strict."""
 
@@ -64,22 +65,19 @@ class Trials:
             yield self.shared(name, workload, run), _among(own, order[:size])
 
     def scores(self, name: str, workload: Workload, size: int | None) -> list[float]:
-        """Alone, shared and adapted, on the test rows."""
-        found = [
-            (alone(workload, own), workload.score(shared), workload.score(adapt(shared, own).model))
-            for shared, own in self.samples(name, workload, size)
-        ]
+        """On the test rows: scikit-learn alone, our model alone, the shared and the adapted."""
+        found = []
+        for shared, own in self.samples(name, workload, size):
+            done = adapt(shared, own)
+            found.append(
+                [alone(workload, own), *map(workload.score, (done.alone, shared, done.model))]
+            )
         return [mean(scores) for scores in zip(*found, strict=True)]
 
 
 def gains(workloads: dict[str, Workload], trials: Trials) -> None:
     header(
-        "workload",
-        "own rows",
-        "alone",
-        "shared",
-        "adapted",
-        "no harm",
+        *_COLUMNS,
         "reference",
         "pooled",
         "way",
@@ -89,7 +87,7 @@ def gains(workloads: dict[str, Workload], trials: Trials) -> None:
         for size in trials.sizes:
             scores, pooled, way = trials.scores(name, workload, size), workload.goal.pooled, ""
             if reference := dict(zip(SIZES, ALONE.get(name, ()), strict=False)).get(size, ""):
-                ways[size].append(100 * (scores[2] - reference) / (pooled - reference))
+                ways[size].append(100 * (scores[-1] - reference) / (pooled - reference))
                 way = f"{ways[size][-1]:.0f}%"
             row(*_cells(name, workload, size, scores), reference, pooled, way)
     print()
@@ -100,7 +98,7 @@ def gains(workloads: dict[str, Workload], trials: Trials) -> None:
 
 
 def harm(workloads: dict[str, Workload], trials: Trials) -> None:
-    header("case", "workload", "own rows", "alone", "shared", "adapted", "no harm")
+    header("case", *_COLUMNS)
     for name, workload in workloads.items():
         cases = (
             ("useless model", f"{name}-useless", _useless(workload)),
@@ -197,8 +195,10 @@ def _differing(workload: Workload) -> Workload:
 
 
 def _cells(name: str, workload: Workload, size: int | None, scores: list[float]) -> list[object]:
-    own, _, adapted = scores
-    harmless = adapted <= 1.03 * own if workload.goal.measure == "MAE" else adapted >= own - 1
+    *both, _, adapted = scores
+    harmless = (
+        adapted <= 1.03 * min(both) if workload.goal.measure == "MAE" else adapted >= max(both) - 1
+    )
     digits = 2 if workload.goal.measure == "MAE" else 1
     figures = (f"{score:.{digits}f}" for score in scores)
     return [f"`{name}`", size or "all", *figures, "yes" if harmless else "no"]

@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from assay_core.base.errors import AssayError
     from assay_core.models.model import Model
+    from assay_requester.adapt import adapt
     from assay_requester.client import Client
 
-__all__ = ["AssayError", "Client", "Model"]
+__all__ = ["AssayError", "Client", "Model", "adapt"]
 
 _MODULES = {
     "AssayError": "assay_core.base.errors",
     "Client": "assay_requester.client",
     "Model": "assay_core.models.model",
+    "adapt": "assay_requester.adapt",
 }
 
 

@@ -17,9 +17,13 @@ from assay.commands.auditing import budgets
 from assay.commands.findings import show_budgets
 from assay.output import say, table
 from assay.testbed import control, provisioning
+from assay_core.models.evaluation import evaluate
+from assay_core.models.model import Model
+from assay_requester.adapt import adapt
 from assay_requester.client import Client
 
 _ABOUT = "electrical output of a power plant"
+_OWN_HOURS = 50
 
 
 def run(home: Path | None, quiet: bool) -> dict[str, Any]:
@@ -57,15 +61,18 @@ def _ask_and_audit(home: Path, test_rows: pd.DataFrame) -> dict[str, Any]:
     constant = float((truth - truth.median()).abs().mean())
     say(f"MAE on those hours: {error:.2f} MW. The best constant: {constant:.2f} MW.")
 
-    say("\n4. The budgets")
+    say(f"\n4. A small plant holds {_OWN_HOURS} of those hours. It adapts the model to them")
+    small_plant = _adapt(answer.model, test_rows.assign(**{demo_data.TARGET: truth}))
+
+    say("\n5. The budgets")
     show_budgets(before := budgets(home))
 
-    say("\n5. Asking again")
+    say("\n6. Asking again")
     again = client.ask(demo_data.TARGET, on_progress=lambda line: say(f"   {line}"), **question)
     free = again.cached and budgets(home) == before
     say("A cache hit: the budgets have not moved." if free else "It was not a free cache hit.")
 
-    say("\n6. Auditing the chain, and replaying the transcript")
+    say("\n7. Auditing the chain, and replaying the transcript")
     audit = client.audit(replay=True)
     for problem in audit.problems:
         say(f"Problem ({problem.code}): {problem.detail}")
@@ -75,7 +82,17 @@ def _ask_and_audit(home: Path, test_rows: pd.DataFrame) -> dict[str, Any]:
         "ok": free and not audit.problems,
         "result": answer.result.model_dump(mode="json"),
         "mae": error,
+        "small_plant": small_plant,
         "cache_hit": free,
         "budgets": before["datasets"],
         "problems": [problem.model_dump() for problem in audit.problems],
     }
+
+
+def _adapt(shared: Model, hours: pd.DataFrame) -> dict[str, float]:
+    """The small plant's MAE on the hours that it does not hold."""
+    done, others = adapt(shared, hours[:_OWN_HOURS]), hours[_OWN_HOURS:]
+    alone, joined = (evaluate(one, others)["mae"]["value"] for one in (done.alone, done.model))
+    say(f"MAE on the other hours: {alone:.2f} MW alone, and {joined:.2f} MW after joining.")
+    say("Its rows stayed on its machine, and no privacy was spent.")
+    return {"alone": alone, "adapted": joined}

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 import typer
 
 from assay.commands import (
+    adapting,
     admin,
     asking,
     auditing,
@@ -42,7 +43,7 @@ def _group(name: str, about: str, commands: Iterable[Callable[..., None]]) -> No
     app.add_typer(group, name=name)
 
 
-for module in (testbed, asking, stats, models, auditing, membership, serving):
+for module in (testbed, asking, stats, adapting, models, auditing, membership, serving):
     for command in module.COMMANDS:
         app.command()(command)
 node = typer.Typer(callback=provider.overview, invoke_without_command=True)

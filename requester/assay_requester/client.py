@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from assay_core.data.warnings import RowWarning
     from assay_core.models.model import Model
     from assay_core.workflows.statistics.report import StatisticsFile
+    from assay_requester.adapt.asking import Own
+    from assay_requester.adapt.report import Report
     from assay_requester.audit import Audit
 
 OnProgress = Callable[[str], None]
@@ -48,6 +50,8 @@ class Answer(Generic[A]):
     probabilities: list[dict[Any, float] | None] | None = None
     lines: list[int] | None = None
     warnings: list[RowWarning] | None = None
+    adaptation: Report | None = None
+    """With `own` rows: alone, shared and adapted. `model` is then the adapted one."""
 
     def __getattr__(self, name: str) -> Any:
         if name not in Result.model_fields:
@@ -57,7 +61,12 @@ class Answer(Generic[A]):
     def document(self) -> dict[str, Any]:
         """As the REST API would give it."""
         answers = ("predictions", "probabilities", "lines", "warnings")
-        return self.result.model_dump(mode="json") | {name: getattr(self, name) for name in answers}
+        found = self.result.model_dump(mode="json") | {
+            name: getattr(self, name) for name in answers
+        }
+        return found | (
+            {"adaptation": self.adaptation.model_dump(mode="json")} if self.adaptation else {}
+        )
 
 
 class RequestError(AssayError):
@@ -105,20 +114,32 @@ class Client:
         *,
         queries: Any = None,
         validation: Any = None,
+        own: Any = None,
+        unit: str | None = None,
+        seen: Any = None,
         on_progress: OnProgress = lambda _: None,
         **options: Any,
     ) -> Answer[Model]:
         """Ask, wait, and check the model against the chain.
 
-        `queries` and `validation` are files, data frames or lists of records. The `options` are the
-        fields of a REST request, such as `epsilon`, `about` and `purpose`.
+        `queries`, `validation` and `own` are files, data frames or lists of records. The model is
+        adapted to `own`, with `unit` and `seen` as in `assay.adapt`. The `options` are the fields
+        of a REST request, such as `epsilon`, `about` and `purpose`.
         """
-        body, table = self._request(target, queries, validation, options)
-        if table is not None:
-            for name in lacking(self._preview(body, table).unused):
-                on_progress(f"The queries have no column {name!r}, so the model will not use it.")
-        result, model = self._submit(body, on_progress)
-        return Answer(result, model, **({} if table is None else vars(model.predict(table))))
+        body, table, mine = self._request(target, queries, validation, own, unit, options)
+        if table is not None or mine:
+            for name in lacking(self._preview(body, table, mine).unused):
+                whose = "Your rows" if mine else "The queries"
+                on_progress(f"{whose} have no column {name!r}, so the model will not use it.")
+        (result, model), report = self._submit(body, on_progress), None
+        if mine:
+            on_progress("Adapting the model to your rows")
+            grant = grant_in(self._token)
+            took_part = grant.requester in {provider.address for provider in result.providers}
+            done = mine.adapt(model, seen, took_part)
+            model, report = done.model, done.report
+        answers = {} if table is None else vars(model.predict(table))
+        return Answer(result, model, **answers, adaptation=report)
 
     def run(
         self,
@@ -147,10 +168,17 @@ class Client:
         return self.run("statistics", column, **options)
 
     def preview(
-        self, target: str, *, queries: Any = None, validation: Any = None, **options: Any
+        self,
+        target: str,
+        *,
+        queries: Any = None,
+        validation: Any = None,
+        own: Any = None,
+        unit: str | None = None,
+        **options: Any,
     ) -> Preview:
         """What `ask` or `run` would do with the same arguments. It costs nothing."""
-        return self._preview(*self._request(target, queries, validation, options))
+        return self._preview(*self._request(target, queries, validation, own, unit, options))
 
     def search(self, text: str = "", like: Any = None, limit: int = 10) -> list[dict[str, Any]]:
         """Data sets that match a phrase, or that resemble a file, best first."""
@@ -184,27 +212,43 @@ class Client:
         self._rest.close()
 
     def _request(
-        self, target: str, queries: Any, validation: Any, options: dict[str, Any]
-    ) -> tuple[dict[str, Any], Table | None]:
+        self,
+        target: str,
+        queries: Any,
+        validation: Any,
+        own: Any,
+        unit: str | None,
+        options: dict[str, Any],
+    ) -> tuple[dict[str, Any], Table | None, Own | None]:
         from assay_core.data.reading import read_table
 
         table = None if queries is None else read_table(queries)
         if table is not None:
             options["query_columns"] = table.names
+        mine = None
+        if own is not None:
+            from assay_requester.adapt.asking import Own
+
+            mine = Own(read_table(own), table, options.get("exclude", ()), unit)
+            options["query_columns"] = mine.columns
         body = _body({"target": target, **options})
         if validation is not None:
             from assay_requester.validation import validation_records
 
             body["validation"] = validation_records(self._preview(body, None), validation)
-        return body, table
+        return body, table, mine
 
-    def _preview(self, body: dict[str, Any], table: Table | None) -> Preview:
-        """Queries that the model could not answer are refused here, before anything is spent."""
+    def _preview(
+        self, body: dict[str, Any], table: Table | None, own: Own | None = None
+    ) -> Preview:
+        """Queries or own rows that would not fit are refused here, before anything is spent."""
         from assay_core.data.conforming import conform
 
         preview = Preview.model_validate_json(self._rest.call("POST", "/v1/previews", body))
         if table is not None:
             conform(table, preview.columns[1:])
+        if own and preview.columns:
+            own.check(preview.columns)
         return preview
 
     def _submit(self, body: dict[str, Any], on_progress: OnProgress) -> tuple[Result, Any]:

@@ -19,6 +19,7 @@ def test_the_demo_runs_from_the_wheel(tmp_path):
     demo = json.loads(run(venv / "bin/assay", "demo", "--json"))
     assert (demo["ok"], demo["cache_hit"], demo["problems"]) == (True, True, [])
     assert demo["mae"] < 6, "the best constant gives 15"
+    assert demo["small_plant"]["adapted"] < demo["small_plant"]["alone"]
     spent = {dataset["name"]: dataset["epsilon_spent"] > 0 for dataset in demo["budgets"]}
     assert spent == {name: name.startswith("plant") for name in spent}
     assert len(spent) == 6

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 from typer import Option
 
+from assay.commands import adapting
+from assay.commands.adapting import MEASURES, spelt_figure
 from assay.commands.models import show_predictions
 from assay.options import HOME, Home, Json
 from assay.output import emit, progress, say, table
 from assay_core.models.registry import FAMILIES
 
 Family: Any = Literal[*FAMILIES]
-_MEASURES = {"mae": "average error", "accuracy": "accuracy", "auc": "AUC"}
 _LIMITS = {
     "budget": "the budget of",
     "quota": "your quota on",
@@ -63,6 +64,10 @@ def ask(
     validation: Annotated[
         Path | None, Option(help="Labelled rows for the defence. The providers see them.")
     ] = None,
+    own: Annotated[
+        Path | None, Option(metavar="FILE", help=f"{adapting.OWN} Adapt to them. They stay here.")
+    ] = None,
+    unit: adapting.Unit = None,
     out: Annotated[Path | None, Option(metavar="MODEL", help="Save the model here.")] = None,
     target_quality: Annotated[
         float | None, Option(help="Stop at this MAE, or for classes this accuracy.")
@@ -90,19 +95,24 @@ def ask(
     as_json: Json = False,
 ) -> None:
     """Have the owners train a model, check it against the chain, and answer the queries."""
-    from assay_core.base.errors import InputError
     from assay_core.workflows.training.ask import Ask
     from assay_requester.client import Client
 
-    if out and (out.is_dir() or not os.access(out.absolute().parent, os.W_OK)):
-        raise InputError("file_error", f"The model cannot be saved as {out}. Choose another path.")
+    adapting.check_writable(out)
+    if unit and not own:
+        raise typer.BadParameter("--unit names a column of --own. Give that too.")
     given: dict[str, Any] = context.params | {"features": feature, "labels": label}
     options = {k: v for k, v in given.items() if k in Ask.model_fields and v not in (None, ())}
+    if own:
+        options["own"], declared = adapting.own_table(own, home)
+        options["unit"] = unit or declared
     client = Client.from_home(home)
     if dry_run:
         return emit(client.preview(**options).model_dump(mode="json"), as_json, show_preview)
     with failure_shown(as_json):
-        answer = client.ask(on_progress=progress, **options)
+        answer = client.ask(
+            on_progress=progress, seen=partial(adapting.rows_given, home), **options
+        )
     if out:
         answer.model.save(out)
     return emit(answer.document(), as_json, show_result)
@@ -148,13 +158,15 @@ def show_result(result: dict[str, Any]) -> None:
     if result["quality"]:
         say(result["quality"]["summary"])
     show_verified(result)
+    if result.get("adaptation"):
+        adapting.show_adaptation(result["adaptation"])
     show_predictions(result)
 
 
 def _show_providers(result: dict[str, Any]) -> None:
     quality = result["quality"] or {}
     measured = quality.get("providers", {})
-    figure = _MEASURES.get(quality.get("measure", ""), "error")
+    figure = MEASURES.get(quality.get("measure", ""), "error")
     rows = []
     for provider in result["providers"]:
         own = measured.get(provider["name"], {})
@@ -162,7 +174,7 @@ def _show_providers(result: dict[str, Any]) -> None:
         rows.append(
             (
                 *(provider["name"], provider["dataset"], _about(own.get("rows"))),
-                *("expelled" if provider["expelled"] else status, _figure(own)),
+                *("expelled" if provider["expelled"] else status, spelt_figure(own)),
             )
         )
     table(["plant", "data set", "rows", "in the model", f"{figure} at this plant"], rows)
@@ -173,21 +185,6 @@ def _about(rows: float | None) -> str:
     if rows is None:
         return "not known"
     return f"about {float(f'{rows:.2g}'):,.0f}" if rows >= 1 else "very few"
-
-
-def _figure(measured: dict[str, Any]) -> str:
-    value, (low, high) = measured.get("value"), measured.get("interval") or (None, None)
-    if low is not None and high is None:
-        return f"at least {_digits(low)}"
-    if value is None:
-        return "could not be measured"
-    if low is None or high is None:
-        return _digits(value)
-    return f"{_digits(value)} ({_digits(low)} to {_digits(high)})"
-
-
-def _digits(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def _show_defence(defence: dict[str, Any]) -> None:

@@ -16,6 +16,7 @@ from assay.commands.models import ModelFile
 from assay.options import HOME, Home, Json
 from assay.output import emit, progress, say
 from assay_core.base.errors import AssayError, InputError, NotFoundError
+from assay_core.models.adapted import NOTICE
 
 if TYPE_CHECKING:
     from assay_core.chain.signing import Key
@@ -42,13 +43,27 @@ def verify(
     home: Home = HOME,
     as_json: Json = False,
 ) -> None:
-    """Say which block, if any, committed to this file."""
+    """Say which block, if any, committed to this file, or to the model that it was adapted from."""
     from assay_requester.verification import verify_model
 
     content, (network, source) = model.read_bytes(), _network(home, rpc, contract)
-    block = verify_model(network.chain(), content)
+    shared = _adapted_from(content)
+    block = verify_model(network.chain(), shared or content)
     document = {"ok": True, "sha256": block["model"], "block": block, **source}
+    document |= {"adapted": True, "notice": NOTICE} if shared else {"adapted": False}
     emit(document, as_json, findings.show_verified)
+
+
+def _adapted_from(content: bytes) -> bytes | None:
+    """The file of the shared model inside, if this is an adapted one."""
+    from assay_core.models.adapted.shared import shared_in
+    from assay_core.models.model import Model
+
+    try:
+        model = Model.from_bytes(content)
+    except AssayError:  # Other kinds of job commit to other files.
+        return None
+    return None if (shared := shared_in(model)) is model else shared.to_bytes()
 
 
 def budget(home: Home = HOME, as_json: Json = False) -> None:

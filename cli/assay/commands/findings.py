@@ -13,6 +13,10 @@ _SHOWN_SHARES = 500
 
 
 def show_verified(document: Document) -> None:
+    if document.get("adapted"):
+        number = document["block"]["number"]
+        say(f"Adapted from the model of block {number}, which it holds unchanged.")
+        say(f"No block commits to what was added. {document['notice']}")
     _show_block(document["block"])
     for line in _source(document):
         say(line)

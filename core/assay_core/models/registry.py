@@ -3,11 +3,10 @@
 from collections import ChainMap
 from importlib import import_module
 
-from assay_core.models.adapted import ADAPTED
 from assay_core.models.family import Family
 
 FAMILIES: dict[str, Family] = {}
-HEADS = ChainMap(FAMILIES, {ADAPTED.name: ADAPTED})
+HEADS = ChainMap(FAMILIES, {"adapted": import_module("assay_core.models.adapted").ADAPTED})
 """The families that predict with a model file. No request can ask for an adapted model."""
 
 

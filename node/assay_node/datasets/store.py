@@ -10,7 +10,7 @@ import secrets
 import shutil
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -202,6 +202,12 @@ class Datasets:
         if dataset.withdrawn:
             return RowHashes.load(dataset.manifest, self._file(dataset.id, batch, "marks"))
         return RowHashes.of(dataset.manifest, read_columns(self._file(dataset.id, batch, "rows")))
+
+    def table(self, dataset: Dataset) -> Table:
+        """All of a data set's rows that are not private, for its owner's own use."""
+        columns = [column for column in dataset.manifest.columns if column.role != "private"]
+        rows = self.snapshot(dataset.id, 0, dataset.version, columns).rows
+        return replace(read_table(rows), source=dataset.manifest.name)
 
     def rows_in(self, dataset: Dataset, batch: int) -> int:
         """How many rows a batch holds. It has no noise, so it must never leave the provider."""

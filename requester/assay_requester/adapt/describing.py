@@ -41,7 +41,8 @@ def scale_of(values: NDArray[Any]) -> Scale | None:
 
 def encoding_of(columns: Sequence[Column], rows: Rows, shared: Encoding) -> Encoding:
     """The plant's own scales, and the categories that either side knows."""
-    scales, categories = {}, {}
+    scales: dict[str, tuple[Scale, ...]] = {}
+    categories = {}
     for column in columns:
         name, values = column.name, rows[column.name]
         if column.type == "category":

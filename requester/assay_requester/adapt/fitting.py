@@ -18,7 +18,7 @@ from assay_core.data.manifest import MAX_CLASSES, Column, Rows
 from assay_core.features.arrays import Tensors
 from assay_core.features.feature_map import Recipe
 from assay_core.features.target import Target, distinct, positions
-from assay_core.models.adapted import ADAPTED, inputs
+from assay_core.models.adapted import ADAPTED, NOTICE, inputs
 from assay_core.models.adapted.inputs import Blocks
 from assay_core.models.adapted.shared import embedded, shared_in
 from assay_core.models.evaluation import rare_labels
@@ -51,10 +51,12 @@ class Adaptation:
 
     model: Model
     report: Report
+    alone: Model
+    """The best that could be fitted without the shared model, to compare the two on other rows."""
 
     def noting(self, *notes: str) -> Adaptation:
         report = self.report.model_copy(update={"notes": (*notes, *self.report.notes)})
-        return _with_report(self.model, report)
+        return _with_report(self.model, report, self.alone)
 
 
 def adapt_rows(
@@ -81,9 +83,9 @@ def adapt_rows(
     usable = ~seen if measurable else np.ones(len(truth), bool)
     scored = (numbers >= 0) & usable
     own = [member for member in members if not member.uses_shared]
-    alone = Stack(own, truth, folds, np.ones(len(truth), bool)).cross_validated()
+    alone = Stack(own, truth, folds, np.ones(len(truth), bool))
     stack = Stack(members, truth, folds, usable)
-    outputs = _outputs(header, tensors, blocks, alone, stack.cross_validated())
+    outputs = _outputs(header, tensors, blocks, alone.cross_validated(), stack.cross_validated())
     real = rows[shared.target.name] if header.target.scale else truth
     scoring = Scoring(
         _measure(header, real[scored]), real[scored], folds.units[scored], numbers[scored]
@@ -105,14 +107,23 @@ def adapt_rows(
         notes=() if measurable else (_SEEN,),
     )
 
-    mix, size = stack.final(), header.target.outputs
+    size = header.target.outputs
     zeros = {f"weights.{name}": np.zeros((part.shape[1], size)) for name, part in blocks.items()}
-    tensors |= mixed(members, mix.weights, zeros | {"bias": mix.bias})
-    return _with_report(Model(header, tensors), report)
+    both, only = (
+        tensors | dict(mixed(some, mix.weights, zeros | {"bias": mix.bias}))
+        for some, mix in ((members, stack.final()), (own, alone.final()))
+    )
+    if "absent" in tensors:  # No lead reaches this margin.
+        only["absent.rule"] = np.array([100, 1], np.float32)
+    return _with_report(
+        Model(header, both), report, Model(header, only).described({"notice": NOTICE})
+    )
 
 
-def _with_report(model: Model, report: Report) -> Adaptation:
-    return Adaptation(model.described({"adaptation": report.model_dump(mode="json")}), report)
+def _with_report(model: Model, report: Report, alone: Model) -> Adaptation:
+    return Adaptation(
+        model.described({"adaptation": report.model_dump(mode="json")}), report, alone
+    )
 
 
 def _described(
