@@ -54,7 +54,7 @@ def test_its_file_is_checked_by_its_own_rules(model):
         with pytest.raises(InputError, match=cause):
             Model.from_bytes(damaged.to_bytes())
     del FAMILIES["staircase"]
-    with pytest.raises(InputError, match=r"head: .*choose one of auto"):
+    with pytest.raises(InputError, match=r"head: .*choose one of .*auto"):
         Model.from_bytes(model.to_bytes())
 
 
