@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
 OnProgress = Callable[[str], None]
 _ALLOWANCE_SECONDS = 10.0
+_ANSWERS = ("predictions", "probabilities", "lines", "warnings", "intervals", "interval_note")
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ class Answer(Generic[A]):
     probabilities: list[dict[Any, float] | None] | None = None
     lines: list[int] | None = None
     warnings: list[RowWarning] | None = None
+    intervals: list[list[float] | None] | None = None
+    interval_note: str | None = None
     adaptation: Report | None = None
     """With `own` rows: alone, shared and adapted. `model` is then the adapted one."""
 
@@ -60,9 +63,8 @@ class Answer(Generic[A]):
 
     def document(self) -> dict[str, Any]:
         """As the REST API would give it."""
-        answers = ("predictions", "probabilities", "lines", "warnings")
         found = self.result.model_dump(mode="json") | {
-            name: getattr(self, name) for name in answers
+            name: getattr(self, name) for name in _ANSWERS
         }
         return found | (
             {"adaptation": self.adaptation.model_dump(mode="json")} if self.adaptation else {}
@@ -138,7 +140,7 @@ class Client:
             took_part = grant.requester in {provider.address for provider in result.providers}
             done = mine.adapt(model, seen, took_part)
             model, report = done.model, done.report
-        answers = {} if table is None else vars(model.predict(table))
+        answers = {} if table is None else model.predict(table).fields()
         return Answer(result, model, **answers, adaptation=report)
 
     def run(

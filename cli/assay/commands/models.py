@@ -15,6 +15,13 @@ from assay.output import emit, progress, say, table
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `assay ask --out`.")]
 RowsFile = Annotated[Path, typer.Argument(metavar="FILE", help="Rows with the model's features.")]
+Threshold = Annotated[
+    float | None,
+    typer.Option(metavar="P", help="Answer with the label wherever it is at least this likely."),
+]
+Label = Annotated[
+    str | None, typer.Option(help="The label that the threshold is for. By default the rare one.")
+]
 
 _SHOWN_PREDICTIONS = 10
 _MEASURES = {
@@ -27,22 +34,52 @@ _MEASURES = {
 
 
 def predict(
-    model: ModelFile, file: RowsFile, sheet: Sheet = None, home: Home = HOME, as_json: Json = False
+    model: ModelFile,
+    file: RowsFile,
+    threshold: Threshold = None,
+    label: Label = None,
+    sheet: Sheet = None,
+    home: Home = HOME,
+    as_json: Json = False,
 ) -> None:
-    """Predict offline. Without --json it prints CSV: each row's line, ids, times and answer."""
+    """Predict offline. Without --json it prints CSV, with probabilities or 90% intervals."""
     from pydantic_core import to_json
 
     from assay_core.base.spreadsheet import csv_of_columns
     from assay_core.data.reading import read_table
+    from assay_core.models.intervals import Intervals
     from assay_core.models.model import Model
     from assay_core.models.prediction import answers_of
 
-    answers = answers_of(Model.load(model), read_table(file, sheet))
+    answers = answers_of(Model.load(model), read_table(file, sheet)).at_threshold(threshold, label)
     if as_json:  # For a million rows this is several times quicker than `emit`.
-        print(to_json(vars(answers.prediction()), ensure_ascii=True).decode())
+        print(to_json(answers.prediction().fields(), ensure_ascii=True).decode())
     else:
         sys.stdout.write(csv_of_columns(*answers.sheet()))
         _show_warnings(answers.warnings)
+        if intervals := Intervals.of(answers.header):
+            progress(intervals.note)
+        if report := answers.threshold_report():
+            progress(_at_threshold(report))
+
+
+def _at_threshold(report: Mapping[str, Any]) -> str:
+    def figure(name: str) -> str:
+        if (value := report[name]["value"]) is None:
+            return f"{name} could not be measured"
+        low, high = report[name]["interval"]
+        return f"{name} {value:.1%} ({low:.1%} to {high:.1%})"
+
+    figures = f"{figure('precision')}, {figure('recall')}"
+    outlook = {
+        "file": f"By the file's labels: {figures}.",
+        "job": f"At the plants that trained: {figures}. Where the label is rarer, precision falls.",
+        None: "Precision and recall could not be measured. A file with labels would show them.",
+    }
+    return (
+        f"At a threshold of {report['probability']:g}, {report['flagged_rows']:,} rows are "
+        f"answered with {' or '.join(map(repr, report['labels']))}. {outlook[report['source']]}"
+    )
 
 
 def show_predictions(result: Mapping[str, Any]) -> None:
@@ -51,6 +88,10 @@ def show_predictions(result: Mapping[str, Any]) -> None:
         first = " | ".join(map(_spelt, predictions[:_SHOWN_PREDICTIONS]))
         more = len(predictions) - _SHOWN_PREDICTIONS
         say(f"Predictions: {first}" + f" and {more:,} more (--json has all)" * (more > 0))
+        if ends := next(filter(None, result["intervals"] or ()), None):
+            say(f"The first one's interval is {_spelt(ends[0])} to {_spelt(ends[1])}.")
+        if result["interval_note"]:
+            say(result["interval_note"])
     _show_warnings(result["warnings"] or ())
 
 
@@ -68,14 +109,21 @@ def _show_warnings(warnings: Iterable[Mapping[str, Any]]) -> None:
 
 
 def evaluate(
-    model: ModelFile, file: RowsFile, sheet: Sheet = None, home: Home = HOME, as_json: Json = False
+    model: ModelFile,
+    file: RowsFile,
+    threshold: Threshold = None,
+    label: Label = None,
+    sheet: Sheet = None,
+    home: Home = HOME,
+    as_json: Json = False,
 ) -> None:
     """Score a model offline on your own labelled rows, beside the best constant answer."""
     from assay_core.data.reading import read_table
     from assay_core.models.evaluation import evaluate
     from assay_core.models.model import Model
 
-    emit(evaluate(Model.load(model), read_table(file, sheet)), as_json, _show_evaluation)
+    found = evaluate(Model.load(model), read_table(file, sheet), threshold, label)
+    emit(found, as_json, _show_evaluation)
 
 
 def _show_evaluation(found: dict[str, Any]) -> None:
@@ -97,6 +145,10 @@ def _show_evaluation(found: dict[str, Any]) -> None:
         say("Some labels are rare, so this goes by recall and not by accuracy.")
     if missed := [label for label in rare if not found["recall"][label]["value"]]:
         say(f"It finds none of the rows labelled {', '.join(missed)}.")
+    if report := found.get("threshold"):
+        say(_at_threshold(report))
+    if held := found.get("coverage"):
+        say(f"The {held['level']:.0%} prediction intervals hold {held['value']:.1%} of these rows.")
     if count := found["unlabelled_rows"]:
         say(f"Rows left out for lack of a target: {count:,}.")
     if count := found["unanswered_rows"]:

@@ -18,6 +18,7 @@ from assay_core.data.conforming import conform
 from assay_core.data.names import label_key
 from assay_core.data.reading import read_table
 from assay_core.features.target import positions
+from assay_core.models.intervals import LEVEL, Intervals
 from assay_core.models.model import Model
 from assay_core.models.prediction import answers_of
 
@@ -25,11 +26,13 @@ _RARE = 0.4
 """A class is rare below this fraction of an even share: 20% of the rows, if there are two."""
 
 
-def evaluate(model: Model, source: Any) -> dict[str, Any]:
+def evaluate(
+    model: Model, source: Any, threshold: float | None = None, label: str | None = None
+) -> dict[str, Any]:
     """Score a file, a data frame or records. Rows without a target or a feature are left out."""
     table = read_table(source)
     truth = conform(table, [model.target])[model.target.name]
-    answers = answers_of(model, table)
+    answers = answers_of(model, table).at_threshold(threshold, label)
     labelled = truth.astype(bool) if model.labels else np.isfinite(truth)
     if not (scored := labelled & answers.answered).any():
         raise InputError(
@@ -37,9 +40,12 @@ def evaluate(model: Model, source: Any) -> dict[str, Any]:
             f"No row of {table.source} has both a feature and a value for {model.target.name!r}. "
             "Fill them in, or use `assay predict`.",
         )
-    figures = (_classes if model.labels else _numbers)(
-        model, truth[scored], answers.outputs[scored]
-    )
+    truth, outputs = truth[scored], answers.outputs[scored]
+    if model.labels:
+        figures = _classes(model, truth, outputs, answers.choices()[scored])
+        figures["threshold"] = answers.threshold_report()
+    else:
+        figures = _numbers(model, truth, outputs) | {"coverage": _coverage(model, truth, outputs)}
     counts = {
         "rows": int(scored.sum()),
         "unlabelled_rows": int((~labelled).sum()),
@@ -70,13 +76,23 @@ def _numbers(model: Model, truth: Floats, outputs: Floats) -> dict[str, Any]:
     }
 
 
-def _classes(model: Model, labels: NDArray[Any], outputs: Floats) -> dict[str, Any]:
+def _coverage(model: Model, truth: Floats, outputs: Floats) -> dict[str, float] | None:
+    """The share of the rows whose truth lies in its prediction interval."""
+    intervals = Intervals.of(model.header)
+    if intervals is None or (ends := intervals.around(outputs)) is None:
+        return None
+    return {"value": float(((ends[:, 0] <= truth) & (truth <= ends[:, 1])).mean()), "level": LEVEL}
+
+
+def _classes(
+    model: Model, labels: NDArray[Any], outputs: Floats, choices: NDArray[np.intp]
+) -> dict[str, Any]:
     """A label that the model does not know counts as a miss. AUC is the mean over the labels."""
     truth, known = positions(labels, model.labels), len(model.labels)
     strange = [label_key(label) for label in labels[truth < 0]]
     truth[truth < 0] = known + np.unique(strange, return_inverse=True)[1]
     counts = np.bincount(truth, minlength=known)
-    guesses = outputs.argmax(axis=1), np.full(len(truth), counts.argmax())
+    guesses = choices, np.full(len(truth), counts.argmax())
     own, constant = (
         metrics.precision_recall_fscore_support(
             truth, guess, labels=np.arange(len(counts)), zero_division=np.nan

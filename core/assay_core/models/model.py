@@ -89,11 +89,16 @@ class Model:
         hits = outputs[np.arange(len(truth)), np.maximum(truth, 0)]
         return np.where(truth == -1, np.nan, 1 - hits * (truth >= 0))
 
-    def predict(self, source: Any) -> Prediction:
-        """Predict for a file, a data frame or a list of records."""
+    def predict(
+        self, source: Any, threshold: float | None = None, label: str | None = None
+    ) -> Prediction:
+        """Predict for a file, a data frame or a list of records.
+
+        With a `threshold`, the answer is `label` wherever its probability is at least that.
+        """
         from assay_core.models.prediction import answers_of
 
-        return answers_of(self, source).prediction()
+        return answers_of(self, source).at_threshold(threshold, label).prediction()
 
     def outputs_in_parts(self, rows: Rows) -> Iterator[Floats]:
         """`outputs` for a few thousand rows at a time, so that memory stays bounded."""

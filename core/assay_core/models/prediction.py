@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import repeat
 from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from assay_core.base.errors import InputError
 from assay_core.base.exact import Floats
@@ -20,7 +21,9 @@ from assay_core.data.reading import read_table
 from assay_core.data.table import Table, spell
 from assay_core.data.warnings import RowWarning, bounded, listed, warning
 from assay_core.models.header import Header
+from assay_core.models.intervals import Intervals
 from assay_core.models.screening import screen
+from assay_core.models.thresholds import Threshold
 
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -45,6 +48,16 @@ class Prediction:
     lines: list[int]
     """Each row's line in its file. Rows that come from no text file are counted from 1."""
     warnings: list[RowWarning]
+    intervals: list[list[float] | None] | None = None
+    """For a number, each row's 90% prediction interval. None if the model has none."""
+    interval_note: str | None = None
+    """For a number, what the intervals mean, or why there are none."""
+    threshold: dict[str, Any] | None = None
+    """Where one was given: its labels, and the precision and recall to expect."""
+
+    def fields(self) -> dict[str, Any]:
+        """As JSON's keys. `threshold` is there only where one was given."""
+        return {k: v for k, v in vars(self).items() if k != "threshold" or v is not None}
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +70,26 @@ class Answers:
     answered: Mask
     """Which of the table's rows have a feature. The others' outputs mean nothing."""
     warnings: list[RowWarning]
+    rows: Rows
+    """What the model was given, with a row for each of `outputs`."""
+    threshold: Threshold | None = None
+
+    def at_threshold(self, probability: float | None, label: str | None = None) -> Answers:
+        """The same outputs, with labels chosen by a threshold. Without one, the likeliest wins."""
+        return replace(self, threshold=Threshold.of(self.header, probability, label))
+
+    def choices(self) -> NDArray[np.intp]:
+        """For classes, the index of each row's label."""
+        chosen = self.threshold.choices(self.outputs) if self.threshold else self.outputs.argmax(1)
+        return np.asarray(chosen)
+
+    def threshold_report(self) -> dict[str, Any] | None:
+        if self.threshold is None:
+            return None
+        truth = None
+        if _name_in(self.table, self._target):
+            truth = conform(self.table, [self._target])[self._target.name][self.answered]
+        return self.threshold.report(self.outputs[self.answered], truth)
 
     def prediction(self, for_json: bool = False) -> Prediction:
         """Labels have the type of the caller's target column. JSON's keys are always text."""
@@ -64,19 +97,32 @@ class Answers:
         if labels:
             keys = repeat(self._target.categories if for_json else labels)
             probabilities = self._placed(list(map(dict, map(zip, keys, self.outputs.tolist()))))
-        return Prediction(self._values(labels), probabilities, self._lines(), self.warnings)
+        intervals = Intervals.of(self.header)
+        ends = intervals.around(self.outputs) if intervals else None
+        return Prediction(
+            self._values(labels),
+            probabilities,
+            self._lines(),
+            self.warnings,
+            intervals=None if ends is None else self._placed(ends.tolist()),
+            interval_note=intervals.note if intervals else None,
+            threshold=self.threshold_report(),
+        )
 
-    def sheet(self, probabilities: bool = False) -> tuple[list[str], list[list[Any]]]:
-        """The names and columns of the CSV form: line, ids and times, and the prediction."""
+    def sheet(self) -> tuple[list[str], list[list[Any]]]:
+        """The CSV form: line, ids and times, the prediction, and its probabilities or interval."""
         table, target, labels = self.table, self._target, self._target.categories
         features = {column.name for column in locate(table, self.header.encoding.features)}
         carried = [n for n in ids_and_times(table, features) if n != _name_in(table, target)]
         names = [*carried, target.name]
         columns = [self._placed(_texts(table.columns[name]), keep=True) for name in carried]
         columns.append(self._values(labels))
-        if probabilities and labels:
+        if labels:
             names += [f"p({label})" for label in labels]
             columns += map(self._placed, self.outputs.T.tolist())
+        elif (found := Intervals.of(self.header)) and found.offsets:
+            names += [f"low({target.name})", f"high({target.name})"]
+            columns += map(self._placed, np.asarray(found.around(self.outputs)).T.tolist())
         line = "line"
         while line in names:
             line += "_"
@@ -94,7 +140,7 @@ class Answers:
         return labels
 
     def _values(self, labels: Sequence[Any]) -> list[Any]:
-        values = np.array(labels, object)[self.outputs.argmax(axis=1)] if labels else self.outputs
+        values = np.array(labels, object)[self.choices()] if labels else self.outputs
         return self._placed(values.tolist())
 
     def _lines(self) -> list[int]:
@@ -126,7 +172,7 @@ def answers_of(model: Predictor, source: Any) -> Answers:
         else np.zeros(0 if header.target.scale else (0, header.target.outputs))
     )
     warnings = bounded([*(warning("left_out", note) for note in table.notes), *warnings])
-    return Answers(header, table, outputs, answered, [*warnings, *_ignored(header, table)])
+    return Answers(header, table, outputs, answered, [*warnings, *_ignored(header, table)], rows)
 
 
 def _ignored(header: Header, table: Table) -> list[RowWarning]:

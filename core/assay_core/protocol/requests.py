@@ -170,6 +170,10 @@ class Result(Frozen):
     """Each prediction's place among the queries, counted from 1."""
     warnings: list[RowWarning] | None = None
     """Doubts about the queries, such as missing or far-out inputs."""
+    intervals: list[list[float] | None] | None = None
+    """For a number, each prediction's 90% interval."""
+    interval_note: str | None = None
+    """What the intervals mean, or why there are none."""
 
     @property
     def ended(self) -> bool:

@@ -14,6 +14,7 @@ from pydantic import Field
 
 from assay_core.base.errors import RefusedError
 from assay_core.base.frozen import Frozen
+from assay_core.data.manifest import Name
 from assay_core.models.model import Model
 from assay_core.models.prediction import Prediction
 from assay_core.protocol.orders import HEADER, Order
@@ -55,6 +56,10 @@ class Queries(Frozen):
     """Rows to predict for."""
 
     queries: Records = Field(min_length=1, max_length=MAX_QUERIES)
+    threshold: float | None = Field(
+        None, description="Answer with `label` wherever it is at least this likely."
+    )
+    label: Name | None = Field(None, description="By default the rare label.")
 
 
 @router.post(
@@ -140,7 +145,9 @@ async def model(content: ModelFile) -> Response:
 
 @router.post("/models/{sha256}/predict")
 async def predict(body: Queries, content: ModelFile) -> Prediction:
-    return await asyncio.to_thread(lambda: answer_queries(Model.from_bytes(content), body.queries))
+    return await asyncio.to_thread(
+        lambda: answer_queries(Model.from_bytes(content), body.queries, body.threshold, body.label)
+    )
 
 
 def _requester(caller: Caller) -> str:

@@ -88,7 +88,7 @@ async def sheet(upload: Upload, content: ModelFile) -> Sheet:
 def _sheet(model: Model, table: Table) -> Sheet:
     check_answers(len(table) + len(table.blank), len(model.labels) + 2)
     answers = answers_of(model, table)
-    header, columns = answers.sheet(probabilities=True)
+    header, columns = answers.sheet()
     return Sheet(
         header=header,
         first_rows=[list(row) for row in islice(zip(*columns, strict=True), _FIRST_ROWS)],

@@ -99,8 +99,9 @@ def test_the_csv_carries_lines_ids_and_times(power, tmp_path):
     command = [sys.executable, "-m", "assay", "predict", "model", "rows.csv"]
     printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     header, first, *others = printed.stdout.splitlines()
-    assert header == "line,Lot ID,when,power" and first.startswith("2,007,2024-01-01,4")
-    assert others == ["3,,,", "4,'=1+1,2024-01-02,"]
+    assert header == "line,Lot ID,when,power,low(power),high(power)"
+    assert first.startswith("2,007,2024-01-01,4")
+    assert others == ["3,,,,,", "4,'=1+1,2024-01-02,,,"]
     assert "Lines 3, 4: no feature has a value" in printed.stderr
 
 

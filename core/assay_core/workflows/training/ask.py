@@ -63,11 +63,13 @@ class Ask(Question, _Inputs, Options):  # The bases fix the fields' order, and s
         return self.model_copy(update={"queries": None, "validation": None})
 
 
-def answer_queries(model: Model, queries: Records) -> Prediction:
+def answer_queries(
+    model: Model, queries: Records, threshold: float | None = None, label: str | None = None
+) -> Prediction:
     from assay_core.models.prediction import answers_of
 
     check_answers(len(queries), len(model.labels))
-    return answers_of(model, queries).prediction(for_json=True)
+    return answers_of(model, queries).at_threshold(threshold, label).prediction(for_json=True)
 
 
 def check_answers(queries: int, labels: int) -> None:

@@ -27,7 +27,7 @@ from assay_core.workflows.election import elect
 from assay_core.workflows.pooling import Pooling
 from assay_core.workflows.state import JobState, answered
 from assay_core.workflows.training.feasibility import rows_needed
-from assay_core.workflows.training.quality import report
+from assay_core.workflows.training.quality import report, thresholds
 from assay_core.workflows.training.rounds import TrainingRounds
 from assay_core.workflows.workflow import Outcome
 
@@ -61,14 +61,14 @@ class TrainingProgram:
         pooling.hold_out(report.held_out_share(allocator.row_counts.rows, state.cost, labels))
         allocator.row_counts = pooling.row_counts
         for_shrinkage, for_report = shrinkage.reserve(allocator), report.reserve(allocator, labels)
+        for_thresholds = thresholds.reserve(allocator, labels)
         learner = yield from pooling.pooled(prepare(task, allocator, labels))
 
         defence = self.defence = pipeline.DefencePipeline(
             task, state.cost, state.names, pooling.weights, pooling.statistics.differences
         )
-        rounds = TrainingRounds(
-            state, pooling, defence, learner, task.target_quality, for_shrinkage + for_report
-        )
+        for_later = for_shrinkage + for_report + for_thresholds
+        rounds = TrainingRounds(state, pooling, defence, learner, task.target_quality, for_later)
         model, local_models = yield from rounds.run(open_update)
         errors = yield from elect(
             state,
@@ -81,7 +81,7 @@ class TrainingProgram:
         state.phase = "quality"
         model = yield from pooling.pooled(shrinkage.shrunk_if_harmful(model, for_shrinkage))
         about = {
-            "quality": (yield from self._assess(model, counts, for_report)),
+            "quality": (yield from self._assess(model, counts, for_report, for_thresholds)),
             "defence": defence.report(rounds.contributed, pooling.statistics.left_out),
         }
         if unused := [column.name for column in task.features if column not in model.features]:
@@ -100,7 +100,7 @@ class TrainingProgram:
         return Outcome(model.described(model.about | about), tuple(shares))
 
     def _assess(
-        self, model: Model, counts: Mapping[int, RowCount], cost: Cost
+        self, model: Model, counts: Mapping[int, RowCount], cost: Cost, for_thresholds: Cost
     ) -> Calling[dict[str, Any]]:
         """The report covers everyone who was not expelled, so the defence has no say in it."""
         state, rows = self.state, self.pooling.weights.claimed
@@ -112,6 +112,12 @@ class TrainingProgram:
         assert state.held_out
         plants = {state.names[at]: counts.get(at) for at in state.active}
         measuring = report.assess(
-            model, plants, state.held_out, state.mechanism, cost, lambda: state.held_out_room
+            model,
+            plants,
+            state.held_out,
+            state.mechanism,
+            cost,
+            lambda: state.held_out_room,
+            for_thresholds,
         )
         return answered(measuring, by_plant)

@@ -86,7 +86,7 @@ class Training(Workflow[Ask, Task, "Model"]):
 
     def answers(self, question: Ask, artifact: Model) -> dict[str, Any]:
         if question.queries:
-            return vars(answer_queries(artifact, question.queries))
+            return answer_queries(artifact, question.queries).fields()
         return {} if question.queries is None else {"predictions": [], "lines": [], "warnings": []}
 
     def matches(self, question: Ask, artifact: Model) -> dict[str, bool]:

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 from assay_core.base.exact import Floats, total
 from assay_core.models.model import Model
+from assay_core.models.thresholds import DOMINANT
 from assay_core.privacy.accounting import Cost
 from assay_core.privacy.pooled import Noisy
 from assay_core.privacy.steps import Examples
@@ -33,15 +34,13 @@ from assay_core.workflows.training.quality.estimates import (
 )
 from assay_core.workflows.training.quality.sums import Block, Measuring, Plants, Sums
 
-_DOMINANT = 0.8
-"""Beside a label with this share of the rows, the others are rare."""
 _EDGES = np.array([-14, -7, -5, -3.5, -2.5, -1.6, -0.9, -0.4, 0, 0.4, 0.9, 1.6, 2.5, 3.5, 5, 8, 14])
 """Of the bins of the negative scores: log odds, less those of a model that knows nothing."""
 _NOTHING = Noisy(0.0, 0.0)
 
 
 def has_rare_labels(shares: Sequence[float]) -> bool:
-    return max(shares, default=0.0) >= _DOMINANT
+    return max(shares, default=0.0) >= DOMINANT
 
 
 class _Scores:

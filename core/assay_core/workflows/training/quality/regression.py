@@ -23,7 +23,7 @@ from assay_core.models.model import Model
 from assay_core.privacy.accounting import Cost
 from assay_core.privacy.pooled import Noisy
 from assay_core.privacy.steps import Examples, Mechanism
-from assay_core.workflows.training.quality import differences
+from assay_core.workflows.training.quality import differences, residuals
 from assay_core.workflows.training.quality.estimates import (
     Z_95,
     Z_CLAIM,
@@ -82,6 +82,22 @@ class _Errors:
             return figure(None)
         return figure(value, min(least, value), most if bounded else None)
 
+    def prediction_interval(self, histogram: Sums, guess: float | None) -> dict[str, Any]:
+        if guess is None:
+            return residuals.TOO_NOISY
+        names = self.plants.names
+        (counts, sigma), (unbinned, far) = histogram.totals(names), self.tail.entries(names)
+        if far.value > 2 * far.error:
+            unbinned += far
+        (centred,), held_out = self.held_out.entries(names), self.plants.rows(names, "held_out")
+        count, rows = max(held_out.value, held_out.error, 1.0), self._training_rows(names)
+        mean = centred.value / count
+        # A row's centred error lies between −1 and 1, with a variance of about 0.35.
+        doubt = centred.variance + mean * mean * held_out.variance + 0.35 * count
+        unseen = Noisy(0.5 + mean / 2, doubt / (4 * count * count))
+        wider = residuals.widening(counts, sigma, unbinned.value, rows, self.body / guess, unseen)
+        return residuals.prediction_interval(counts, sigma, unbinned, rows, guess, wider)
+
     def _training_rows(self, names: Collection[str]) -> float:
         rows = self.plants.rows(names, "training")
         return max(rows.value, rows.error, 1.0)
@@ -94,15 +110,19 @@ def assess(
     scale = model.header.target.scale
     assert scale
     sides, levels, inputs = yield from _describe(model, plants, cost.share(0.2))
-    body, reach = yield from _limits(model, plants, mechanism, cost.share(0.2))
+    body, reach, guess = yield from _limits(model, plants, mechanism, cost.share(0.2))
 
     def tails(examples: Examples) -> list[NDArray[Any]]:
         errors = _errors(model, examples)
         excess = np.maximum(errors - body, 0) / (reach - body)
-        return [np.column_stack([np.where(errors > reach, 0, excess), errors > reach])]
+        layers = np.column_stack([np.where(errors > reach, 0, excess), errors > reach])
+        # The histogram takes what the layers leave of a row's length of 1, so it costs nothing.
+        bins = residuals.indicators(_residuals(model, examples), guess or body)
+        return [layers, bins * np.maximum(1 - excess, 0)[:, None]]
 
-    (tail,) = yield from plants.measure(
-        "large errors", tails, [Block(2, 1.0, counts=True)], cost.share(0.6), "training"
+    blocks = [Block(2, 1.0, counts=True), Block(residuals.BINS, 1.0, counts=True)]
+    tail, histogram = yield from plants.measure(
+        "large errors", tails, blocks, cost.share(0.6), "training", most_nonzero=2
     )
 
     def losses(examples: Examples) -> list[NDArray[Any]]:
@@ -131,6 +151,7 @@ def assess(
             "share_at_most": figure(min(max(far.value, 0) + Z_95 * far.error, 1))["value"],
             "seen": far.value > Z_CLAIM * far.error,
         },
+        "prediction_interval": errors.prediction_interval(histogram, guess),
         "providers": by_plant,
         "new_plant": _at_a_new_plant(
             own,
@@ -156,8 +177,11 @@ def _describe(model: Model, plants: Plants, cost: Cost) -> Measuring[list[Sums]]
 
 def _limits(
     model: Model, plants: Plants, mechanism: Mechanism, cost: Cost
-) -> Measuring[tuple[float, float]]:
-    """The first limit holds nine errors in ten. The second lies beyond all that can be seen."""
+) -> Measuring[tuple[float, float, float | None]]:
+    """The first limit holds nine errors in ten. The second lies beyond all that can be seen.
+
+    The third value is a guess at the errors' 90th percentile, or None if the noise hides them.
+    """
     scale = model.header.target.scale
     assert scale
     edges = np.ldexp(scale.spread, _POWERS)
@@ -172,16 +196,23 @@ def _limits(
     )
     filled = significant(*sums.totals(plants.names), mechanism)
     if 2 * total(filled) < plants.rows(plants.names, "training").value or not filled.any():
-        return 2 * scale.spread, 8 * scale.spread
-    body = float(edges[bin_at(filled, 0.9)])
-    return body, max(4 * body, 2 * float(edges[np.flatnonzero(filled)[-1]]))
+        return 2 * scale.spread, 8 * scale.spread, None
+    at = bin_at(filled, 0.9)
+    body, surplus = float(edges[at]), float(total(filled[: at + 1]) - 0.9 * total(filled))
+    # Bins of large errors that the noise hides are missing, so the guess leans upwards.
+    guess = body * (1.05 - 0.5 * math.sqrt(max(surplus, 0.0) / float(filled[at])))
+    return body, max(4 * body, 2 * float(edges[np.flatnonzero(filled)[-1]])), guess
+
+
+def _residuals(model: Model, examples: Examples) -> Floats:
+    def compute() -> Floats:
+        return np.asarray(examples.rows[model.target.name] - model.outputs(examples))
+
+    return examples.memo(("residuals", model), compute)
 
 
 def _errors(model: Model, examples: Examples) -> Floats:
-    def compute() -> Floats:
-        return np.asarray(np.abs(model.outputs(examples) - examples.rows[model.target.name]))
-
-    return examples.memo(("errors", model), compute)
+    return np.abs(_residuals(model, examples))
 
 
 def _gain(sums: Sums, plants: Plants) -> Noisy:

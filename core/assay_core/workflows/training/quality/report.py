@@ -12,7 +12,7 @@ from assay_core.privacy.accounting import Cost
 from assay_core.privacy.allocator import BudgetAllocator
 from assay_core.privacy.row_counts import RowCount
 from assay_core.privacy.steps import Mechanism
-from assay_core.workflows.training.quality import classification, regression
+from assay_core.workflows.training.quality import classification, regression, thresholds
 from assay_core.workflows.training.quality.estimates import figure
 from assay_core.workflows.training.quality.summary import summary
 from assay_core.workflows.training.quality.sums import Measuring, NoPlantCoveredError, Plants
@@ -55,17 +55,23 @@ def assess(
     mechanism: Mechanism,
     cost: Cost,
     room: Callable[[], Cost],
+    for_thresholds: Cost,
 ) -> Measuring[dict[str, Any]]:
     """`counts` names every plant that was not expelled. `cost` is what `reserve` set aside."""
     plants = Plants({name: count for name, count in counts.items() if count}, held_out)
     try:
         if model.labels:
             report = yield from classification.assess(model, plants, cost, room)
+            report["thresholds"] = yield from thresholds.assess(
+                model, plants, for_thresholds, report["auc"]
+            )
         else:
             report = yield from regression.assess(model, plants, mechanism, cost, room)
     except NoPlantCoveredError:
         report = figure(None) | dict.fromkeys(["beats_baseline", "new_plant"])
         report |= {"measure": "accuracy" if model.labels else "mae", "baseline": figure(None)}
+        if not model.labels:
+            report["prediction_interval"] = {"reason": "No plant reported the model's errors."}
     by_plant = report.get("providers", {})
     values = [found["value"] for found in by_plant.values() if found["value"] is not None]
     report |= {

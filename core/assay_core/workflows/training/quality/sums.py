@@ -78,7 +78,7 @@ class Plants:
         blocks: list[Block],
         cost: Cost,
         part: Part,
-        clip: float = 1.0,
+        most_nonzero: int | None = None,
     ) -> Measuring[list[Sums]]:
         """Release the sum of each row's blocks. A row with a NaN counts for nothing."""
         weights = [math.sqrt(block.share) for block in blocks]
@@ -91,7 +91,9 @@ class Plants:
             ]
 
         sizes = [block.size for block in blocks]
-        released = yield Sum(name, measure, sum(sizes), clip, cost, part=part)
+        released = yield Sum(
+            name, measure, sum(sizes), 1.0, cost, part=part, most_nonzero=most_nonzero
+        )
         ends, sigma = np.cumsum([0, *sizes]), next(iter(released.values())).sigma
         found = [
             Sums({p: r.total[start:end] / weight for p, r in released.items()}, sigma / weight)
