@@ -16,6 +16,7 @@ from assay_core.models.trees.ensemble import Ensemble
 from assay_requester.adapt.folds import Folds
 from assay_requester.adapt.members import Member
 
+_TRUST = 0.1
 _UNSEEN = -8.0
 """The score of a label that the training rows do not hold."""
 _HEAVY_TAILS = 6.0
@@ -70,8 +71,7 @@ def boosted(
     tensors = {"bias": (fit.scores(columns[:1]) - trees.scores(columns[:1], outputs))[0]}
     if offset is not None:
         scores, tensors["weights.scores"] = scores + offset, np.eye(1)
-    name = "trees with prior" if uses_shared else "trees"
-    return Member(name, uses_shared, scores, tensors, trees)
+    return Member(uses_shared, scores, tensors, trees, _TRUST)
 
 
 def _fitted(columns: Float32Array, truth: NDArray[Any], outputs: int) -> _Fit:
@@ -81,7 +81,7 @@ def _fitted(columns: Float32Array, truth: NDArray[Any], outputs: int) -> _Fit:
         "max_leaf_nodes": int(np.clip(rows // 25, 6, 31)),
         "min_samples_leaf": int(np.clip(rows // 40, 3, 10)),
         "max_depth": 10,
-        "max_features": 0.5,
+        "max_features": 1.0 if outputs == 1 else 0.5,
         "l2_regularization": 1.0,
         "early_stopping": False,
         "random_state": 0,

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from assay_core.data.manifest import Column, Rows
 from assay_core.features import arrays
-from assay_core.features.arrays import Tensors, channels_first
+from assay_core.features.arrays import Float32Array, Tensors, channels_first
 from assay_core.features.encoding import LIMIT, Encoding
 from assay_core.features.scaling import Scale
 from assay_core.features.target import distinct
@@ -25,6 +25,8 @@ _MOST_TERMS = 30_000
 _MOST_WEIGHTS = 1 << 22
 _LANDMARKS, _IMAGE_LANDMARKS = 768, 2_048
 _MOST_KERNEL_VALUES = 1 << 27
+_MOST_CONTRASTS = 6
+_CONTRAST_GAIN = 0.7
 _SAMPLE = 2_000
 _MEAN_SQUARE = 0.35
 """Of a row's length. It sets the kernel's width: two typical rows have a kernel of about 0.5."""
@@ -85,16 +87,37 @@ def dense_tensors(encoding: Encoding, examples: Examples) -> Tensors:
         centre[at], slope[at] = scale.centre, min(0.5 / scale.spread, 1e6)
     slope[numbers : encoding.width] = 0.5
     tensors = {"dense.centre": centre, "dense.slope": slope, "dense.gain": np.ones_like(slope)}
-    squares = (inputs.dense(tensors, sample) ** 2).mean(axis=0)
+    soft = inputs.dense(tensors, sample)
+    squares = (soft**2).mean(axis=0)
     # The table as a whole and each array have an equal part in the distance between two rows.
     widths = [encoding.width, *(arrays.width(column.shape) for column in encoding.of("array"))]
     parts = [part for part in np.split(np.arange(len(slope)), np.cumsum(widths)) if len(part)]
     for part in parts:
         total = float(squares[part].sum()) * len(parts)
         tensors["dense.gain"][part] = np.sqrt(_MEAN_SQUARE / max(total, 1e-6))
+    if (contrasts := _contrasts(soft, numbers)).size:
+        gain = np.full(contrasts.shape[1], tensors["dense.gain"][0] * _CONTRAST_GAIN)
+        tensors |= {"contrasts": contrasts, "contrasts.gain": gain}
     most = _IMAGE_LANDMARKS if has_images(encoding) else _LANDMARKS
     chosen = order[: max(min(most, _MOST_KERNEL_VALUES // len(values)), 32)]
     return tensors | {"landmarks": np.unique(inputs.dense(tensors, values[chosen]), axis=0)}
+
+
+def _contrasts(soft: Float32Array, numbers: int) -> Float32Array:
+    """The combinations of numbers that vary least, such as the gap between two temperatures.
+
+    They are often what matters, and neither distances nor trees on single columns see them.
+    """
+    found = np.zeros((soft.shape[1], 0), np.float32)
+    varying = np.flatnonzero(soft[:, :numbers].std(axis=0) > 1e-3)
+    if not 2 <= len(varying) <= len(soft) / 5:
+        return found
+    variances, directions = np.linalg.eigh(np.corrcoef(soft[:, varying].T))
+    kept = np.flatnonzero((variances > 1e-4) & (variances < 0.3))[-_MOST_CONTRASTS:]
+    found = np.zeros((soft.shape[1], len(kept)), np.float32)
+    spreads = soft[:, varying].std(axis=0)[:, None] * np.sqrt(variances[kept] + 0.01)
+    found[varying] = 0.5 * directions[:, kept] / spreads
+    return found
 
 
 def has_images(encoding: Encoding) -> bool:

@@ -36,6 +36,9 @@ from assay_requester.adapt.stacking import Stack
 
 _FEWEST_UNSEEN_ROWS = 50
 _MOST_TREE_LABELS = 32
+_SHARED_TRUST = 0.5
+_FEW_EVENTS = 30
+"""With fewer rows outside the commonest label, more members only add noise to the weights."""
 _CLAIMED = 0.005
 """The share of the plant's rows that labels which it does not hold may win."""
 _SEEN = (
@@ -181,7 +184,7 @@ def _members(
     """The shared model, and each local model with and without it."""
     truth, outputs, encoding = header.target.truth(examples), header.target.outputs, header.encoding
     scores = blocks["scores"].astype(np.float64)
-    yield Member("shared", True, scores, {"weights.scores": np.eye(outputs)})
+    yield Member(True, scores, {"weights.scores": np.eye(outputs)}, trust=_SHARED_TRUST)
     if header.target.scale:
         low, high = np.quantile(truth, (0.01, 0.99), method="nearest")
         reach = max(high - low, 1.0)  # A few wild values must not steer a least-squares fit.
@@ -190,25 +193,27 @@ def _members(
     else:
         targets, prior = np.eye(outputs)[truth], ("probabilities", blocks["probabilities"])
 
-    def ridge(name: str, penalties: Sequence[float], **factors: float) -> Iterator[Member]:
-        design = Design(blocks, factors, tensors)
-        return ridge_members(name, design, penalties, targets, prior, folds)
+    few = outputs > 1 and len(truth) - np.bincount(truth).max() < _FEW_EVENTS
+
+    def ridge(penalties: Sequence[float], **factors: float) -> Iterator[Member]:
+        found = ridge_members(Design(blocks, factors, tensors), penalties, targets, prior, folds)
+        return (member for member in found if not (few and member.uses_shared))
 
     if "terms" in blocks:
-        yield from ridge("terms", [0.25], terms=1.0, embedding=0.4, dense=0.7)
+        yield from ridge([0.25], terms=1.0, embedding=0.4, dense=0.7)
     if "embedding" in blocks:
-        yield from ridge("embedding", [1.0], embedding=1.0)
+        yield from ridge([1.0], embedding=1.0)
     if "dense" not in blocks:
         return
-    yield from ridge("linear", [0.03], dense=1.0)
-    yield from ridge("kernel", [0.01, 0.3], kernel=1.0, dense=1.0)
+    yield from ridge([0.03], dense=1.0)
+    yield from ridge([0.3] if few else [0.01, 0.3], kernel=1.0, dense=1.0)
     varied = header.target.scale or len(np.unique(truth)) > 1
     if (
         varied
         and outputs <= _MOST_TREE_LABELS
         and (encoding.width or not describing.has_images(encoding))
     ):
-        columns = inputs.tree_inputs(header, blocks, examples)
+        columns = inputs.tree_inputs(blocks)
         yield boosted(columns[:, :-outputs], truth, outputs, folds, False)
         yield boosted(columns, truth, outputs, folds, True, scores if header.target.scale else None)
 

@@ -16,13 +16,14 @@ from assay_core.models.trees.ensemble import Ensemble
 class Member:
     """A model's cross-validated scores, and its parameters once it is fitted to all rows."""
 
-    name: str
     uses_shared: bool
     scores: Floats
     """(rows, outputs). Each row's come from a fit that did not see it. Zero outside the folds."""
     tensors: Tensors = field(default_factory=dict)
     """The weights of the blocks that it reads, and its bias, as the model file names them."""
     trees: Ensemble | None = None
+    trust: float = 0.0
+    """For labels: the weight that it has unless the rows show otherwise."""
 
 
 def mixed(members: Sequence[Member], weights: Floats, zeros: Tensors) -> Tensors:

@@ -87,7 +87,8 @@ def own_rows(
         notes.append(f"Each fold was answered from rows that are earlier by {time!r}.")
     else:
         labels = None if target.type == "number" else _codes([rows[target.name]])
-        division = folds.grouped(_codes([*rows.values()]) if units is None else units, labels)
+        features = [values for name, values in rows.items() if name != target.name]
+        division = folds.grouped(_copies(features) if units is None else units, labels)
     if unit is not None:
         notes.append(f"Rows of one {unit!r} stayed in one fold.")
     if len(division.folds) < 3:
@@ -143,6 +144,12 @@ def _codes(columns: Sequence[NDArray[Any]]) -> Places:
         hashes = hashes * np.uint64(1_000_003) + pd.factorize(values)[0].astype(np.uint64)
         hashes = pd.util.hash_array(hashes)
     return np.asarray(pd.factorize(hashes)[0], np.intp)
+
+
+def _copies(features: Sequence[NDArray[Any]]) -> Places:
+    """Copies of a row are one unit. Where most rows repeat, new rows will too: none is a copy."""
+    codes = _codes(features)
+    return codes if codes.max() >= 0.4 * len(codes) else np.arange(len(codes))
 
 
 def _units(table: Table, name: str) -> Places:

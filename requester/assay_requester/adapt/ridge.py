@@ -83,7 +83,6 @@ class Design:
 
 
 def ridge_members(
-    name: str,
     design: Design,
     penalties: Sequence[float],
     targets: Floats,
@@ -99,9 +98,9 @@ def ridge_members(
         for at, weights in enumerate(design.solved(fold.training, both, penalties)):
             scores[at, fold.test] = test @ weights
     for at, weights in enumerate(design.solved(np.arange(design.rows), both, penalties)):
-        yield Member(name, False, scores[at, :, :outputs], design.tensors(weights[:, :outputs]))
+        yield Member(False, scores[at, :, :outputs], design.tensors(weights[:, :outputs]))
         tensors = design.tensors(weights[:, outputs:]) | {f"weights.{block}": np.eye(outputs)}
-        yield Member(f"{name} with prior", True, scores[at, :, outputs:] + expected, tensors)
+        yield Member(True, scores[at, :, outputs:] + expected, tensors)
 
 
 def _gram(matrix: Any) -> Floats:

@@ -16,7 +16,7 @@ from assay_requester.adapt.folds import Folds, Places
 from assay_requester.adapt.members import Member
 
 _MOST_ROWS = 5_000
-_WEIGHT_PENALTY = 1.0
+_WEIGHT_PENALTY = 4.0
 _BIAS_PENALTY = 10.0
 _LEAST_WEIGHT = 1e-3
 
@@ -39,6 +39,7 @@ class Stack:
         self, members: Sequence[Member], truth: NDArray[Any], folds: Folds, usable: Mask
     ) -> None:
         self._scores = np.array([member.scores for member in members])
+        self._trust = np.array([member.trust for member in members])
         self._truth, self._folds = truth, folds.folds
         self._usable = np.zeros(len(truth), bool)
         for fold in self._folds:
@@ -66,7 +67,10 @@ class Stack:
         if outputs == 1:
             return _for_numbers(scores[:, :, 0], truth)
         held = np.unique(self._truth)
-        mix, bias = _for_labels(scores[:, :, held], held.searchsorted(truth)), np.zeros(outputs)
+        mix, bias = (
+            _for_labels(scores[:, :, held], held.searchsorted(truth), self._trust),
+            np.zeros(outputs),
+        )
         bias[held] = mix.bias
         return Mix(mix.weights, bias)
 
@@ -76,7 +80,7 @@ def _for_numbers(scores: Floats, truth: Floats) -> Mix:
     errors, members = scores - truth, len(scores)
     unit = max(float(np.median(np.abs(errors), axis=1).min()), 1e-9)
     errors = np.vstack([errors / unit, np.ones(len(truth))])
-    penalties = np.r_[np.full(members, _WEIGHT_PENALTY * 4), _BIAS_PENALTY] / len(truth)
+    penalties = np.r_[np.full(members, _WEIGHT_PENALTY), _BIAS_PENALTY] / len(truth)
 
     def loss(point: Floats) -> tuple[float, Floats]:
         misses = point @ errors
@@ -99,7 +103,7 @@ def _for_numbers(scores: Floats, truth: Floats) -> Mix:
     return Mix(weights / weights.sum(), point[-1:] * unit)
 
 
-def _for_labels(scores: Floats, truth: Places) -> Mix:
+def _for_labels(scores: Floats, truth: Places, trust: Floats) -> Mix:
     """The weighted sum of scores with the least log loss. No member's weight is negative."""
     members, rows, labels = scores.shape
     shares = np.log(np.bincount(truth, minlength=labels) + 1.0)
@@ -112,19 +116,19 @@ def _for_labels(scores: Floats, truth: Places) -> Mix:
     terms = (scores - (along[:, None] * shares)[:, None]) / spreads[:, None, None]
     terms = np.vstack([terms.reshape(members, -1), np.tile(shares, rows)]).astype(np.float32)
     penalties = np.r_[np.full(members, _WEIGHT_PENALTY), 0.01, np.full(labels, _BIAS_PENALTY)]
-    hits = np.arange(rows), truth
+    hits, usual = (np.arange(rows), truth), np.r_[trust * spreads, 1, np.zeros(labels)]
 
     def loss(point: Floats) -> tuple[float, Floats]:
         mixed = (point[:-labels].astype(np.float32) @ terms).reshape(rows, labels) + point[-labels:]
         errors = special.softmax(mixed, axis=1)
-        total = penalties @ point**2 - np.log(errors[hits] + 1e-300).sum()
+        total = penalties @ (point - usual) ** 2 - np.log(errors[hits] + 1e-300).sum()
         errors[hits] -= 1
         slope = np.r_[terms @ errors.ravel().astype(np.float32), errors.sum(axis=0)]
-        return float(total), slope + 2 * penalties * point
+        return float(total), slope + 2 * penalties * (point - usual)
 
     point = optimize.minimize(
         loss,
-        np.r_[np.full(members, 1 / members), 1, np.zeros(labels)],
+        usual,
         jac=True,
         method="L-BFGS-B",
         bounds=[(0, None)] * members + [(None, None)] * (labels + 1),

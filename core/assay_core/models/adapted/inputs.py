@@ -28,7 +28,7 @@ def widths(header: Header, tensors: Tensors) -> dict[str, int]:
     """The blocks that such a model has, and the columns of each."""
     encoding, outputs = header.encoding, header.target.outputs
     found = {
-        "dense": encoding.width + sum(arrays.width(c.shape) for c in encoding.of("array")),
+        "dense": described_width(encoding) + np.size(tensors.get("contrasts.gain", ())),
         "kernel": len(np.atleast_1d(tensors.get("landmarks", ()))),
         "embedding": encoder.WIDTH * bool(header.recipe.encoder),
         "terms": np.size(tensors.get("terms", ())),
@@ -36,6 +36,10 @@ def widths(header: Header, tensors: Tensors) -> dict[str, int]:
         "probabilities": 0 if header.target.scale else outputs,
     }
     return {name: width for name, width in found.items() if width}
+
+
+def described_width(encoding: Encoding) -> int:
+    return encoding.width + sum(arrays.width(column.shape) for column in encoding.of("array"))
 
 
 def described(encoding: Encoding, examples: Examples) -> Any:
@@ -55,9 +59,12 @@ def described(encoding: Encoding, examples: Examples) -> Any:
 
 
 def dense(tensors: Tensors, values: Any) -> Any:
-    """Centred, with long tails shortened, at a length of about 1 a row."""
-    standard = (values - tensors["dense.centre"]) * tensors["dense.slope"]
-    return np.arcsinh(standard) * tensors["dense.gain"]
+    """Centred and scaled, with long tails shortened. Any contrasts follow."""
+    soft = np.arcsinh((values - tensors["dense.centre"]) * tensors["dense.slope"])
+    if "contrasts" not in tensors:
+        return soft * tensors["dense.gain"]
+    contrasts = np.arcsinh(soft @ tensors["contrasts"]) * tensors["contrasts.gain"]
+    return np.hstack([soft * tensors["dense.gain"], contrasts])
 
 
 def kernel(points: Any, landmarks: Any) -> Any:
@@ -106,9 +113,9 @@ def shared_blocks(header: Header, shared: Model, examples: Examples) -> Blocks:
     return {"scores": np.log(probabilities + floor), "probabilities": probabilities}
 
 
-def tree_inputs(header: Header, blocks: Blocks, examples: Examples) -> Any:
+def tree_inputs(blocks: Blocks) -> Any:
     """The plant's columns, and then the shared model's scores."""
-    return np.hstack([described(header.encoding, examples), blocks["scores"]])
+    return np.hstack([blocks["dense"], blocks["scores"]])
 
 
 def leads(shared_scores: Any, absent: Any) -> Any:

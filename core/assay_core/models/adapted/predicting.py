@@ -21,8 +21,12 @@ def shapes(header: Header, tensors: Tensors) -> Shapes:
     found: Shapes = {PREFIX + name: tensor.shape for name, tensor in shared.tensors.items()}
     found |= {f"weights.{name}": (width, outputs) for name, width in widths.items()}
     found["bias"] = (outputs,)
-    if width := widths.get("dense"):
-        found |= {f"dense.{name}": (width,) for name in ("centre", "slope", "gain")}
+    if inputs.described_width(header.encoding):
+        width = widths["dense"]
+        columns = inputs.described_width(header.encoding)
+        found |= {f"dense.{name}": (columns,) for name in ("centre", "slope", "gain")}
+        if contrasts := width - columns:
+            found |= {"contrasts": (columns, contrasts), "contrasts.gain": (contrasts,)}
         found["landmarks"] = (widths.get("kernel", 1), width)
         if "trees.roots" in tensors:
             found |= ensemble.shapes(tensors, width + outputs, outputs)
@@ -45,8 +49,8 @@ def scores(header: Header, tensors: Tensors, examples: Examples) -> Any:
     found = sum(block @ tensors[f"weights.{name}"] for name, block in blocks.items())
     found = found + tensors["bias"]
     if "trees.roots" in tensors:
-        trees, columns = ensemble.Ensemble.of(tensors), inputs.tree_inputs(header, blocks, examples)
-        found = found + trees.scores(columns, header.target.outputs)
+        trees = ensemble.Ensemble.of(tensors)
+        found = found + trees.scores(inputs.tree_inputs(blocks), header.target.outputs)
     if header.target.scale:
         return found
     return inputs.with_absent_labels(tensors, found, blocks["scores"])
