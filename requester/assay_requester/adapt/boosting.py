@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -63,12 +63,17 @@ def boosted(
     """`truth` holds labels' indices, or numbers. With an `offset`, its residuals are fitted."""
     scores = np.zeros((len(truth), outputs))
     wanted = truth if offset is None else truth - offset[:, 0]
+    # The trees split halfway between the points of a fine grid. No threshold then equals a value
+    # that rows hold, where the last bit of a sum would decide, and ONNX could differ from NumPy.
+    steps = np.maximum(columns.std(axis=0) / 1_024, 1e-5)
+    points = np.round(columns / steps)
     for fold in folds.folds:
-        fit = _fitted(columns[fold.training], wanted[fold.training], outputs)
-        scores[fold.test] = fit.scores(columns[fold.test])
-    fit = _fitted(columns, wanted, outputs)
+        fit = _fitted(points[fold.training], wanted[fold.training], outputs)
+        scores[fold.test] = fit.scores(points[fold.test])
+    fit = _fitted(points, wanted, outputs)
     trees = fit.ensemble()
-    tensors = {"bias": (fit.scores(columns[:1]) - trees.scores(columns[:1], outputs))[0]}
+    tensors = {"bias": (fit.scores(points[:1]) - trees.scores(points[:1], outputs))[0]}
+    trees = replace(trees, thresholds=trees.thresholds * steps[trees.columns])
     if offset is not None:
         scores, tensors["weights.scores"] = scores + offset, np.eye(1)
     return Member(uses_shared, scores, tensors, trees, _TRUST)
@@ -99,14 +104,10 @@ def _fitted(columns: Float32Array, truth: NDArray[Any], outputs: int) -> _Fit:
 def _tree(nodes: NDArray[Any]) -> Ensemble:
     leaves, own = nodes["is_leaf"].astype(bool), np.arange(len(nodes))
     children = np.where(leaves, own, [nodes["left"], nodes["right"]]).T
-    exact = np.where(leaves, 0, nodes["num_threshold"])
-    thresholds = exact.astype(np.float32)
-    # Rounding down keeps every float32 input on its side.
-    thresholds = np.where(thresholds > exact, np.nextafter(thresholds, -np.inf), thresholds)
     return Ensemble(
         np.zeros(1, np.int32),
         nodes["feature_idx"].astype(np.int32),
-        thresholds,
+        np.where(leaves, 0, np.floor(nodes["num_threshold"]) + 0.5).astype(np.float32),
         children.astype(np.int32),
         nodes["value"].astype(np.float32)[:, None],
     )
