@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -122,6 +123,7 @@ class Simulation:
         return released
 
     def _open_filter(self, participant: int, examples: Examples) -> PrivacyFilter:
+        examples = replace(examples, place=participant)
         publics = [public_hex(key) for key in self._keys]
         masks = Masks(self._keys[participant], participant, publics) if self._keys else None
         units = self._units[participant] if self._units else None

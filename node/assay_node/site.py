@@ -38,13 +38,15 @@ class Site:
             log.warning("Every request is refused: %s", error)
             raise RefusedError("bad_policy", "The owner's policy file is not valid.") from None
 
-    def count_subject(self, seat: Seat, target: Column) -> str:
+    def count_subject(self, seat: Seat, target: Column | None) -> str:
         """The ledger's name for what a row count counts: these batches' rows that have a target.
 
         The type matters, since a cell can be a label and yet no number.
         """
-        own = counterpart(self.datasets.get(seat.dataset).manifest.columns, target)
         rows = [seat.dataset, seat.first_batch, seat.version]
+        if target is None:
+            return canonical(rows).decode()
+        own = counterpart(self.datasets.get(seat.dataset).manifest.columns, target)
         return canonical([*rows, own.name, target.type]).decode()
 
 

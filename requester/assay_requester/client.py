@@ -248,7 +248,7 @@ class Client:
 
         preview = Preview.model_validate_json(self._rest.call("POST", "/v1/previews", body))
         if table is not None:
-            conform(table, preview.columns[1:])
+            conform(table, [c for c in preview.columns if c.name in preview.features])
         if own and preview.columns:
             own.check(preview.columns)
         return preview

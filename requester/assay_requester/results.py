@@ -14,7 +14,6 @@ from assay_core.audit.answers import answer_fields, charged
 from assay_core.base.errors import ProtocolError
 from assay_core.base.frozen import sha256
 from assay_core.chain.history import History, JobRecord
-from assay_core.data.matching import find
 from assay_core.data.names import name_key
 from assay_core.privacy.accounting import epsilon_of
 from assay_core.privacy.task import BaseTask
@@ -68,7 +67,7 @@ def _check_task(question: Question, task: BaseTask, own: JobRecord, made: JobRec
     _require(
         {
             "workflow": task.workflow == question.workflow,
-            "target": find([task.target], question.target) is not None,
+            "target": question.has_target_of(task),
         }
     )
     asked, _ = with_validation(*workflow.shape(question, task.columns))

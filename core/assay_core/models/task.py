@@ -56,6 +56,7 @@ class Options(BaseOptions):
 class Task(Options, BaseTask):
     """A training task. A category as its target makes it a classification."""
 
+    target: Column
     features: tuple[Column, ...] = Field(min_length=1, max_length=MAX_COLUMNS)
     encoder: Hash | None = None
     """The public text encoder that every provider holds, where there is one."""

@@ -47,8 +47,12 @@ class RowCountStep(Sum):
     """The step that counts the rows. A provider remembers what it released for it."""
 
     @classmethod
-    def of(cls, target: Column, job_cost: Cost) -> RowCountStep:
+    def of(cls, target: Column | None, job_cost: Cost) -> RowCountStep:
+        """Without a target, every row counts."""
+
         def labelled(examples: Examples) -> list[Outer]:
+            if target is None:
+                return [Outer(np.ones((len(examples), 1), np.float32))]
             values = examples.rows[target.name]
             known = np.isfinite(values) if target.type == "number" else values != None  # noqa: E711
             return [Outer(known[:, None].astype(np.float32))]

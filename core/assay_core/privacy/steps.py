@@ -41,13 +41,15 @@ class Examples:
     """A provider's rows under the task's column names. Only a `measure` ever sees them."""
 
     rows: Rows
+    place: int = 0
+    """The provider's place among the job's participants. It is public."""
     _memos: dict[Hashable, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(next(iter(self.rows.values())))
 
     def among(self, rows: NDArray[Any] | slice) -> Examples:
-        return Examples({name: values[rows] for name, values in self.rows.items()})
+        return Examples({name: values[rows] for name, values in self.rows.items()}, self.place)
 
     def memo(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Compute a value once a job, such as the feature matrix."""

@@ -11,6 +11,8 @@ from assay_core.privacy.steps import Mechanism
 
 TRAINING = "training"
 """The workflow of a request or a task that names none."""
+ANOMALY = "anomaly"
+"""What records and results name as the target of a job that has none."""
 
 
 class BaseOptions(Frozen):
@@ -29,8 +31,8 @@ class BaseTask(BaseOptions):
     """All that shapes a job's artifact, apart from the data sets and the mode."""
 
     mechanism: Mechanism = "gaussian"
-    target: Column
-    """The column that the job is about. An owner's `targets` policy applies to it."""
+    target: Column | None = None
+    """The column that the job is about. A job without one is about each of its features."""
     features: tuple[Column, ...] = Field((), max_length=MAX_COLUMNS)
     """All other columns that the job reads."""
     validation: Hash | None = None
@@ -38,4 +40,8 @@ class BaseTask(BaseOptions):
 
     @property
     def columns(self) -> tuple[Column, ...]:
-        return self.target, *self.features
+        return (self.target, *self.features) if self.target else self.features
+
+    @property
+    def target_name(self) -> str:
+        return self.target.name if self.target else ANOMALY

@@ -110,7 +110,7 @@ class Job(Frozen):
     def terms(self) -> Terms:
         """What the chain is told, and what each owner signs as its consent."""
         details = Details(
-            target=self.task.target.name,
+            target=self.task.target_name,
             features=tuple(column.name for column in self.task.features),
             model=self.workflow.label(self.task),
             epsilon=self.task.epsilon,

@@ -258,10 +258,8 @@ class Refusal(Frozen):
 class FeaturesRefusedError(RefusedError):
     """The owner allows a task, apart from some of its features."""
 
-    def __init__(self, columns: Sequence[str]) -> None:
-        super().__init__(
-            "feature_refused", f"The owner does not allow {listed(columns)} as an input."
-        )
+    def __init__(self, columns: Sequence[str], use: str = "an input") -> None:
+        super().__init__("feature_refused", f"The owner does not allow {listed(columns)} as {use}.")
         self.columns = tuple(columns)
 
 

@@ -77,8 +77,9 @@ class RowsNeeded:
         counted = rows > 2 * noise
         size = f"about {rows:,.0f}" if counted else f"at most {max(rows, 0) + 2 * noise:,.0f}"
         effect = "would hide" if hopeless else "may hide"
+        which = f" with {self.task.target.name!r}" if self.task.target else ""
         found = (
-            f"The plants hold {size} rows (or units of privacy) with {self.task.target.name!r}. "
+            f"The plants hold {size} rows (or units of privacy){which}. "
             f"At ε = {self.task.epsilon:g} the noise {effect} them."
         )
         if needed is None:

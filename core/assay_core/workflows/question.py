@@ -9,7 +9,8 @@ from pydantic import Field, field_validator, model_validator
 
 from assay_core.chain.records import MAX_TEXT
 from assay_core.data.manifest import Name
-from assay_core.privacy.task import BaseOptions
+from assay_core.data.matching import find
+from assay_core.privacy.task import ANOMALY, BaseOptions, BaseTask
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Wanted:
 class Subject(BaseOptions):
     """What a request is about, and why it is made."""
 
-    target: Name = Field(description="The column to predict or to describe.")
+    target: Name | None = Field(description="The column to predict or to describe.")
     about: str = Field("", max_length=2_000, description="What kind of data is wanted.")
     purpose: str = Field("", description="Why. Owners see it, and it stands on the chain.")
 
@@ -58,6 +59,21 @@ class Question(Subject):
         if self.max_providers and (self.min_organisations or 1) > self.max_providers:
             raise ValueError("min_organisations may not be more than max_providers")
         return self
+
+    @model_validator(mode="after")
+    def _names_a_target(self) -> Self:
+        if self.target is None and type(self).model_fields["target"].is_required():
+            raise ValueError("the target must be a column's name")
+        return self
+
+    @property
+    def target_name(self) -> str:
+        return self.target or ANOMALY
+
+    def has_target_of(self, task: BaseTask) -> bool:
+        if self.target is None or task.target is None:
+            return self.target is None and task.target is None
+        return find([task.target], self.target) is not None
 
     def wanted(self) -> Wanted:
         return Wanted()

@@ -75,7 +75,7 @@ class JobState:
             yield Call(step, called, needed, self.round, self.rounds, seal, notes, suspects, phase)
         )
 
-    def count_rows(self, target: Column) -> Calling[dict[int, RowCount]]:
+    def count_rows(self, target: Column | None) -> Calling[dict[int, RowCount]]:
         """Each participant's rows with a target. Remembered counts are used if they will do."""
         remembered = [self._remembered.get(participant) for participant in self.participants]
         counts = {participant: count for participant, count in enumerate(remembered) if count}

@@ -99,7 +99,8 @@ class Workflow(ABC, Generic[Q, T, A]):
 
     def shape(self, question: Q, columns: tuple[Column, ...]) -> tuple[T, Rows | None]:
         """The task for the columns that were found, target first, and its validation rows."""
-        return self.task(**self.options(question), target=columns[0], features=columns[1:]), None
+        target, features = (columns[0], columns[1:]) if question.target else (None, columns)
+        return self.task(**self.options(question), target=target, features=features), None
 
     def with_encoder(self, task: T, encoder: str | None) -> T:
         """The task, given the public text encoder that every provider holds."""

@@ -223,11 +223,9 @@ class Consents:
         requester, policy = self._requester(grant), self._site.policy
         own = self._limits(dataset_id, policy, requester, grant)
         dataset = own.dataset
-        target, *features = (
-            counterpart(dataset.manifest.columns, column).name
-            for column in (task.target, *task.features)
-        )
-        if len({target, *features}) <= len(features):
+        names = [counterpart(dataset.manifest.columns, column).name for column in task.columns]
+        target, *features = names if task.target else (task.target_name, *names)
+        if len(set(names)) < len(names):
             raise InputError("features_repeated", "Name each feature once, and not the target.")
         workflow_of(task).check(task)
         policy.check(requester, purpose, dataset.manifest, task)

@@ -34,7 +34,9 @@ def check_task(order: Order, task: BaseTask, purpose: str, manifest: Manifest) -
     options = workflow_of(task).options(question)
     fits = {name: getattr(task, name) == value for name, value in options.items()} | {
         "purpose": purpose == question.purpose,
-        "target": own.counterpart(task.target) in meant([question.target]),
+        "target": own.counterpart(task.target) in meant([question.target])
+        if task.target and question.target
+        else question.has_target_of(task),
         "features": (wanted.automatic and not wanted.features)
         or features <= meant(wanted.features),
         "exclude": not features & meant(wanted.exclude),

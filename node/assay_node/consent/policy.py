@@ -42,6 +42,7 @@ requesters = {requesters}
 purposes = {purposes}
 
 # The columns that may be predicted, by name or alias. "*" allows every one that is not private.
+# A model of anomalies predicts each of its sensors, so they must be allowed here and as features.
 targets = {targets}
 
 # The columns that may be inputs, named in the same way.
@@ -117,14 +118,15 @@ class Policy(Frozen):
 
     def check(self, requester: str, purpose: str, manifest: Manifest, task: BaseTask) -> None:
         """Refuse a request that the owner does not allow on this data set."""
-        target, epsilon = counterpart(manifest.columns, task.target).name, task.epsilon
+        target = task.target and counterpart(manifest.columns, task.target).name
+        epsilon, targets = task.epsilon, allowed_columns(self.targets, manifest)
         if not {ANY, requester} & set(self.requesters):
             raise RefusedError("requester_refused", f"The owner does not answer {requester}.")
         if not _allows(self.purposes, purpose):
             raise RefusedError(
                 "purpose_refused", f"The owner does not allow the purpose {purpose!r}."
             )
-        if target not in allowed_columns(self.targets, manifest):
+        if target and target not in targets:
             raise RefusedError("target_refused", f"The owner does not allow the target {target!r}.")
         if epsilon > self.max_epsilon:
             raise RefusedError(
@@ -135,6 +137,12 @@ class Policy(Frozen):
             index, inputs = Index(manifest.columns), set(allowed_columns(self.features, manifest))
             if barred := [c.name for c in task.features if index.counterpart(c).name not in inputs]:
                 raise FeaturesRefusedError(barred)
+        if task.target is None:  # Such a job describes every column, and each one from the others.
+            index = Index(manifest.columns)
+            if barred := [
+                c.name for c in task.features if index.counterpart(c).name not in targets
+            ]:
+                raise FeaturesRefusedError(barred, "a target, as a model of anomalies needs")
 
     def check_grant(self, grant: Grant) -> None:
         if self.signed_requests and grant.signer is None:

@@ -63,7 +63,7 @@ class Session:
 
     @cached_property
     def _filter(self) -> PrivacyFilter:
-        return self.open_filter(Examples(self.snapshot.rows))
+        return self.open_filter(Examples(self.snapshot.rows, self.place))
 
     def open_filter(self, examples: Examples) -> PrivacyFilter:
         keys = [participant.exchange_key for participant in self.job.participants]

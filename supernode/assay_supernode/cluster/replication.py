@@ -186,7 +186,7 @@ class Replication:
         if history.name_at(told.grant.requester) != told.requester:
             raise ProtocolError("forged_request", f"The grant is not {told.requester}'s.")
         reported = {name: getattr(told.result, name) for name in _REPORTED}
-        result = Result(**reported, epsilon=told.question.epsilon, target=told.question.target)
+        result = Result(**reported, epsilon=told.question.epsilon, target=told.question.target_name)
         record = told.model_copy(update={"result": result})
         if result.state != "done":
             return record

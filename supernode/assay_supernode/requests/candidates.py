@@ -40,9 +40,9 @@ def shape(
 ) -> Shaped:
     """The `withheld` columns are left out, as if the request excluded them."""
     # Where nothing holds the target, all the manifests serve to suggest a near name.
-    found = catalogue.holding(ask.target) or catalogue.listed()
+    found = (catalogue.holding(ask.target) if ask.target else None) or catalogue.listed()
     by_id = {e.listing.dataset: e for e in found if e.listing.dataset in history.datasets}
-    relevance = catalogue.relevance(f"{ask.about} {ask.target}", by_id)
+    relevance = catalogue.relevance(f"{ask.about} {ask.target or ''}", by_id)
     standing = {key: reputation(history.members[e.provider]) for key, e in by_id.items()}
     order = sorted(by_id, key=lambda key: (-relevance[key] * standing[key], -standing[key]))
     strangers = off_subject(catalogue, ask.about, {key: by_id[key].listing for key in order})
@@ -56,9 +56,7 @@ def shape(
         fitting = tuple(secrets.SystemRandom().sample(fitting, len(fitting)))
     selection = replace(selection, fitting=fitting, unfit={**selection.unfit, **unfit})
     workflow = workflow_of(ask)
-    task, validation = with_validation(
-        *workflow.shape(ask, (selection.target, *selection.features))
-    )
+    task, validation = with_validation(*workflow.shape(ask, selection.columns))
     workflow.check(task)
     return Shaped(history, by_id, selection, task, validation)
 

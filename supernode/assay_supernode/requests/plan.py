@@ -265,7 +265,7 @@ class Plan:
         return Preview(
             joining=tuple(_candidate(listed) for listed, _ in self.consenting),
             passed_over=self.passed_over,
-            target=self.task.target.name,
+            target=self.task.target_name,
             features=tuple(column.name for column in self.task.features),
             columns=self.task.columns,
             unused=self.unused,

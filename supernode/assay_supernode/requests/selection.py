@@ -29,7 +29,7 @@ Versions = dict[str, Column]
 class Selection:
     """A task's columns, and the data sets that can give them."""
 
-    target: Column
+    target: Column | None
     features: tuple[Column, ...]
     fitting: tuple[str, ...]
     """The data sets that hold all of these, the most relevant first."""
@@ -37,6 +37,10 @@ class Selection:
     """Why each of the others does not fit."""
     unused: dict[str, str]
     """Why each other column of the fitting data sets or the queries is no feature."""
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return (self.target, *self.features) if self.target else self.features
 
 
 class _Catalogue:
@@ -61,41 +65,48 @@ class _Catalogue:
 
     def unknown(self, what: str, name: str, keys: Iterable[str]) -> NotFoundError:
         known = (c.name for k in keys for c in self.manifests[k].columns if c.role != "private")
-        scope = "No data set" if what == "target" else "No data set with this target"
+        scope = "No data set with this target" if what == "feature" else "No data set"
         message = f"{scope} offers a column {name!r}. {near(name, known)}"
-        return NotFoundError(f"unknown_{what}", message)
+        return NotFoundError("unknown_target" if what == "target" else "unknown_feature", message)
 
 
 def select(
     manifests: Mapping[str, Manifest],
-    target: str,
+    target: str | None,
     features: Sequence[str] = (),
     exclude: Sequence[str] = (),
     labels: Sequence[str] = (),
     query_columns: Sequence[str] = (),
     automatic: bool = True,
 ) -> Selection:
-    """`manifests` is ordered by relevance, best first. The other arguments are a `Wanted`."""
+    """`manifests` is ordered by relevance, best first. The other arguments are a `Wanted`.
+
+    Without a target, the features are the sensors: numbers that are measured.
+    """
     catalogue = _Catalogue(manifests)
-    targets = _shared(catalogue.versions(target, manifests))
-    if not targets:
+    targets = _shared(catalogue.versions(target, manifests)) if target else {}
+    if target and not targets:
         raise catalogue.unknown("target", target, manifests)
+    if not (holders := list(targets or manifests)):
+        raise NotFoundError("no_fitting_data", "No data set is on offer.")
     queries = Index(Column(name=name[:200] or "?", type="number") for name in query_columns)
     for name in (*features, *exclude):
-        if not catalogue.versions(name, targets) and (name in features or not queries.find(name)):
-            raise catalogue.unknown("feature", name, targets)
-    family = _family(catalogue, targets, features or query_columns)
-    targets = {key: targets[key] for key in family}
-    goal = with_labels(merged(targets, bool(labels)), labels)
-    family = [key for key in family if not catalogue.objection(key, [goal])]
+        if not catalogue.versions(name, holders) and (name in features or not queries.find(name)):
+            raise catalogue.unknown("feature" if target else "sensor", name, holders)
+    holders = _family(catalogue, {k: targets.get(k) for k in holders}, features or query_columns)
+    goal = None
+    if target:
+        goal = with_labels(merged({key: targets[key] for key in holders}, bool(labels)), labels)
+    goals = [goal] if goal else []
+    family = [key for key in holders if not catalogue.objection(key, goals)]
     chosen: tuple[Column, ...] = ()
     unused: dict[str, str] = {}
     if automatic or features:
         chosen, unused = _features(catalogue, family, goal, features, exclude, query_columns)
-    objections = {key: catalogue.objection(key, [goal, *chosen]) for key in manifests}
+    objections = {key: catalogue.objection(key, [*goals, *chosen]) for key in manifests}
     fitting = tuple(key for key, objection in objections.items() if objection is None)
     if not fitting:
-        reasons = " ".join(f"{manifests[key].name}: {objections[key]}" for key in list(targets)[:5])
+        reasons = " ".join(f"{manifests[key].name}: {objections[key]}" for key in holders[:5])
         raise InputError("no_fitting_data", f"No data set has all of these columns. {reasons}")
     unfit = {key: objection for key, objection in objections.items() if objection}
     return Selection(
@@ -107,7 +118,9 @@ def _shared(versions: Versions) -> Versions:
     return {key: column for key, column in versions.items() if column.role != "private"}
 
 
-def _family(catalogue: _Catalogue, targets: Versions, named: Sequence[str]) -> list[str]:
+def _family(
+    catalogue: _Catalogue, targets: Mapping[str, Column | None], named: Sequence[str]
+) -> list[str]:
     """The best match, and the data sets like it. Others share only the target's name."""
     if named:
         held = Counter(key for name in named for key in catalogue.versions(name, targets))
@@ -130,7 +143,7 @@ def _family(catalogue: _Catalogue, targets: Versions, named: Sequence[str]) -> l
 def _features(
     catalogue: _Catalogue,
     family: list[str],
-    target: Column,
+    target: Column | None,
     features: Sequence[str],
     exclude: Sequence[str],
     query_columns: Sequence[str],
@@ -143,7 +156,7 @@ def _features(
         return {owner[key, own.name] for versions in found for key, own in versions.items()}
 
     named, excluded, asked = numbers(features), numbers(exclude), numbers(query_columns)
-    goal = numbers([target.name])
+    goal = numbers([target.name] if target else [])
     unmatched = [n for n in features or query_columns if not catalogue.versions(n, family)]
     if features and unmatched:
         raise catalogue.unknown("feature", unmatched[0], family)
@@ -164,7 +177,9 @@ def _features(
             unused[column.name] = "The request names other features."
         elif not features and barred:
             unused[column.name] = next(why for role, why in _NO_INPUT.items() if role in barred)
-        elif not features and stem_key(column.name) == stem_key(target.name):
+        elif not features and not target and (why := _no_sensor(catalogue, group, column)):
+            unused[column.name] = why
+        elif not features and target and stem_key(column.name) == stem_key(target.name):
             unused[column.name] = "It is the target in another unit."
         elif not features and query_columns and at not in asked:
             unused[column.name] = NOT_IN_QUERIES
@@ -175,10 +190,17 @@ def _features(
         chosen = _best_covered(catalogue, family, chosen, unused)
     if not chosen:
         reasons = " ".join(f"{name}: {why}" for name, why in sorted(unused.items())[:8])
-        raise InputError(
-            "no_features", f"No column is left to predict {target.name!r} from. {reasons}".strip()
-        )
+        aim = f"to predict {target.name!r} from" if target else "to watch for anomalies"
+        raise InputError("no_features", f"No column is left {aim}. {reasons}".strip())
     return tuple(chosen), unused
+
+
+def _no_sensor(catalogue: _Catalogue, group: Versions, column: Column) -> str | None:
+    """Why a column is no measurement, if it is none."""
+    for key, own in group.items():
+        if own.name == catalogue.manifests[key].privacy_unit:
+            return "It names a machine or a run."
+    return None if column.type == "number" else "It is not a number."
 
 
 def _check_spelling(

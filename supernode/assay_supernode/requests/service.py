@@ -187,7 +187,7 @@ class RequestService:
             nonce=sha256(key.encode()) if key else secrets.token_hex(32),
             origin=name,
             holder=name,
-            result=Result(id="", state="queued", epsilon=ask.epsilon, target=ask.target),
+            result=Result(id="", state="queued", epsilon=ask.epsilon, target=ask.target_name),
         )
         return record.changed(id=record.due_id)
 

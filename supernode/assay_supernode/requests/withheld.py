@@ -30,9 +30,9 @@ class WithheldColumns:
         kept = most_cells(
             [frozenset(at for at, name in enumerate(names) if name not in own) for own in withheld]
         )
-        causes = {}
+        causes, use = {}, "an input" if plan.task.target else "both an input and a target"
         for at, name in enumerate(names):
             objectors = [e.provider for e, own in zip(owners, withheld, strict=True) if name in own]
             if kept and at not in kept and objectors:
-                causes[name] = f"The policy of {min(objectors)} does not allow it as an input."
+                causes[name] = f"The policy of {min(objectors)} does not allow it as {use}."
         return causes

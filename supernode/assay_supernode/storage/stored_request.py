@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from assay_core.base.frozen import Frozen, Hash, canonical, sha256
-from assay_core.data.matching import find
 from assay_core.protocol.grants import Grant
 from assay_core.protocol.job import Job
 from assay_core.protocol.requests import Result
@@ -58,7 +57,7 @@ class StoredRequest(Frozen):
             (request_of(job), job.grant, job.purpose) == (self.result.id, self.grant, ask.purpose)
             and task.workflow == ask.workflow
             and all(getattr(task, name) == own for name, own in job.workflow.options(ask).items())
-            and find([task.target], ask.target) is not None
+            and ask.has_target_of(task)
         )
 
 

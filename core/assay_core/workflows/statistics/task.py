@@ -30,6 +30,7 @@ class StatisticsTask(BaseTask):
 
     workflow: Literal["statistics"]
     mechanism: Literal["gaussian"] = "gaussian"
+    target: Column
     features: tuple[Column, ...] = Field((), max_length=1)
     validation: None = None
 
