@@ -116,19 +116,16 @@ class Client:
         *,
         queries: Any = None,
         validation: Any = None,
-        own: Any = None,
-        unit: str | None = None,
-        seen: Any = None,
         on_progress: OnProgress = lambda _: None,
         **options: Any,
     ) -> Answer[Model]:
         """Ask, wait, and check the model against the chain.
 
-        `queries`, `validation` and `own` are files, data frames or lists of records. The model is
-        adapted to `own`, with `unit` and `seen` as in `assay.adapt`. The `options` are the fields
-        of a REST request, such as `epsilon`, `about` and `purpose`.
+        `queries` and `validation` are files, data frames or lists of records. The `options` are the
+        fields of a REST request, such as `epsilon`, `about` and `purpose`. With `own` rows, the
+        model is then adapted, with `unit`, `manifest` and `seen` as in `assay.adapt`.
         """
-        body, table, mine = self._request(target, queries, validation, own, unit, options)
+        body, table, mine = self._request(target, queries, validation, options)
         if table is not None or mine:
             for name in lacking(self._preview(body, table, mine).unused):
                 whose = "Your rows" if mine else "The queries"
@@ -138,7 +135,7 @@ class Client:
             on_progress("Adapting the model to your rows")
             grant = grant_in(self._token)
             took_part = grant.requester in {provider.address for provider in result.providers}
-            done = mine.adapt(model, seen, took_part)
+            done = mine.adapt(model, took_part)
             model, report = done.model, done.report
         answers = {} if table is None else model.predict(table).fields()
         return Answer(result, model, **answers, adaptation=report)
@@ -170,17 +167,10 @@ class Client:
         return self.run("statistics", column, **options)
 
     def preview(
-        self,
-        target: str,
-        *,
-        queries: Any = None,
-        validation: Any = None,
-        own: Any = None,
-        unit: str | None = None,
-        **options: Any,
+        self, target: str, *, queries: Any = None, validation: Any = None, **options: Any
     ) -> Preview:
         """What `ask` or `run` would do with the same arguments. It costs nothing."""
-        return self._preview(*self._request(target, queries, validation, own, unit, options))
+        return self._preview(*self._request(target, queries, validation, options))
 
     def search(self, text: str = "", like: Any = None, limit: int = 10) -> list[dict[str, Any]]:
         """Data sets that match a phrase, or that resemble a file, best first."""
@@ -214,13 +204,7 @@ class Client:
         self._rest.close()
 
     def _request(
-        self,
-        target: str,
-        queries: Any,
-        validation: Any,
-        own: Any,
-        unit: str | None,
-        options: dict[str, Any],
+        self, target: str, queries: Any, validation: Any, options: dict[str, Any]
     ) -> tuple[dict[str, Any], Table | None, Own | None]:
         from assay_core.data.reading import read_table
 
@@ -228,11 +212,12 @@ class Client:
         if table is not None:
             options["query_columns"] = table.names
         mine = None
-        if own is not None:
+        if options.get("own") is not None:
             from assay_requester.adapt.asking import Own
 
-            mine = Own(read_table(own), table, options.get("exclude", ()), unit)
+            mine = Own.taken_from(options, table)
             options["query_columns"] = mine.columns
+        options.pop("own", None)
         body = _body({"target": target, **options})
         if validation is not None:
             from assay_requester.validation import validation_records
@@ -249,8 +234,8 @@ class Client:
         preview = Preview.model_validate_json(self._rest.call("POST", "/v1/previews", body))
         if table is not None:
             conform(table, [c for c in preview.columns if c.name in preview.features])
-        if own and preview.columns:
-            own.check(preview.columns)
+        if own:
+            own.check(preview)
         return preview
 
     def _submit(self, body: dict[str, Any], on_progress: OnProgress) -> tuple[Result, Any]:

@@ -63,6 +63,7 @@ def write_the_readers_files(folder):
         table(5)[["speed", "pressure"]].to_csv(folder / f"{name}.csv", index=False)
     for seed, name in enumerate(["kiln", "kiln-march", "plant-b"], 10):
         plant(seed).to_csv(folder / f"{name}.csv", index=False)
+    table(6)[:200].to_csv(folder / "our-plant.csv", index=False)
     plant_files(folder, 4)
     labels = np.arange(600) % 2
     images = np.random.default_rng(0).normal(labels[:, None, None], 1, (600, 8, 8))
@@ -86,6 +87,7 @@ def reader(tmp_path_factory):
     ("page", "languages", "expected"),
     [
         ("README.md", "python", ""),
+        ("docs/adapt.md", "sh|python", "Adapted from the model of block"),
         ("docs/learning.md", "python", ""),
         ("docs/neural.md", "sh", "Verified: block"),
         ("docs/retrieval.md", "sh", "its texts are like yours"),

@@ -77,6 +77,22 @@ def test_a_changed_model_does_not_verify(network, answered, tmp_path):
     assert network.run("verify", tmp_path / "changed", status=1)["error"]["code"] == "no_block"
 
 
+def test_own_rows_adapt_the_model_which_still_verifies(network, answered, tmp_path):
+    first, ask, _, truth = answered
+    own = plant(7, 80).assign(power=lambda rows: rows.power + 10, dust=np.arange(80.0) % 7 / 3)
+    own.drop(columns="power").to_csv(tmp_path / "unlabelled.csv", index=False)
+    own.to_csv(tmp_path / "own.csv", index=False)
+    refused = network.run(*ask, "--own", tmp_path / "unlabelled.csv", "--epsilon", "2", status=1)
+    assert refused["error"]["code"] == "missing_column"
+    answer = network.run(*ask, "--own", tmp_path / "own.csv", "--out", tmp_path / "adapted")
+    report = answer["adaptation"]
+    assert answer["cached"] and report["own_columns"] == []
+    assert report["adapted"]["value"] < 3 < 8 < report["shared"]["value"]
+    assert np.abs(truth + 10 - answer["predictions"]).mean() < 3
+    verified = network.run("verify", tmp_path / "adapted")
+    assert verified["adapted"] and verified["block"]["number"] == first["block"]["number"]
+
+
 def test_the_same_request_is_a_free_cache_hit_with_a_share_record(network, answered):
     first, ask, *_ = answered
     budgets = network.run("budget")

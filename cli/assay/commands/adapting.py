@@ -16,7 +16,7 @@ from assay.output import emit, say, table
 from assay_core.base.errors import InputError, NotFoundError
 
 if TYPE_CHECKING:
-    from assay_core.data.manifest import Rows
+    from assay_core.data.manifest import Manifest, Rows
     from assay_core.data.table import Table
     from assay_core.models.model import Model
 
@@ -34,8 +34,8 @@ def adapt(
     exclude: Annotated[list[str] | None, Option(help="A column of yours to leave out.")] = None,
     unit: Unit = None,
     seen: Annotated[
-        bool, Option("--seen", help="These rows took part in the job that made the model.")
-    ] = False,
+        bool | None, Option("--seen/--unseen", help="Whether the job was trained on these rows.")
+    ] = None,
     sheet: Sheet = None,
     home: Home = HOME,
     as_json: Json = False,
@@ -47,9 +47,11 @@ def adapt(
     check_writable(out)
     if out and out.exists() and file.exists() and out.samefile(file):
         raise InputError("file_in_the_way", f"{out} holds your rows. Name another file for --out.")
-    loaded, (rows, declared) = Model.load(model), own_table(file, home, sheet)
-    given = seen or rows_given(home, loaded)
-    done = adapting.adapt(loaded, rows, exclude=exclude or (), unit=unit or declared, seen=given)
+    loaded, (rows, manifest) = Model.load(model), own_table(file, home, sheet)
+    given = rows_given(home, loaded) if seen is None else seen
+    done = adapting.adapt(
+        loaded, rows, exclude=exclude or (), unit=unit, seen=given, manifest=manifest
+    )
     if out:
         done.model.save(out)
     emit(done.report.model_dump(mode="json") | {"file": out and str(out)}, as_json, _show)
@@ -60,8 +62,8 @@ def check_writable(out: Path | None) -> None:
         raise InputError("file_error", f"The model cannot be saved as {out}. Choose another path.")
 
 
-def own_table(file: Path, home: Path, sheet: str | None = None) -> tuple[Table, str | None]:
-    """A file's or a stored data set's rows, and the unit of privacy that their manifest names."""
+def own_table(file: Path, home: Path, sheet: str | None = None) -> tuple[Table, Manifest | None]:
+    """A file's or a stored data set's rows, and their manifest if they have one."""
     from assay_core.data.reading import read_table
     from assay_node.datasets.manifest_file import load_manifest
     from assay_node.datasets.store import Datasets
@@ -69,9 +71,9 @@ def own_table(file: Path, home: Path, sheet: str | None = None) -> tuple[Table, 
     if not file.exists():
         with suppress(NotFoundError):
             dataset = (store := Datasets(home / "datasets")).named(str(file))
-            return store.table(dataset), dataset.manifest.privacy_unit
+            return store.table(dataset), dataset.manifest
     rows, beside = read_table(file, sheet), Path(f"{file}.toml")
-    return rows, load_manifest(beside).privacy_unit if beside.exists() else None
+    return rows, load_manifest(beside) if beside.exists() else None
 
 
 def rows_given(home: Path, model: Model) -> Rows | None:
@@ -83,7 +85,9 @@ def rows_given(home: Path, model: Model) -> Rows | None:
 
     shared, parts = shared_in(model), []
     columns = [shared.target, *shared.features]
-    for store in map(Datasets, (home / "datasets", *home.glob("nodes/*/datasets"))):
+    plants = (shared.about.get("quality") or {}).get("providers")
+    nodes = [node for node in home.glob("nodes/*") if not plants or node.name in plants]
+    for store in (Datasets(folder / "datasets") for folder in (home, *nodes)):
         for dataset in store.all():
             with suppress(InputError, NotFoundError):
                 parts.append(store.snapshot(dataset.id, 0, dataset.version, columns).rows)

@@ -104,15 +104,13 @@ def ask(
     given: dict[str, Any] = context.params | {"features": feature, "labels": label}
     options = {k: v for k, v in given.items() if k in Ask.model_fields and v not in (None, ())}
     if own:
-        options["own"], declared = adapting.own_table(own, home)
-        options["unit"] = unit or declared
+        options["own"], options["manifest"] = adapting.own_table(own, home)
+        options |= {"unit": unit, "seen": partial(adapting.rows_given, home)}
     client = Client.from_home(home)
     if dry_run:
         return emit(client.preview(**options).model_dump(mode="json"), as_json, show_preview)
     with failure_shown(as_json):
-        answer = client.ask(
-            on_progress=progress, seen=partial(adapting.rows_given, home), **options
-        )
+        answer = client.ask(on_progress=progress, **options)
     if out:
         answer.model.save(out)
     return emit(answer.document(), as_json, show_result)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from assay_core.data.conforming import conform
+from assay_core.data.manifest import Manifest
 from assay_core.data.reading import read_table
 from assay_core.models.adapted.shared import shared_in
 from assay_core.models.model import Model
@@ -25,16 +26,18 @@ def adapt(
     exclude: Collection[str] = (),
     unit: str | None = None,
     seen: Any = None,
+    manifest: Manifest | None = None,
 ) -> Adaptation:
     """Adapt a model to `own`: a file, a data frame or a list of records, with the target.
 
     Every further column that looks like a measurement becomes an input, but those in `exclude`.
     Rows with one value in the column `unit` stay in one fold. `seen` holds the rows that this
-    plant gave to the job, or is True if those are all of `own`.
+    plant gave to the job, or is True if those are all of `own`. A `manifest` corrects what is
+    guessed about the columns.
     """
     shared = shared_in(model if isinstance(model, Model) else Model.load(str(model)))
     columns = [shared.target, *shared.features]
-    found = own_rows(read_table(own), columns, exclude, unit)
+    found = own_rows(read_table(own), columns, exclude, unit, manifest)
     if seen is None or isinstance(seen, bool):
         marked = np.full(len(found.folds.units), bool(seen))
     else:

@@ -1,54 +1,67 @@
-"""The own rows of a request: checked before anything is spent, and used once the model is here."""
+"""A request's own rows: checked before anything is spent, and used once the model is here."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
-from assay_core.data.manifest import Column
+from assay_core.data.manifest import Column, Manifest
 from assay_core.data.matching import Index
+from assay_core.data.reading import read_table
 from assay_core.data.table import Table
 from assay_core.models.model import Model
+from assay_core.protocol.requests import Preview
 from assay_requester.adapt import Adaptation, adapt
 from assay_requester.adapt.own_rows import own_rows
 
 
 @dataclass(frozen=True)
 class Own:
-    """A requester's own rows, with the request's queries and the columns that it leaves out."""
+    """A requester's own rows, with the options of `adapt`."""
 
     table: Table
-    queries: Table | None
-    exclude: Collection[str]
+    columns: tuple[str, ...]
+    """Those that a model may use, since any queries have them too."""
+    wanted: tuple[str, ...]
+    """Those of them that the request's `features` and `exclude` allow."""
     unit: str | None
+    manifest: Manifest | None
+    seen: Any
+    """It may be a function of the model."""
 
-    @property
-    def columns(self) -> tuple[str, ...]:
-        """Those that a model may use: the queries must have them too."""
-        asked = _index((self.table if self.queries is None else self.queries).names)
-        return tuple(name for name in self.table.names if asked.find(name))
+    @classmethod
+    def taken_from(cls, options: dict[str, Any], queries: Table | None) -> Self:
+        """Remove from a request's options those that stay on this machine."""
+        table = read_table(options.pop("own"))
+        columns = table.names if queries is None else _among(table.names, queries.names)
+        named = _among(columns, options["features"]) if options.get("features") else columns
+        excluded = _among(columns, options.get("exclude", ()))
+        wanted = tuple(name for name in named if name not in excluded)
+        rest = (options.pop(name, None) for name in ("unit", "manifest", "seen"))
+        return cls(table, columns, wanted, *rest)
 
-    def check(self, columns: Sequence[Column]) -> None:
-        own_rows(self.table, columns, self._left_out(columns), self.unit)
+    def check(self, preview: Preview) -> None:
+        if columns := [c for c in preview.columns if c.name in (preview.target, *preview.features)]:
+            own_rows(self.table, columns, self._left_out(columns), self.unit, self.manifest)
 
-    def adapt(self, model: Model, seen: Any, took_part: bool) -> Adaptation:
-        """`seen` may be a function of the model. If it is not known, `took_part` stands for it."""
-        seen = seen(model) if callable(seen) else seen
-        exclude = self._left_out([model.target, *model.features])
+    def adapt(self, model: Model, took_part: bool) -> Adaptation:
+        """If it is not known which rows the job has seen, a provider's all count as seen."""
+        seen = self.seen(model) if callable(self.seen) else self.seen
         return adapt(
             model,
             self.table,
-            exclude=exclude,
+            exclude=self._left_out([model.target, *model.features]),
             unit=self.unit,
             seen=took_part if seen is None else seen,
+            manifest=self.manifest,
         )
 
     def _left_out(self, columns: Sequence[Column]) -> list[str]:
-        used, excluded, usable = Index(columns), _index(self.exclude), set(self.columns)
-        unused = (name for name in self.table.names if not used.find(name))
-        return [name for name in unused if excluded.find(name) or name not in usable]
+        used = Index(columns)
+        return [n for n in self.table.names if n not in self.wanted and not used.find(n)]
 
 
-def _index(names: Collection[str]) -> Index:
-    return Index(Column(name=name, type="number") for name in names)
+def _among(names: Sequence[str], others: Collection[str]) -> tuple[str, ...]:
+    index = Index(Column(name=name, type="number") for name in others)
+    return tuple(name for name in names if index.find(name))

@@ -248,5 +248,7 @@ def _figures(scoring: Scoring, outputs: dict[str, Floats], measurable: bool) -> 
     if not measurable:
         for name in ("shared", "adapted", "gain"):
             figures[name] = figures[name].flattered(lower_is_better=numbers and name != "gain")
-    quantiles = residual_quantiles(scoring.truth - outputs["adapted"]) if numbers else None
+    # Flattered residuals would make the prediction intervals too narrow.
+    answers = outputs["adapted" if measurable else "alone"]
+    quantiles = residual_quantiles(scoring.truth - answers) if numbers else None
     return {"measure": scoring.measure, **figures, "residual_quantiles": quantiles}

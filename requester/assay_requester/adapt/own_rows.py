@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from assay_core.base.errors import InputError
 from assay_core.data.conforming import Mask, conform, locate, spellings
 from assay_core.data.drafting import draft
-from assay_core.data.manifest import MAX_COLUMNS, Column, Rows
+from assay_core.data.manifest import MAX_COLUMNS, Column, Manifest, Rows
 from assay_core.data.names import label_key, words
 from assay_core.data.table import Table
 from assay_core.features.arrays import usable
@@ -41,10 +41,18 @@ def own_rows(
     columns: Sequence[Column],
     exclude: Collection[str] = (),
     unit: str | None = None,
+    manifest: Manifest | None = None,
 ) -> OwnRows:
     """`columns` are a model's target and then its features. Any fault of the file is an error."""
-    target, rows = columns[0], conform(table, columns)
-    named = {column.name for column in locate(table, columns)}
+    declared = {column.name: column for column in (manifest.columns if manifest else ())}
+    unit, sources = unit or (manifest and manifest.privacy_unit) or None, locate(table, columns)
+    marks = [declared.get(source.name, source).missing for source in sources]
+    marked = [
+        c.model_copy(update={"missing": (*c.missing, *m)})
+        for c, m in zip(columns, marks, strict=True)
+    ]
+    target, rows = columns[0], conform(table, marked)
+    named = {source.name for source in sources}
     excluded = {_name_in(table, name) for name in exclude}
     if used := (excluded & named):
         raise InputError(
@@ -63,7 +71,7 @@ def own_rows(
     notes = notes * (count < len(kept))
     table, rows = table.take(np.flatnonzero(kept)), {k: v[kept] for k, v in rows.items()}
 
-    drafted = _drafted(table, named, excluded)
+    drafted = [declared.get(c.name, c) for c in _drafted(table, named, excluded)]
     time = next((column.name for column in drafted if column.role == "time"), None)
     order = np.arange(count) if time is None else _time_order(table, time)
     unit = _name_in(table, unit) if unit else _guessed_unit(table, drafted, order if time else None)

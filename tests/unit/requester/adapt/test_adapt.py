@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 from assay import Model, adapt
 from assay.main import app
 from assay_core.base.errors import InputError
+from assay_core.data.manifest import Column, Manifest
 from assay_core.models.adapted.shared import shared_in
 from assay_core.models.evaluation import evaluate
 from assay_core.privacy.accounting import cost_of
@@ -158,6 +159,13 @@ def test_every_kind_of_column_adapts_and_exports(features, target, recipe):
     rows["y"] = 60.0 + 10 * high if target.scale else np.where(high, "a", "new")
     model = Model.from_bytes(adapt(shared, rows).model.to_bytes())
     exports.assert_same(model)
+
+
+def test_a_manifest_says_which_columns_are_inputs(regression, plant):
+    own = plant(60, 0).drop(columns="state").assign(cost=lambda rows: 2 * rows.y)
+    manifest = Manifest(name="own", columns=(Column(name="cost", type="number", role="outcome"),))
+    assert adapt(regression, own).report.own_columns == ("cost",)
+    assert adapt(regression, own, manifest=manifest).report.own_columns == ()
 
 
 def test_bad_input_is_named(regression, plant):
