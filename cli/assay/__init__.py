@@ -10,14 +10,16 @@ if TYPE_CHECKING:
     from assay_core.models.model import Model
     from assay_requester.adapt import adapt
     from assay_requester.client import Client
+    from assay_requester.explain import explain
 
-__all__ = ["AssayError", "Client", "Model", "adapt"]
+__all__ = ["AssayError", "Client", "Model", "adapt", "explain"]
 
 _MODULES = {
     "AssayError": "assay_core.base.errors",
     "Client": "assay_requester.client",
     "Model": "assay_core.models.model",
     "adapt": "assay_requester.adapt",
+    "explain": "assay_requester.explain",
 }
 
 

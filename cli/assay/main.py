@@ -17,6 +17,7 @@ from assay.commands import (
     certificates,
     containers,
     datasets,
+    explaining,
     membership,
     models,
     provider,
@@ -43,7 +44,7 @@ def _group(name: str, about: str, commands: Iterable[Callable[..., None]]) -> No
     app.add_typer(group, name=name)
 
 
-for module in (testbed, asking, stats, adapting, models, auditing, membership, serving):
+for module in (testbed, asking, stats, adapting, models, explaining, auditing, membership, serving):
     for command in module.COMMANDS:
         app.command()(command)
 node = typer.Typer(callback=provider.overview, invoke_without_command=True)

@@ -211,7 +211,21 @@ def show_preview(preview: dict[str, Any]) -> None:
     else:
         say(f"Cost: ε = {preview['epsilon']:g} on each data set, in {preview['mode']} mode.")
         say(_outlook(preview["forecast"]))
+    if preview["outlook"]:
+        _show_expected_errors(preview["outlook"])
     _show_allowance(preview)
+
+
+def _show_expected_errors(outlook: dict[str, Any]) -> None:
+    names = {"added_share": "error that noise adds", "error_rate": "wrong answers", **MEASURES}
+    spelt = ("{:.3g}" if outlook["measure"] == "mae" else "{:.1%}").format
+    rows = [
+        (one["epsilon"], spelt(one["value"]), " to ".join(map(spelt, one["interval"])))
+        for one in outlook["errors"]
+    ]
+    unit = f" ({outlook['unit']})" if outlook["unit"] else ""
+    table(["ε", f"{names[outlook['measure']]}{unit}, typically", "range"], rows)
+    say(f"An estimate. {outlook['basis']}")
 
 
 def _outlook(forecast: dict[str, Any] | None) -> str:

@@ -56,7 +56,7 @@ def predict(
         print(to_json(answers.prediction().fields(), ensure_ascii=True).decode())
     else:
         sys.stdout.write(csv_of_columns(*answers.sheet()))
-        _show_warnings(answers.warnings)
+        show_warnings(answers.warnings)
         if intervals := Intervals.of(answers.header):
             progress(intervals.note)
         if report := answers.threshold_report():
@@ -92,7 +92,7 @@ def show_predictions(result: Mapping[str, Any]) -> None:
             say(f"The first one's interval is {_spelt(ends[0])} to {_spelt(ends[1])}.")
         if result["interval_note"]:
             say(result["interval_note"])
-    _show_warnings(result["warnings"] or ())
+    show_warnings(result["warnings"] or ())
 
 
 def _spelt(prediction: object) -> str:
@@ -102,7 +102,7 @@ def _spelt(prediction: object) -> str:
     return "(none)" if prediction is None else str(prediction)
 
 
-def _show_warnings(warnings: Iterable[Mapping[str, Any]]) -> None:
+def show_warnings(warnings: Iterable[Mapping[str, Any]]) -> None:
     sys.stdout.flush()
     for warning in warnings:
         progress(f"Warning: {warning['detail']}")
@@ -155,7 +155,7 @@ def _show_evaluation(found: dict[str, Any]) -> None:
         say(f"Rows left out for lack of any feature: {count:,}.")
     if count := found.get("unknown_label_rows"):
         say(f"Rows whose label the model does not know, counted as misses: {count:,}.")
-    _show_warnings(found["warnings"])
+    show_warnings(found["warnings"])
 
 
 def export(

@@ -11,7 +11,7 @@ from assay_core.data.manifest import Column
 from assay_core.data.warnings import RowWarning
 from assay_core.privacy.accounting import DELTA
 from assay_core.workflows.registry import AnyTask
-from assay_core.workflows.workflow import Forecast
+from assay_core.workflows.workflow import Forecast, Outlook
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
 Mode = Literal["open", "sealed"]
@@ -76,6 +76,8 @@ class Preview(Frozen):
     """Why the request would fail as things stand, before anything is spent."""
     forecast: Forecast | None = None
     """Whether the rows suffice for this ε. Null for a cache hit, and until a job counts them."""
+    outlook: Outlook | None = None
+    """The error to expect at several ε. Null until a job counts the rows, and for some models."""
     waiting_for: tuple[str, ...] = ()
     """Whom it would wait for first: owners who approve by hand, and providers that are away."""
     allowances: tuple[DatasetAllowance, ...] = ()

@@ -38,7 +38,7 @@ class RowsNeeded:
         rows, noise = _totals(known)
         # A job that counts again may find more rows than a rough count showed.
         recounts = RowCountStep.of(task.target, task.cost).is_needed(counts, task.mechanism)
-        signal = self._signal(len(known), task.cost)
+        signal = self.signal(len(known), task.cost)
         hopeless = (rows + 3 * noise * recounts) * signal < self.least_signal
         needed = self._epsilon_needed(known)
         serves = not hopeless and needed is not None and needed <= task.epsilon
@@ -51,11 +51,11 @@ class RowsNeeded:
 
     def require(self, cost: Cost, counts: Sequence[RowCount]) -> None:
         """Stop a job whose row counts are too low for its ε."""
-        if _totals(counts)[0] * self._signal(len(counts), cost) < self.least_signal:
+        if _totals(counts)[0] * self.signal(len(counts), cost) < self.least_signal:
             needed = self._epsilon_needed(counts)
             raise InputError("too_few_rows", self._advice(counts, needed, hopeless=True))
 
-    def _signal(self, providers: int, cost: Cost) -> float:
+    def signal(self, providers: int, cost: Cost) -> float:
         """The signal of one row."""
         variance = providers / majority(providers) if self.sealed else providers
         if self.task.mechanism == "laplace":  # Its noise grows with the size of a release.
@@ -68,7 +68,7 @@ class RowsNeeded:
         serving = (
             float(epsilon)
             for epsilon in _EPSILONS
-            if rows * self._signal(len(counts), cost_of(epsilon)) >= wanted
+            if rows * self.signal(len(counts), cost_of(epsilon)) >= wanted
         )
         return next(serving, None)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Protocol, Self, TypeVar
 
 from assay_core.aggregation.calls import Call, Calling
 from assay_core.base.frozen import Frozen
@@ -68,6 +68,33 @@ class Forecast(Frozen):
     """Sentences for the requester. Empty if the ε that was asked for should serve."""
 
 
+class ExpectedError(Frozen):
+    """The typical error at one ε, and the range in which it should lie."""
+
+    epsilon: float
+    value: float
+    interval: tuple[float, float]
+
+
+class Outlook(Frozen):
+    """An estimate of the error at several ε. An ε at which a job would stop is left out."""
+
+    measure: Literal["added_share", "mae", "error_rate"]
+    unit: str | None = None
+    errors: tuple[ExpectedError, ...]
+    basis: str
+    """Sentences that say what the figures are, and what they are relative to."""
+
+
+@dataclass(frozen=True)
+class EarlierJob:
+    """A job on the same data sets, whose quality report the requester already holds."""
+
+    task: BaseTask
+    sealed: bool
+    quality: dict[str, Any]
+
+
 class Workflow(ABC, Generic[Q, T, A]):
     """A kind of job. Its request says which columns it wants, and its task what it costs."""
 
@@ -119,6 +146,15 @@ class Workflow(ABC, Generic[Q, T, A]):
         return f"Releasing the {call.step.name}"
 
     def forecast(self, task: T, counts: Sequence[RowCount | None], sealed: bool) -> Forecast | None:
+        return None
+
+    def outlook(
+        self,
+        task: T,
+        counts: Sequence[RowCount | None],
+        sealed: bool,
+        earlier: Sequence[EarlierJob],
+    ) -> Outlook | None:
         return None
 
     def answers(self, question: Q, artifact: A) -> dict[str, Any]:

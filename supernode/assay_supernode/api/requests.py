@@ -15,6 +15,8 @@ from pydantic import Field
 from assay_core.base.errors import RefusedError
 from assay_core.base.frozen import Frozen
 from assay_core.data.manifest import Name
+from assay_core.models.explanation import explain
+from assay_core.models.explanation.report import Explanation
 from assay_core.models.model import Model
 from assay_core.models.prediction import Prediction
 from assay_core.protocol.orders import HEADER, Order
@@ -60,6 +62,16 @@ class Queries(Frozen):
         None, description="Answer with `label` wherever it is at least this likely."
     )
     label: Name | None = Field(None, description="By default the rare label.")
+
+
+class RowsToExplain(Frozen):
+    """Rows like those that the model will answer."""
+
+    queries: Records | None = Field(None, min_length=1, max_length=MAX_QUERIES)
+
+
+_one_explanation = asyncio.Lock()
+"""It takes a core for seconds, which the running jobs need more."""
 
 
 @router.post(
@@ -148,6 +160,13 @@ async def predict(body: Queries, content: ModelFile) -> Prediction:
     return await asyncio.to_thread(
         lambda: answer_queries(Model.from_bytes(content), body.queries, body.threshold, body.label)
     )
+
+
+@router.post("/models/{sha256}/explain")
+async def explanation(body: RowsToExplain, content: ModelFile) -> Explanation:
+    """Each input's importance and effect. Without `queries`, from the model file alone."""
+    async with _one_explanation:
+        return await asyncio.to_thread(lambda: explain(Model.from_bytes(content), body.queries))
 
 
 def _requester(caller: Caller) -> str:

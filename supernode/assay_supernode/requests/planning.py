@@ -14,6 +14,7 @@ from assay_core.protocol.messages import Answer, Offer, Refusal
 from assay_core.protocol.requests import Preview
 from assay_core.workflows.question import Question
 from assay_core.workflows.registry import workflow_of
+from assay_core.workflows.workflow import EarlierJob, Outlook
 from assay_supernode.chain_view import ChainView
 from assay_supernode.jobs.links import Links
 from assay_supernode.requests import absence
@@ -25,6 +26,7 @@ from assay_supernode.retrieval.catalogue import Catalogue, ListedDataset
 from assay_supernode.storage.store import Store
 
 ANSWER_SECONDS = 30.0
+_RECENT_REQUESTS = 20
 _NO_OFFER = Refusal(code="malformed_message", message="Its answer is no offer for this.")
 _ANOTHER_JOINS = NotPicked(code="not_picked", message="Its provider joins with another data set.")
 
@@ -59,7 +61,21 @@ class Planner:
             [found.listing.dataset for found in fitting],
             plan.task.cost.delta,
         )
-        return plan.preview(self.expected(plan), allowances)
+        outlook = await asyncio.to_thread(self._outlook, plan)
+        return plan.preview(self.expected(plan), allowances).model_copy(update={"outlook": outlook})
+
+    def _outlook(self, plan: Plan) -> Outlook | None:
+        """Of earlier jobs it uses only the requester's own results, on the same data sets."""
+        datasets = {(found.provider, found.listing.manifest.name) for found, _ in plan.consenting}
+        own = self._store.requests_of(plan.history.name_at(plan.grant.requester), _RECENT_REQUESTS)
+        earlier = [
+            EarlierJob(result.task, result.mode == "sealed", result.quality)
+            for result in (request.result for request in own)
+            if result.task and result.quality
+            if {(provider.name, provider.dataset) for provider in result.providers} == datasets
+        ]
+        counts = [offer.row_count for _, offer in plan.consenting]
+        return workflow_of(plan.task).outlook(plan.task, counts, plan.sealed, earlier)
 
     async def plan(self, ask: Question, grant: Grant, barred: Mapping[str, Refusal]) -> Plan:
         """The `barred` data sets are left out."""

@@ -34,6 +34,7 @@ def folder(tmp_path_factory):
         "--help",
         "predict model.assay rows.csv",
         "evaluate model.assay rows.csv",
+        "explain model.assay rows.csv --html page.html",
         "node inspect rows.csv",
         "node add rows.csv --yes --home plant",
     ],

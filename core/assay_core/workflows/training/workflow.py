@@ -14,9 +14,9 @@ from assay_core.models.task import Task
 from assay_core.privacy.row_counts import RowCount
 from assay_core.privacy.task import TRAINING
 from assay_core.workflows.state import JobState
-from assay_core.workflows.training import feasibility
+from assay_core.workflows.training import feasibility, outlook
 from assay_core.workflows.training.ask import Ask, answer_queries, check_answers
-from assay_core.workflows.workflow import Forecast, Program, Workflow
+from assay_core.workflows.workflow import EarlierJob, Forecast, Outlook, Program, Workflow
 
 if TYPE_CHECKING:
     from assay_core.models.model import Model
@@ -83,6 +83,15 @@ class Training(Workflow[Ask, Task, "Model"]):
         self, task: Task, counts: Sequence[RowCount | None], sealed: bool
     ) -> Forecast | None:
         return feasibility.rows_needed(task, sealed).forecast(counts)
+
+    def outlook(
+        self,
+        task: Task,
+        counts: Sequence[RowCount | None],
+        sealed: bool,
+        earlier: Sequence[EarlierJob],
+    ) -> Outlook | None:
+        return outlook.outlook(task, counts, sealed, earlier)
 
     def answers(self, question: Ask, artifact: Model) -> dict[str, Any]:
         if question.queries:
