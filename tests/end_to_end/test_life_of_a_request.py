@@ -140,6 +140,23 @@ def test_rest(network, answered):
         assert again.json()["predictions"] == result.json()["predictions"]
 
 
+def test_every_interface_gives_intervals_an_explanation_and_an_outlook(network, answered):
+    result, _, folder, truth = answered
+    low, high = np.transpose(result["intervals"])
+    assert 0.84 < ((low <= truth) & (truth <= high)).mean() < 0.96
+    with network.http() as http:
+        path, queries = f"/v1/models/{result['model']['sha256']}", [{"heat": 20, "pressure": 1013}]
+        assert http.post(f"{path}/predict", json={"queries": queries}).json()["intervals"][0]
+        refused = http.post(f"{path}/predict", json={"queries": queries, "threshold": 0.3})
+        assert "bad_threshold" in refused.text
+        assert http.post(f"{path}/explain", json={}).json() == assay("explain", folder / "model")
+    ask = ("ask", "--target", "power", "--queries", folder / "queries.csv", "--epsilon", "2")
+    outlook = network.run(*ask, "--dry-run")["outlook"]
+    expected = next(one for one in outlook["errors"] if one["epsilon"] == 1)
+    assert outlook["measure"] == "mae"
+    assert expected["value"] == pytest.approx(result["quality"]["value"], rel=0.05)
+
+
 def test_queries_with_odd_columns_or_rows_spend_nothing(network, answered, tmp_path):
     before, rows = network.run("budget"), [{"heat": 20, "pressure": -999, "when": "monday"}, {}]
     (queries := tmp_path / "queries.csv").write_text("heat,pressure,when\n20,-999,monday\n,,\n9,,")

@@ -11,7 +11,7 @@ from assay_requester.explain.wording import apart, number
 
 COLOURS = ("#0b6bcb", "#c2540a", "#1a7f5a", "#8f4bb8", "#6b7280")
 _WIDTH, _HEIGHT, _LINE = 440, 200, 22
-_LONGEST = 22
+_LONGEST = 18
 """A longer name is cut short. Its tooltip has all of it."""
 
 

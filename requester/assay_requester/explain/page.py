@@ -16,7 +16,7 @@ h1 { font-size: 24px; margin-bottom: 4px } h2 { font-size: 18px; margin: 28px 0 
 h3 { font-size: 16px; margin: 0 } h4 { font-size: 13px; margin: 10px 0 2px }
 .cards { display: grid; gap: 14px; grid-template-columns: repeat(auto-fill, minmax(min(400px, 100%), 1fr)) }
 section { background: #fff; border: 1px solid #dde1e7; border-radius: 8px; padding: 14px 16px;
-  break-inside: avoid }
+  break-inside: avoid } .wide { grid-column: 1 / -1 }
 p { margin: 4px 0 8px } .muted { color: #566070; font-size: 13px } .key { margin-right: 12px }
 svg { width: 100%; display: block } svg text { font-size: 12px; fill: #1c2430 } .grid { stroke: #dde1e7 }
 """  # noqa: E501
@@ -36,9 +36,7 @@ def to_html(found: Explanation) -> str:
     add(body, "p", f"From {source}.", class_="muted")
     _overview(add(body, "div", class_="cards"), found)
     add(body, "h2", "Effects")
-    add(
-        body, "p", "How far the prediction lies from its mean. All curves share one vertical scale."
-    )
+    add(body, "p", "How far each input moves the prediction. All curves share one vertical scale.")
     curves = [one.effect for one in found.inputs if one.effect and one.type == "number"]
     heights = [0.0, *(y for effect in curves for curve in effect.effects.values() for y in curve)]
     cards = add(body, "div", class_="cards")
@@ -53,12 +51,17 @@ def to_html(found: Explanation) -> str:
 def _overview(parent: Element, found: Explanation) -> None:
     measured = [(one.name, one.importance) for one in found.inputs if one.importance is not None]
     owners = list((found.owners or {}).items())
-    titles = ("Inputs", "Correlated inputs together", "Owners' columns")
-    for title, pairs in zip(titles, (measured, wording.together(found), owners), strict=True):
+    for title, pairs in {"Inputs": measured, "Owners' columns": owners}.items():
         if pairs:
             card = add(parent, "section")
             add(card, "h3", f"{title}, by {wording.importance_title(found)}")
             charts.bars(card, title, pairs)
+    if found.groups:
+        card = add(parent, "section")
+        add(card, "h3", "Correlated inputs together")
+        add(card, "p", "Their effects can cancel, so this is the surer figure.", class_="muted")
+        for names, importance in wording.together(found):
+            add(card, "p", f"{names}: {wording.number(importance)}")
 
 
 def _card(card: Element, found: Input, whole: Explanation, limits: tuple[float, float]) -> None:
@@ -81,10 +84,12 @@ def _card(card: Element, found: Input, whole: Explanation, limits: tuple[float, 
         for name, heights in effect.effects.items():
             add(card, "h4", wording.output(name, whole))
             charts.bars(card, name, list(zip(map(str, effect.values), heights, strict=True)))
-    for name, words in (found.words or {}).items():
-        if words:
-            add(card, "h4", name)
-            charts.bars(card, name, [(word.word, word.effect) for word in words])
+    if found.words:
+        card.set("class", "wide")
+        lists = add(card, "div", class_="cards")
+        for name, words in found.words.items():
+            add(place := add(lists, "div"), "h4", name)
+            charts.bars(place, name, [(word.word, word.effect) for word in words])
     if found.map:
         charts.heat_map(card, summary, found.map)
     for remark in wording.remarks(found):

@@ -67,5 +67,5 @@ def _of_effect(effect: Effect, ordered: bool, whole: Explanation) -> str:
     net = curve[-1] - curve[0]
     if ordered and abs(net) >= _MONOTONE * np.abs(np.diff(curve)).sum():
         verb = "rises" if net > 0 else "falls"
-        return f"{name} {verb} by {number(abs(net))} from {at[0]} to {at[-1]}"
+        return f"{name} {verb} by {number(abs(net))} as this goes from {at[0]} to {at[-1]}"
     return f"{name} is lowest at {at[low]}, and {number(span)} higher at {at[high]}"

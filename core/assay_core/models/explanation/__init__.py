@@ -41,11 +41,10 @@ _SHARED_CREDIT = (
 def explain(model: Model, source: Any = None) -> Explanation:
     """`source` is a file, a data frame or records. Without it, only the model file is used."""
     count = _ROWS_WITH_ARRAYS if model.header.encoding.of("array") else _ROWS
-    real, warnings = source is not None, []
-    if real:
+    if real := source is not None:
         probe, warnings = _sampled(model, source, count)
     else:
-        probe = Probe(model, typical_rows(model, count))
+        probe, warnings = Probe(model, typical_rows(model, count)), []
     owners, correlated = _texts_in(model, "owners"), _correlated(probe)
     inputs = [
         Input(

@@ -88,7 +88,7 @@ def _errors(quality: dict[str, Any]) -> tuple[float, ...]:
     """A report's error, its interval's ends and a constant's error. Empty if one is unknown."""
     value, constant = quality["value"], quality["baseline"]["value"]
     low, high = quality["interval"] or (None, None)
-    if None in (value, low, high, constant):
+    if value is None or low is None or high is None or constant is None:
         return ()
     if quality["measure"] == "mae":
         return value, low, high, constant
