@@ -19,7 +19,7 @@ from assay.output import say, table
 from assay.testbed import control, provisioning
 from assay_core.models.evaluation import evaluate
 from assay_core.models.model import Model
-from assay_requester.adapt import adapt
+from assay_requester.adapt import Adaptation, adapt
 from assay_requester.client import Client
 
 _ABOUT = "electrical output of a power plant"
@@ -92,6 +92,7 @@ def _ask_and_audit(home: Path, test_rows: pd.DataFrame) -> dict[str, Any]:
 def _adapt(shared: Model, hours: pd.DataFrame) -> dict[str, float]:
     """The small plant's MAE on the hours that it does not hold."""
     done, others = adapt(shared, hours[:_OWN_HOURS]), hours[_OWN_HOURS:]
+    assert isinstance(done, Adaptation)
     alone, joined = (evaluate(one, others)["mae"]["value"] for one in (done.alone, done.model))
     say(f"MAE on the other hours: {alone:.2f} MW alone, and {joined:.2f} MW after joining.")
     say("Its rows stayed on its machine, and no privacy was spent.")

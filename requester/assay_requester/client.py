@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from assay_core.data.warnings import RowWarning
     from assay_core.models.model import Model
     from assay_core.workflows.statistics.report import StatisticsFile
+    from assay_requester.adapt.anomalies import OwnReport
     from assay_requester.adapt.asking import Own
     from assay_requester.adapt.report import Report
     from assay_requester.audit import Audit
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
 OnProgress = Callable[[str], None]
 _ALLOWANCE_SECONDS = 10.0
 _ANSWERS = ("predictions", "probabilities", "lines", "warnings", "intervals", "interval_note")
+_ANSWERS_OF_ANOMALIES = ("scores", "sensors", "causes")
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,10 @@ class Answer(Generic[A]):
     warnings: list[RowWarning] | None = None
     intervals: list[list[float] | None] | None = None
     interval_note: str | None = None
-    adaptation: Report | None = None
+    scores: list[float | None] | None = None
+    sensors: list[list[str] | None] | None = None
+    causes: list[str | None] | None = None
+    adaptation: Report | OwnReport | None = None
     """With `own` rows: alone, shared and adapted. `model` is then the adapted one."""
 
     def __getattr__(self, name: str) -> Any:
@@ -64,7 +69,7 @@ class Answer(Generic[A]):
     def document(self) -> dict[str, Any]:
         """As the REST API would give it."""
         found = self.result.model_dump(mode="json") | {
-            name: getattr(self, name) for name in _ANSWERS
+            name: getattr(self, name) for name in (*_ANSWERS, *_ANSWERS_OF_ANOMALIES)
         }
         return found | (
             {"adaptation": self.adaptation.model_dump(mode="json")} if self.adaptation else {}
@@ -112,7 +117,7 @@ class Client:
 
     def ask(
         self,
-        target: str,
+        target: str | None = None,
         *,
         queries: Any = None,
         validation: Any = None,
@@ -123,7 +128,8 @@ class Client:
 
         `queries` and `validation` are files, data frames or lists of records. The `options` are the
         fields of a REST request, such as `epsilon`, `about` and `purpose`. With `own` rows, the
-        model is then adapted, with `unit`, `manifest` and `seen` as in `assay.adapt`.
+        model is then adapted, with `unit`, `manifest` and `seen` as in `assay.adapt`. With
+        `anomalies=True` there is no target.
         """
         body, table, mine = self._request(target, queries, validation, options)
         if table is not None or mine:
@@ -167,7 +173,12 @@ class Client:
         return self.run("statistics", column, **options)
 
     def preview(
-        self, target: str, *, queries: Any = None, validation: Any = None, **options: Any
+        self,
+        target: str | None = None,
+        *,
+        queries: Any = None,
+        validation: Any = None,
+        **options: Any,
     ) -> Preview:
         """What `ask` or `run` would do with the same arguments. It costs nothing."""
         return self._preview(*self._request(target, queries, validation, options))
@@ -204,7 +215,7 @@ class Client:
         self._rest.close()
 
     def _request(
-        self, target: str, queries: Any, validation: Any, options: dict[str, Any]
+        self, target: str | None, queries: Any, validation: Any, options: dict[str, Any]
     ) -> tuple[dict[str, Any], Table | None, Own | None]:
         from assay_core.data.reading import read_table
 

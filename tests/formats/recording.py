@@ -21,6 +21,7 @@ from assay_core.protocol.job import Job, Participant
 from assay_core.protocol.replay import Replay
 from assay_core.protocol.transcript import Entry, Release, release_statement
 from assay_core.protocol.wire import pack
+from assay_core.workflows.anomalies.workflow import AnomalyWorkflow
 from assay_core.workflows.registry import workflow_of
 from assay_core.workflows.statistics.workflow import StatisticsWorkflow
 from assay_core.workflows.training.workflow import Training
@@ -53,7 +54,12 @@ STATISTICS = {
     "number-by-sealed": ("statistics", "power", "state", {"providers": 3, "sealed": True}),
     "categories-by": ("statistics", "state", "shift", {"epsilon": 2}),
 }
+ANOMALIES = {
+    "open": ("anomalies", None, "heat power", {"epsilon": 2, "false_alarms": 0.05}),
+    "sealed": ("anomalies", None, "heat power", {"providers": 3, "sealed": True}),
+}
 FOLDERS = {
+    f"anomalies-{AnomalyWorkflow.version}": ANOMALIES,
     f"program-{Training.version}": JOBS,
     f"statistics-{StatisticsWorkflow.version}": STATISTICS,
 }

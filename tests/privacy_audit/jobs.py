@@ -16,6 +16,8 @@ from assay_core.models.task import Task
 from assay_core.privacy.accounting import cost_of
 from assay_core.privacy.grid import LARGEST
 from assay_core.privacy.steps import Examples, SparseHistogram
+from assay_core.workflows.anomalies.task import AnomalyTask
+from assay_core.workflows.registry import WORKFLOWS
 from assay_core.workflows.statistics.task import StatisticsTask
 from tests.noise import seeded
 
@@ -50,6 +52,7 @@ JOBS = {
     "arrays, cnn": ("cnn", "state", "image window", {}),
     "statistics, number": ("statistics", "heat", "shift", {}),
     "statistics, categories": ("statistics", "state", "shift", {"sealed": True}),
+    "anomalies": ("anomalies", None, "heat power", {"false_alarms": 0.05}),
 }
 _WORDS = np.array([[f"{stem}{end}" for end in "abcdefgh"] for stem in ("belt", "pump", "kiln")])
 _NUMBERS = (np.nan, np.inf, -np.inf, 1e308, -1e308, 1e30, 5e-324, 0.0, 400.0)
@@ -112,7 +115,9 @@ class _Recorder:
 
 
 def task_of(model, target, features, options):
-    """`model` is a family of models, or "statistics"."""
+    """`model` is a family of models, or "statistics" or "anomalies"."""
+    if model == "anomalies":
+        return AnomalyTask(workflow=model, features=map(COLUMNS.get, features.split()), **options)
     columns = {"target": COLUMNS[target], "features": [COLUMNS[name] for name in features.split()]}
     if model == "statistics":
         return StatisticsTask(workflow=model, **columns, **options)
@@ -125,7 +130,7 @@ def steps_of(job, lies_from=np.inf):
     if job == "profile":
         return _profile_steps()
     model, target, features, options = JOBS[job]
-    options = {"epsilon": 8} | ({} if model == "statistics" else {"rounds": 3}) | options
+    options = {"epsilon": 8} | ({} if model in WORKFLOWS else {"rounds": 3}) | options
     sealed, attacks = options.pop("sealed", False), options.pop("attacks", None)
     task = task_of(model, target, features, options)
     providers = [Examples(ordinary(600, seed)) for seed in range(4)]

@@ -86,7 +86,15 @@ def test_the_jobs_yield_every_step_that_the_source_names():
 
 
 @pytest.mark.parametrize(
-    "job", ["table, number", "table, classes", "text, terms", "table, mlp", "statistics, number"]
+    "job",
+    [
+        "table, number",
+        "table, classes",
+        "text, terms",
+        "table, mlp",
+        "statistics, number",
+        "anomalies",
+    ],
 )
 @pytest.mark.parametrize("first_lie", [0, 2, 6])
 def test_nor_after_a_transcript_of_lies(job, first_lie):

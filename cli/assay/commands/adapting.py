@@ -107,6 +107,9 @@ def _show(document: dict[str, Any]) -> None:
 def show_adaptation(document: dict[str, Any]) -> None:
     from assay_requester.adapt.report import Report
 
+    if document["measure"] == "alarms":
+        say(f"{document['summary']} {document['notice']}")
+        return
     report = Report.model_validate(document)
     unit = f", {report.unit}" if report.unit and report.measure == "mae" else ""
     models = {

@@ -13,6 +13,7 @@ from typer import Option
 
 from assay.commands import adapting
 from assay.commands.adapting import MEASURES, spelt_figure
+from assay.commands.anomalies import show_model
 from assay.commands.models import show_predictions
 from assay.options import HOME, Home, Json
 from assay.output import emit, progress, say, table
@@ -50,7 +51,14 @@ def search(
 
 def ask(
     context: typer.Context,
-    target: Annotated[str, Option(metavar="COLUMN", help="The column to predict.")],
+    target: Annotated[str | None, Option(metavar="COLUMN", help="The column to predict.")] = None,
+    anomalies: Annotated[
+        bool, Option("--anomalies", help="In place of a target: learn what is normal.")
+    ] = False,
+    false_alarms: Annotated[
+        float | None,
+        Option(metavar="RATE", help="The share of normal rows that may alarm. By default 0.01."),
+    ] = None,
     about: Annotated[str | None, Option(help="What kind of data is wanted.")] = None,
     purpose: Annotated[str | None, Option(help="Why. It stands on the chain.")] = None,
     epsilon: Annotated[float, Option(help="The privacy cost to each data set.")] = 1.0,
@@ -95,14 +103,14 @@ def ask(
     as_json: Json = False,
 ) -> None:
     """Have the owners train a model, check it against the chain, and answer the queries."""
-    from assay_core.workflows.training.ask import Ask
     from assay_requester.client import Client
 
     adapting.check_writable(out)
     if unit and not own:
         raise typer.BadParameter("--unit names a column of --own. Give that too.")
-    given: dict[str, Any] = context.params | {"features": feature, "labels": label}
-    options = {k: v for k, v in given.items() if k in Ask.model_fields and v not in (None, ())}
+    if anomalies == (target is not None):
+        raise typer.BadParameter("Give either --target COLUMN or --anomalies.")
+    options = _options(context, anomalies)
     if own:
         options["own"], options["manifest"] = adapting.own_table(own, home)
         options |= {"unit": unit, "seen": partial(adapting.rows_given, home)}
@@ -114,6 +122,25 @@ def ask(
     if out:
         answer.model.save(out)
     return emit(answer.document(), as_json, show_result)
+
+
+def _options(context: typer.Context, anomalies: bool) -> dict[str, Any]:
+    """The request's fields. An option of the other kind of request is an error."""
+    from assay_core.workflows.anomalies.task import AnomalyQuestion
+    from assay_core.workflows.training.ask import Ask
+
+    kinds = Ask.model_fields, AnomalyQuestion.model_fields
+    own, other = kinds[::-1] if anomalies else kinds
+    options = {}
+    for option in context.command.params:
+        value = context.params[name := option.name or ""]
+        field = {"feature": "features", "label": "labels"}.get(name, name)
+        if field in own and value not in (None, ()):
+            options[field] = value
+        elif field in other and value not in (None, (), option.default):
+            kind = "--anomalies" if anomalies else "--target"
+            raise typer.BadParameter(f"{option.opts[0]} does not go with {kind}.")
+    return options
 
 
 @contextmanager
@@ -150,7 +177,7 @@ def show_verified(result: dict[str, Any]) -> None:
 def show_result(result: dict[str, Any]) -> None:
     show_cost(result)
     _show_columns(result)
-    _show_providers(result)
+    (show_model if result["report"] else _show_providers)(result)
     show_passed_over(result)
     _show_defence(result["defence"] or {})
     if result["quality"]:

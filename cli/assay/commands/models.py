@@ -5,13 +5,17 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from assay.commands import anomalies
 from assay.commands.datasets import Sheet
 from assay.options import HOME, Home, Json
 from assay.output import emit, progress, say, table
+
+if TYPE_CHECKING:
+    from assay_core.models.model import Model
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `assay ask --out`.")]
 RowsFile = Annotated[Path, typer.Argument(metavar="FILE", help="Rows with the model's features.")]
@@ -20,7 +24,14 @@ Threshold = Annotated[
     typer.Option(metavar="P", help="Answer with the label wherever it is at least this likely."),
 ]
 Label = Annotated[
-    str | None, typer.Option(help="The label that the threshold is for. By default the rare one.")
+    str | None,
+    typer.Option(
+        help="The label that the threshold is for. By default the rare one. "
+        "To evaluate anomalies, the column that marks them."
+    ),
+]
+Plant = Annotated[
+    str | None, typer.Option(help="For anomalies: use only this plant's operating points.")
 ]
 
 _SHOWN_PREDICTIONS = 10
@@ -33,11 +44,19 @@ _MEASURES = {
 }
 
 
+def _load(path: Path, plant: str | None) -> Model:
+    from assay_core.models.model import Model
+
+    model = Model.load(path)
+    return model if plant is None else model.at_plant(plant)
+
+
 def predict(
     model: ModelFile,
     file: RowsFile,
     threshold: Threshold = None,
     label: Label = None,
+    plant: Plant = None,
     sheet: Sheet = None,
     home: Home = HOME,
     as_json: Json = False,
@@ -48,10 +67,11 @@ def predict(
     from assay_core.base.spreadsheet import csv_of_columns
     from assay_core.data.reading import read_table
     from assay_core.models.intervals import Intervals
-    from assay_core.models.model import Model
     from assay_core.models.prediction import answers_of
 
-    answers = answers_of(Model.load(model), read_table(file, sheet)).at_threshold(threshold, label)
+    answers = answers_of(_load(model, plant), read_table(file, sheet)).at_threshold(
+        threshold, label
+    )
     if as_json:  # For a million rows this is several times quicker than `emit`.
         print(to_json(answers.prediction().fields(), ensure_ascii=True).decode())
     else:
@@ -84,7 +104,9 @@ def _at_threshold(report: Mapping[str, Any]) -> str:
 
 def show_predictions(result: Mapping[str, Any]) -> None:
     """The first few of a request's predictions, and its warnings."""
-    if predictions := result["predictions"]:
+    if result["scores"]:
+        anomalies.show_alarms(result)
+    elif predictions := result["predictions"]:
         first = " | ".join(map(_spelt, predictions[:_SHOWN_PREDICTIONS]))
         more = len(predictions) - _SHOWN_PREDICTIONS
         say(f"Predictions: {first}" + f" and {more:,} more (--json has all)" * (more > 0))
@@ -113,6 +135,7 @@ def evaluate(
     file: RowsFile,
     threshold: Threshold = None,
     label: Label = None,
+    plant: Plant = None,
     sheet: Sheet = None,
     home: Home = HOME,
     as_json: Json = False,
@@ -120,13 +143,16 @@ def evaluate(
     """Score a model offline on your own labelled rows, beside the best constant answer."""
     from assay_core.data.reading import read_table
     from assay_core.models.evaluation import evaluate
-    from assay_core.models.model import Model
 
-    found = evaluate(Model.load(model), read_table(file, sheet), threshold, label)
+    found = evaluate(_load(model, plant), read_table(file, sheet), threshold, label)
     emit(found, as_json, _show_evaluation)
 
 
 def _show_evaluation(found: dict[str, Any]) -> None:
+    if "alarms" in found:
+        anomalies.show_evaluation(found)
+        _show_warnings(found["warnings"])
+        return
     unit, rare = f" ({found['unit']})" if found.get("unit") else "", found.get("rare_labels", [])
 
     def by_label(labels: Iterable[str]) -> dict[str, Any]:
@@ -161,17 +187,17 @@ def _show_evaluation(found: dict[str, Any]) -> None:
 def export(
     model: ModelFile,
     out: Annotated[Path, typer.Argument(metavar="OUT.onnx", help="The file to write.")],
+    plant: Plant = None,
     home: Home = HOME,
     as_json: Json = False,
 ) -> None:
     """Write a model as ONNX, with its preprocessing: the inputs are the raw columns."""
     from assay_core.base.disk import write_atomically
     from assay_core.base.errors import InputError
-    from assay_core.models.model import Model
     from assay_requester.export import to_onnx
     from assay_requester.export.graph import signature
 
-    loaded = Model.load(model)
+    loaded = _load(model, plant)
     if out.exists() and (not out.is_file() or out.samefile(model) or out.suffix != ".onnx"):
         raise InputError("file_in_the_way", f"{out} exists and is no ONNX file. Name another.")
     exported = to_onnx(loaded)

@@ -18,6 +18,8 @@ from assay_core.data.conforming import conform
 from assay_core.data.names import label_key
 from assay_core.data.reading import read_table
 from assay_core.features.target import positions
+from assay_core.models.anomalies import ANOMALIES
+from assay_core.models.anomaly_evaluation import evaluate_alarms
 from assay_core.models.intervals import LEVEL, Intervals
 from assay_core.models.model import Model
 from assay_core.models.prediction import answers_of
@@ -31,6 +33,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score a file, a data frame or records. Rows without a target or a feature are left out."""
     table = read_table(source)
+    if model.header.head == ANOMALIES.head:
+        return evaluate_alarms(answers_of(model, table).at_threshold(threshold), label)
     truth = conform(table, [model.target])[model.target.name]
     answers = answers_of(model, table).at_threshold(threshold, label)
     labelled = truth.astype(bool) if model.labels else np.isfinite(truth)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from assay_core.base.exact import Floats
+from assay_core.models.anomalies import ANOMALIES
 from assay_core.models.header import Header
 
 LEVEL = 0.9
@@ -29,8 +30,8 @@ class Intervals:
 
     @classmethod
     def of(cls, header: Header) -> Intervals | None:
-        """None for a model that predicts labels."""
-        if header.target.scale is None:
+        """None for a model that predicts labels, or that scores anomalies."""
+        if header.target.scale is None or header.head == ANOMALIES.head:
             return None
         try:
             offsets, note = _stored(header.about)

@@ -100,6 +100,12 @@ class Model:
 
         return answers_of(self, source).at_threshold(threshold, label).prediction()
 
+    def at_plant(self, plant: str) -> Model:
+        """A model of anomalies with only the operating points of one plant of its job."""
+        from assay_core.models.anomalies.own_point import header_at_plant
+
+        return replace(self, header=header_at_plant(self.header, self.tensors, plant))
+
     def outputs_in_parts(self, rows: Rows) -> Iterator[Floats]:
         """`outputs` for a few thousand rows at a time, so that memory stays bounded."""
         examples = Examples(rows)

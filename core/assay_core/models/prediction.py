@@ -20,6 +20,8 @@ from assay_core.data.names import label_key, role_by_name
 from assay_core.data.reading import read_table
 from assay_core.data.table import Table, spell
 from assay_core.data.warnings import RowWarning, bounded, listed, warning
+from assay_core.features.arrays import Tensors
+from assay_core.models.anomalies.alarms import Alarms
 from assay_core.models.header import Header
 from assay_core.models.intervals import Intervals
 from assay_core.models.screening import screen
@@ -33,6 +35,9 @@ class Predictor(Protocol):
 
     @property
     def header(self) -> Header: ...
+
+    @property
+    def tensors(self) -> Tensors: ...
 
     def outputs_in_parts(self, rows: Rows) -> Iterator[Floats]: ...
 
@@ -54,10 +59,17 @@ class Prediction:
     """For a number, what the intervals mean, or why there are none."""
     threshold: dict[str, Any] | None = None
     """Where one was given: its labels, and the precision and recall to expect."""
+    scores: list[float | None] | None = None
+    """For anomalies, each row's score. The prediction is then whether it raises an alarm."""
+    sensors: list[list[str] | None] | None = None
+    """The sensors behind each score, the weightiest first."""
+    causes: list[str | None] | None = None
+    """For an alarm, whether its first sensor has left its "range", or breaks a "relation"."""
 
     def fields(self) -> dict[str, Any]:
-        """As JSON's keys. `threshold` is there only where one was given."""
-        return {k: v for k, v in vars(self).items() if k != "threshold" or v is not None}
+        """As JSON's keys. Those of a threshold and of anomalies are there only where they apply."""
+        optional = ("threshold", "scores", "sensors", "causes")
+        return {k: v for k, v in vars(self).items() if k not in optional or v is not None}
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +85,7 @@ class Answers:
     rows: Rows
     """What the model was given, with a row for each of `outputs`."""
     threshold: Threshold | None = None
+    alarms: Alarms | None = None
 
     def at_threshold(self, probability: float | None, label: str | None = None) -> Answers:
         """The same outputs, with labels chosen by a threshold. Without one, the likeliest wins."""
@@ -107,6 +120,7 @@ class Answers:
             intervals=None if ends is None else self._placed(ends.tolist()),
             interval_note=intervals.note if intervals else None,
             threshold=self.threshold_report(),
+            **self._behind_alarms(),
         )
 
     def sheet(self) -> tuple[list[str], list[list[Any]]]:
@@ -123,6 +137,10 @@ class Answers:
         elif (found := Intervals.of(self.header)) and found.offsets:
             names += [f"low({target.name})", f"high({target.name})"]
             columns += map(self._placed, np.asarray(found.around(self.outputs)).T.tolist())
+        if found_behind := self._behind_alarms():
+            names += ["score", "sensors", "cause"]
+            spelt = [each and "; ".join(each) for each in found_behind["sensors"]]
+            columns += [found_behind["scores"], spelt, found_behind["causes"]]
         line = "line"
         while line in names:
             line += "_"
@@ -131,6 +149,10 @@ class Answers:
     @property
     def _target(self) -> Column:
         return self.header.target.column
+
+    def _behind_alarms(self) -> dict[str, Any]:
+        columns = self.alarms.columns() if self.alarms else {}
+        return {name: self._placed(values) for name, values in columns.items()}
 
     def _labels(self) -> Sequence[Any]:
         labels = self._target.categories
@@ -141,7 +163,7 @@ class Answers:
 
     def _values(self, labels: Sequence[Any]) -> list[Any]:
         values = np.array(labels, object)[self.choices()] if labels else self.outputs
-        return self._placed(values.tolist())
+        return self._placed((self.alarms.raised if self.alarms else values).tolist())
 
     def _lines(self) -> list[int]:
         lines, blank = self.table.lines, self.table.blank
@@ -171,8 +193,14 @@ def answers_of(model: Predictor, source: Any) -> Answers:
         if parts
         else np.zeros(0 if header.target.scale else (0, header.target.outputs))
     )
+    if alarms := Alarms.of(
+        header, model.tensors, rows, outputs
+    ):  # Its answers say what is far out.
+        warnings = [each for each in warnings if each["code"] != "far_out"]
     warnings = bounded([*(warning("left_out", note) for note in table.notes), *warnings])
-    return Answers(header, table, outputs, answered, [*warnings, *_ignored(header, table)], rows)
+    return Answers(
+        header, table, outputs, answered, [*warnings, *_ignored(header, table)], rows, alarms=alarms
+    )
 
 
 def _ignored(header: Header, table: Table) -> list[RowWarning]:

@@ -6,8 +6,12 @@ from importlib import import_module
 from assay_core.models.family import Family
 
 FAMILIES: dict[str, Family] = {}
-HEADS = ChainMap(FAMILIES, {"adapted": import_module("assay_core.models.adapted").ADAPTED})
-"""The families that predict with a model file. No request can ask for an adapted model."""
+HEADS = ChainMap(
+    FAMILIES,
+    {"adapted": import_module("assay_core.models.adapted").ADAPTED},
+    {"anomalies": import_module("assay_core.models.anomalies").ANOMALIES},
+)
+"""The families that predict with a model file. `--model` offers only the FAMILIES."""
 
 
 def register(package: str) -> None:

@@ -14,6 +14,7 @@ from assay_core.base.exact import Floats
 from assay_core.data.names import label_key
 from assay_core.data.warnings import listed
 from assay_core.features.target import FLAGS, Target, positions
+from assay_core.models.anomalies import ANOMALIES
 from assay_core.models.header import Header
 
 DOMINANT = 0.8
@@ -52,6 +53,11 @@ class Threshold:
             if label is not None:
                 raise InputError("bad_threshold", "A label is named, but no threshold for it.")
             return None
+        if header.head == ANOMALIES.head:
+            raise InputError(
+                "bad_threshold",
+                "A model of anomalies has its own threshold. For another, compare its scores.",
+            )
         if not labels:
             raise InputError(
                 "bad_threshold",

@@ -153,7 +153,7 @@ class Result(Frozen):
     features: tuple[str, ...] = ()
     unused: dict[str, str] = Field(default_factory=dict)
     report: dict[str, Any] | None = None
-    """What a job found, if it makes no model. Its workflow says what this holds."""
+    """What a job found, if it is no training. Its workflow says what this holds."""
     quality: dict[str, Any] | None = None
     defence: dict[str, Any] | None = None
     privacy: dict[str, Any] | None = None
@@ -176,6 +176,10 @@ class Result(Frozen):
     """For a number, each prediction's 90% interval."""
     interval_note: str | None = None
     """What the intervals mean, or why there are none."""
+    scores: list[float | None] | None = None
+    """For anomalies, each query's score. The prediction is then whether it raises an alarm."""
+    sensors: list[list[str] | None] | None = None
+    causes: list[str | None] | None = None
 
     @property
     def ended(self) -> bool:

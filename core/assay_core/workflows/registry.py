@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, SerializeAsAny, TypeAdapter
 
 from assay_core.privacy.task import TRAINING, BaseOptions, BaseTask
+from assay_core.workflows.anomalies.workflow import AnomalyWorkflow
 from assay_core.workflows.question import Question
 from assay_core.workflows.statistics.workflow import StatisticsWorkflow
 from assay_core.workflows.training.workflow import Training
@@ -20,6 +21,7 @@ AnyWorkflow = Workflow[Any, Any, Any]
 WORKFLOWS: dict[str, AnyWorkflow] = {
     Training.name: Training(),
     StatisticsWorkflow.name: StatisticsWorkflow(),
+    AnomalyWorkflow.name: AnomalyWorkflow(),
 }
 
 
@@ -40,6 +42,10 @@ def _as_registered(class_of: Callable[[AnyWorkflow], type[BaseModel]]) -> Before
     def parse(fields: Any) -> Any:
         if not isinstance(fields, dict):
             return fields
+        if fields.get("anomalies") is True:  # As the command has it.
+            fields = {"workflow": AnomalyWorkflow.name} | fields
+        elif fields.get("anomalies") is False:
+            fields = {name: value for name, value in fields.items() if name != "anomalies"}
         return class_of(workflow_named(fields)).model_validate(fields)
 
     classes = reduce(or_, map(class_of, WORKFLOWS.values()))

@@ -12,11 +12,13 @@ from assay_core.data.conforming import conform
 from assay_core.data.manifest import Manifest
 from assay_core.data.reading import read_table
 from assay_core.models.adapted.shared import shared_in
+from assay_core.models.anomalies import ANOMALIES
 from assay_core.models.model import Model
+from assay_requester.adapt.anomalies import OwnOperatingPoint, at_own_point
 from assay_requester.adapt.fitting import Adaptation, adapt_rows
 from assay_requester.adapt.own_rows import among, own_rows
 
-__all__ = ["Adaptation", "adapt"]
+__all__ = ["Adaptation", "OwnOperatingPoint", "adapt"]
 
 
 def adapt(
@@ -27,15 +29,19 @@ def adapt(
     unit: str | None = None,
     seen: Any = None,
     manifest: Manifest | None = None,
-) -> Adaptation:
+) -> Adaptation | OwnOperatingPoint:
     """Adapt a model to `own`: a file, a data frame or a list of records, with the target.
 
     Every further column that looks like a measurement becomes an input, but those in `exclude`.
     Rows with one value in the column `unit` stay in one fold. `seen` holds the rows that this
     plant gave to the job, or is True if those are all of `own`. A `manifest` corrects what is
     guessed about the columns.
+
+    A model of anomalies takes its operating point from `own`, which is normal running.
     """
     shared = shared_in(model if isinstance(model, Model) else Model.load(str(model)))
+    if shared.header.head == ANOMALIES.head:
+        return at_own_point(shared, own)
     columns = [shared.target, *shared.features]
     found = own_rows(read_table(own), columns, exclude, unit, manifest)
     if seen is None or isinstance(seen, bool):

@@ -12,7 +12,8 @@ from assay_core.data.reading import read_table
 from assay_core.data.table import Table
 from assay_core.models.model import Model
 from assay_core.protocol.requests import Preview
-from assay_requester.adapt import Adaptation, adapt
+from assay_requester.adapt import Adaptation, OwnOperatingPoint, adapt
+from assay_requester.adapt.anomalies import own_readings
 from assay_requester.adapt.own_rows import own_rows
 
 
@@ -42,10 +43,13 @@ class Own:
         return cls(table, columns, wanted, *rest)
 
     def check(self, preview: Preview) -> None:
-        if columns := [c for c in preview.columns if c.name in (preview.target, *preview.features)]:
+        columns = [c for c in preview.columns if c.name in (preview.target, *preview.features)]
+        if columns and len(columns) == len(preview.features):  # Anomalies have no target.
+            own_readings(self.table, columns)
+        elif columns:
             own_rows(self.table, columns, self._left_out(columns), self.unit, self.manifest)
 
-    def adapt(self, model: Model, took_part: bool) -> Adaptation:
+    def adapt(self, model: Model, took_part: bool) -> Adaptation | OwnOperatingPoint:
         """If it is not known which rows the job has seen, a provider's all count as seen."""
         seen = self.seen(model) if callable(self.seen) else self.seen
         return adapt(

@@ -13,6 +13,7 @@ from onnx import ModelProto
 
 from assay_core.base.frozen import canonical, sha256
 from assay_core.models.adapted import ADAPTED, NOTICE
+from assay_core.models.anomalies import ANOMALIES
 from assay_core.models.model import Model
 from assay_core.privacy.steps import Examples
 from assay_requester.export.columns import GraphEncoding, input_for
@@ -26,7 +27,11 @@ def to_onnx(model: Model) -> ModelProto:
     )
     rows: dict[str, Any] = {column.name: input_for(graph, column) for column in model.features}
     scores = header.predicting.export(header, model.tensors, Examples(rows))
-    if scale := header.target.scale:
+    if header.head == ANOMALIES.head:
+        scores = scores.reshape(-1)
+        graph.output("predictions", ~(scores <= header.settings["threshold"]), [ROWS])
+        graph.output("scores", scores, [ROWS])
+    elif scale := header.target.scale:
         values = scores.astype(np.float64) * scale.spread + scale.centre
         values = np.clip(values, *model.target.range) if model.target.range else values
         graph.output("predictions", values.reshape(-1), [ROWS])
@@ -40,4 +45,7 @@ def to_onnx(model: Model) -> ModelProto:
         "labels": canonical(model.labels).decode(),
         "units": canonical({c.name: c.unit for c in (model.target, *model.features)}).decode(),
     }
-    return graph.model(metadata | ({"notice": NOTICE} if header.head == ADAPTED.head else {}))
+    return graph.model(
+        metadata
+        | ({"notice": NOTICE} if header.head == ADAPTED.head or "notice" in header.about else {})
+    )

@@ -211,6 +211,8 @@ _OPERATORS = {
 }
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.hstack: joined,
+    np.where: lambda condition, chosen, other: other.unless(condition, chosen),
+    np.argmin: lambda value, axis: value.op("ArgMin", axis=axis, keepdims=0),
     np.stack: lambda parts, axis: joined([part.op("Unsqueeze", [axis]) for part in parts], axis),
     np.moveaxis: _moveaxis,
     np.pad: lambda value, pads, mode: value.op("Pad", np.ravel(pads, "F"), mode=mode),

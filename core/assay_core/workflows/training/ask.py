@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import Field, field_validator
 
 from assay_core.base.errors import LimitError
-from assay_core.data.manifest import MAX_CLASSES, MAX_COLUMNS, Name
+from assay_core.data.manifest import MAX_CLASSES, MAX_COLUMNS, Column, Name
+from assay_core.data.matching import Index
+from assay_core.data.names import name_key
 from assay_core.models.task import Options
 from assay_core.workflows.question import Question, Subject, Wanted
 from assay_core.workflows.validation import MAX_VALIDATION_ROWS
@@ -38,7 +40,26 @@ class _Inputs(Subject):
     )
 
 
-class Ask(Question, _Inputs, Options):  # The bases fix the fields' order, and so a request's id.
+class Queried(Question):
+    """A request for a model. A subclass has the fields `queries` and `query_columns`."""
+
+    def queried_columns(self) -> tuple[str, ...]:
+        fields = dict(self)
+        if not fields["queries"]:
+            return tuple(fields["query_columns"])
+        from assay_core.data.reading import read_table
+
+        return tuple(read_table(fields["queries"]).names)
+
+    def with_query_columns(self, columns: tuple[str, ...]) -> Self:
+        return self.model_copy(update={"queries": None, "query_columns": columns})
+
+    def without_rows(self) -> Self:
+        rows = type(self).model_fields.keys() & {"queries", "validation"}
+        return self.model_copy(update=dict.fromkeys(rows))
+
+
+class Ask(Queried, _Inputs, Options):  # The bases fix the fields' order, and so a request's id.
     """A request for a model. Only `target` is required."""
 
     @field_validator("labels", mode="before")
@@ -49,18 +70,23 @@ class Ask(Question, _Inputs, Options):  # The bases fix the fields' order, and s
         return labels
 
     def wanted(self) -> Wanted:
-        columns = self.query_columns
-        if self.queries:
-            from assay_core.data.reading import read_table
+        return Wanted(self.features, True, self.exclude, self.labels, self.queried_columns())
 
-            columns = tuple(read_table(self.queries).names)
-        return Wanted(self.features, True, self.exclude, self.labels, columns)
 
-    def with_query_columns(self, columns: tuple[str, ...]) -> Self:
-        return self.model_copy(update={"queries": None, "query_columns": columns})
+def answers_to(queries: Records | None, model: Model) -> dict[str, Any]:
+    """The fields of a result that answer a request's queries."""
+    if queries:
+        return answer_queries(model, queries).fields()
+    return {} if queries is None else {"predictions": [], "lines": [], "warnings": []}
 
-    def without_rows(self) -> Self:
-        return self.model_copy(update={"queries": None, "validation": None})
+
+def has_features(model: Model, wanted: Wanted) -> bool:
+    """Whether the job read just the features that were named, if any were."""
+    hidden = (Column(name=name, type="number") for name in model.about.get("unused", ()))
+    features = Index(columns := (*model.features, *hidden))
+    excluded = set(map(name_key, wanted.exclude))
+    named = {features.find(n) for n in wanted.features if name_key(n) not in excluded}
+    return not named or named == set(columns)
 
 
 def answer_queries(

@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from assay_core.aggregation.calls import Call, Phase
 from assay_core.base.errors import InputError
 from assay_core.data.manifest import Column, Rows
-from assay_core.data.matching import Index
-from assay_core.data.names import label_key, name_key
+from assay_core.data.names import label_key
 from assay_core.models.task import Task
 from assay_core.privacy.row_counts import RowCount
 from assay_core.privacy.task import TRAINING
 from assay_core.workflows.state import JobState
 from assay_core.workflows.training import feasibility, outlook
-from assay_core.workflows.training.ask import Ask, answer_queries, check_answers
+from assay_core.workflows.training.ask import Ask, answers_to, check_answers, has_features
 from assay_core.workflows.workflow import EarlierJob, Forecast, Outlook, Program, Workflow
 
 if TYPE_CHECKING:
@@ -94,18 +93,12 @@ class Training(Workflow[Ask, Task, "Model"]):
         return outlook.outlook(task, counts, sealed, earlier)
 
     def answers(self, question: Ask, artifact: Model) -> dict[str, Any]:
-        if question.queries:
-            return answer_queries(artifact, question.queries).fields()
-        return {} if question.queries is None else {"predictions": [], "lines": [], "warnings": []}
+        return answers_to(question.queries, artifact)
 
     def matches(self, question: Ask, artifact: Model) -> dict[str, bool]:
-        hidden = (Column(name=name, type="number") for name in artifact.about.get("unused", ()))
-        features = Index(columns := (*artifact.features, *hidden))
-        excluded = set(map(name_key, question.exclude))
-        named = {features.find(n) for n in question.features if name_key(n) not in excluded}
         labels = set(map(label_key, question.labels))
         return {
             "model": artifact.header.head == question.family.head,
-            "features": not named or named == set(columns),
+            "features": has_features(artifact, question.without_rows().wanted()),
             "labels": not labels or labels == set(map(label_key, artifact.labels)),
         }

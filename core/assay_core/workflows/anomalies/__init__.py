@@ -1,0 +1,1 @@
+"""`assay ask --anomalies`: a model of normal behaviour, learned without labels."""
