@@ -2,6 +2,7 @@
 
 python -m benchmarks.adapt --data DIR              the way from alone to pooled, on the test files
 python -m benchmarks.adapt --data DIR harm         with a useless model, and at a plant that differs
+python -m benchmarks.adapt --data DIR intervals    how often the report's 95% intervals hold
 python -m benchmarks.adapt --data DIR time         CPU time beside cross-validated boosted trees
 """
 
@@ -27,6 +28,7 @@ from sklearn.preprocessing import StandardScaler
 
 from assay.simulation import simulate
 from assay_core.data.manifest import Rows
+from assay_core.models.evaluation import evaluate
 from assay_core.models.model import Model
 from assay_requester.adapt import adapt
 from benchmarks.accuracy import header, row
@@ -42,6 +44,7 @@ ALONE = {
 }
 """The reference figures for each size: scikit-learn on the last provider's rows."""
 _COLUMNS = "workload", "own rows", "scikit-learn", "alone", "shared", "adapted", "no harm"
+_SAMPLES = 30
 _DENSE_TERMS = 256
 """Boosted trees need dense columns. So few terms make them quick, and the comparison strict."""
 
@@ -107,6 +110,26 @@ def harm(workloads: dict[str, Workload], trials: Trials) -> None:
         for case, stored, changed in cases:
             for size in trials.sizes:
                 row(case, *_cells(name, changed, size, trials.scores(stored, changed, size)))
+
+
+def intervals(workloads: dict[str, Workload], trials: Trials) -> None:
+    """The truth is each model's figure on the plant's other rows."""
+    header("workload", "samples", "alone", "shared", "adapted")
+    for name, workload in workloads.items():
+        own, shared, held = workload.providers[-1], trials.shared(name, workload, 0), []
+        for seed in range(_SAMPLES):
+            order = np.random.default_rng(seed).permutation(len(own[workload.target.name]))
+            sample, rest = (_among(own, part) for part in np.split(order[:2_200], [200]))
+            done = adapt(shared, sample)
+            report = done.report
+            pairs = (
+                (done.alone, report.alone),
+                (shared, report.shared),
+                (done.model, report.adapted),
+            )
+            truths = ((evaluate(m, rest)[report.measure]["value"], f.interval) for m, f in pairs)
+            held.append([low <= truth <= high for truth, (low, high) in truths])
+        row(f"`{name}`", _SAMPLES, *(f"{share:.0%}" for share in np.mean(held, axis=0)))
 
 
 def timing(workloads: dict[str, Workload], trials: Trials) -> None:
@@ -209,7 +232,7 @@ def _among(rows: Rows, places: Any) -> Rows:
 
 
 def main() -> None:
-    reports = {"gains": gains, "harm": harm, "time": timing}
+    reports = {"gains": gains, "harm": harm, "intervals": intervals, "time": timing}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -14,10 +14,12 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from assay_core.base.exact import Floats
-from assay_requester.adapt.folds import Places
+from assay_requester.adapt.folds import FEWEST_EVENTS, FOLDS, Places, events
 from assay_requester.adapt.report import Figure, Measure
 
 _LEVEL = 0.975
+_REFITTED = 1 + 1 / (FOLDS - 1)
+"""The variance is widened by this, because the final model is not that of any fold."""
 _QUANTILES = (0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95)
 
 
@@ -72,6 +74,8 @@ class Scoring:
         """How much better `adapted` is. Both answered the same rows, which narrows the interval."""
         value = (adapted.value - alone.value) * (-1 if self.measure == "mae" else 1)
         reach = self._reach(adapted.influences - alone.influences)
+        if self.measure == "auc" and events(self.truth) < FEWEST_EVENTS:
+            reach = None
         if reach is not None and self.measure == "accuracy":
             reach = max(reach, 3 / len(self.truth))  # Even where no row differed, some may.
         return Figure(
@@ -82,11 +86,13 @@ class Scoring:
         """Half the interval's width. None with a single unit."""
         if (units := len(np.unique(self.units))) < 2:
             return None
+        if self.measure == "auc":  # Its variance is mostly that of the few rare rows.
+            units = min(units, max(events(self.truth), 3))
         variances = []
         for groups in (self.units, self.folds):
             sums = np.bincount(np.unique(groups, return_inverse=True)[1], influences)
             variances.append(sums @ sums * len(sums) / max(len(sums) - 1, 1))
-        return float(stats.t.ppf(_LEVEL, units - 1) * np.sqrt(max(variances)))
+        return float(stats.t.ppf(_LEVEL, units - 1) * np.sqrt(_REFITTED * max(variances)))
 
 
 def _auc(positive: NDArray[np.bool_], scores: Floats) -> Estimate:

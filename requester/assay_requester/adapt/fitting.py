@@ -28,7 +28,7 @@ from assay_core.privacy.steps import Examples
 from assay_requester.adapt import describing
 from assay_requester.adapt.boosting import boosted
 from assay_requester.adapt.figures import Scoring, residual_quantiles
-from assay_requester.adapt.folds import Folds
+from assay_requester.adapt.folds import Folds, events
 from assay_requester.adapt.members import Member, mixed
 from assay_requester.adapt.report import Measure, Report
 from assay_requester.adapt.ridge import Design, ridge_members
@@ -45,6 +45,9 @@ _SEEN = (
     "The shared model may have been trained on these rows, which flatters it. So only 'alone' is "
     "measured, and the other figures are bounds. To measure them, add at least "
     f"{_FEWEST_UNSEEN_ROWS} rows that the job did not use."
+)
+_OTHER_LABELS = (
+    "Your rows hold none of the shared model's labels. If they mean the same, spell them alike."
 )
 
 
@@ -95,6 +98,7 @@ def adapt_rows(
     )
     held = tensors.get("absent", np.zeros(0)) == 0
     labels = header.target.column.categories
+    apart = bool(labels) and not held[: len(shared.labels)].any()
     report = Report(
         target=shared.target.name,
         unit=shared.target.unit,
@@ -107,7 +111,7 @@ def adapt_rows(
         own_labels=labels[len(shared.labels) :],
         shared_labels=tuple(label for label, own in zip(labels, held, strict=True) if not own),
         shared_sha256=sha256(shared.to_bytes()),
-        notes=() if measurable else (_SEEN,),
+        notes=(_SEEN,) * (not measurable) + (_OTHER_LABELS,) * apart,
     )
 
     size = header.target.outputs
@@ -193,7 +197,7 @@ def _members(
     else:
         targets, prior = np.eye(outputs)[truth], ("probabilities", blocks["probabilities"])
 
-    few = outputs > 1 and len(truth) - np.bincount(truth).max() < _FEW_EVENTS
+    few = outputs > 1 and events(truth) < _FEW_EVENTS
 
     def ridge(penalties: Sequence[float], **factors: float) -> Iterator[Member]:
         found = ridge_members(Design(blocks, factors, tensors), penalties, targets, prior, folds)

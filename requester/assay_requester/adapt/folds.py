@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 Places = NDArray[np.intp]
 
 FOLDS = 5
+FEWEST_EVENTS = 5
+"""With fewer rows outside the commonest label, two models cannot be told apart."""
 _STRETCHES = 20
 """Rows that are close in time err alike, so an interval counts this many stretches as its units."""
 
@@ -33,6 +35,11 @@ class Folds:
     """Each row's unit. The errors of different units are taken to be independent."""
     method: str
     """As the report names it."""
+
+
+def events(labels: Places) -> int:
+    """How many rows do not hold the commonest label."""
+    return int(len(labels) - np.bincount(labels).max())
 
 
 def grouped(units: Places, strata: NDArray[np.intp] | None = None) -> Folds:

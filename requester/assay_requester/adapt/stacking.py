@@ -12,7 +12,7 @@ from scipy import optimize, special
 
 from assay_core.base.exact import Floats
 from assay_core.data.conforming import Mask
-from assay_requester.adapt.folds import Folds, Places
+from assay_requester.adapt.folds import FEWEST_EVENTS, Folds, Places, events
 from assay_requester.adapt.members import Member
 
 _MOST_ROWS = 5_000
@@ -33,12 +33,13 @@ class Mix:
 
 
 class Stack:
-    """Members, and the rows whose scores may be used to weigh them."""
+    """Members, and the rows that may be used to weigh them. Any shared model comes first."""
 
     def __init__(
         self, members: Sequence[Member], truth: NDArray[Any], folds: Folds, usable: Mask
     ) -> None:
         self._scores = np.array([member.scores for member in members])
+        self._alone = np.array([not member.uses_shared for member in members])
         self._trust = np.array([member.trust for member in members])
         self._truth, self._folds = truth, folds.folds
         self._usable = np.zeros(len(truth), bool)
@@ -66,13 +67,22 @@ class Stack:
         scores, truth = self._scores[:, rows], self._truth[rows]
         if outputs == 1:
             return _for_numbers(scores[:, :, 0], truth)
-        held = np.unique(self._truth)
-        mix, bias = (
-            _for_labels(scores[:, :, held], held.searchsorted(truth), self._trust),
-            np.zeros(outputs),
-        )
-        bias[held] = mix.bias
-        return Mix(mix.weights, bias)
+        held, mix = np.unique(self._truth), Mix(np.zeros(members), np.zeros(outputs))
+        scores, truth = scores[:, :, held], held.searchsorted(truth)
+        used = self._alone | (self._alone[0] or _may_inform(scores[0], truth))
+        found = _for_labels(scores[used], truth, self._trust[used])
+        mix.weights[used], mix.bias[held] = found.weights, found.bias
+        return mix
+
+
+def _may_inform(scores: Floats, truth: Places) -> bool:
+    """False where the true labels' scores are no higher than chance would make them."""
+    if events(truth) < FEWEST_EVENTS:
+        return True
+    scores, hits = scores - scores.mean(axis=0), np.eye(scores.shape[1])[truth]
+    hits -= hits.mean(axis=0)
+    variance = ((scores.T @ scores) * (hits.T @ hits)).sum() / len(truth)
+    return bool((scores * hits).sum() > np.sqrt(max(variance, 0)))
 
 
 def _for_numbers(scores: Floats, truth: Floats) -> Mix:
