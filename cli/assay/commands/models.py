@@ -151,7 +151,7 @@ def evaluate(
 def _show_evaluation(found: dict[str, Any]) -> None:
     if "alarms" in found:
         anomalies.show_evaluation(found)
-        _show_warnings(found["warnings"])
+        show_warnings(found["warnings"])
         return
     unit, rare = f" ({found['unit']})" if found.get("unit") else "", found.get("rare_labels", [])
 
