@@ -15,7 +15,7 @@ ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 COPY constraints.txt .
 RUN pip install --no-cache-dir --no-deps --index-url "$TORCH_INDEX" --constraint constraints.txt torch
 COPY . .
-RUN pip install --no-cache-dir --constraint constraints.txt . \
+RUN pip install --no-cache-dir --constraint constraints.txt '.[joins]' \
     && python -c "import torch; assert torch.version.cuda is None, 'This is not the CPU build.'"
 RUN version="$(python -P -c 'from assay.chain.anvil import VERSION; print(VERSION)')" \
     && npm install --prefix /anvil --ignore-scripts --no-audit --no-fund \

@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from assay import demo_data
+from assay import demo_data, demo_joined
 from assay.commands.asking import show_result
 from assay.commands.auditing import budgets
 from assay.commands.findings import show_budgets
@@ -26,19 +26,22 @@ _ABOUT = "electrical output of a power plant"
 _OWN_HOURS = 50
 
 
-def run(home: Path | None, quiet: bool) -> dict[str, Any]:
+def run(home: Path | None, quiet: bool, joined: bool = False) -> dict[str, Any]:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with ExitStack() as stack:
         if quiet:
             stack.enter_context(redirect_stdout(sys.stderr))
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="assay-demo-")))
         home = home or scratch / "home"
-        files, test_rows = demo_data.write_files(scratch / "files")
+        files, test_rows = demo_data.write_files(scratch / "files", joined)
         say(f"1. Starting a chain, two supernodes and {len(files)} providers\n{demo_data.CREDIT}")
         layout = provisioning.lay_out(home, port=0, supernodes=2)
-        control.up(home, provisioning.add_providers(home, layout, files, 8.0, "nobody"))
+        trust: provisioning.Trust = "partners" if joined else "nobody"
+        control.up(home, provisioning.add_providers(home, layout, files, 8.0, trust))
         stack.callback(control.down, home)
-        return _ask_and_audit(home, pd.read_csv(test_rows))
+        return (demo_joined.ask_and_audit if joined else _ask_and_audit)(
+            home, pd.read_csv(test_rows)
+        )
 
 
 def _ask_and_audit(home: Path, test_rows: pd.DataFrame) -> dict[str, Any]:

@@ -20,6 +20,8 @@ CREDIT = (
 TARGET = "PE"
 PLANTS = ("plant-a", "plant-b", "plant-c", "plant-d")
 PROVIDERS = (*PLANTS, "concrete-lab", "winery")
+ID = "hour_id"
+JOINED = ("plant", "weather-station")
 
 _POWER = (
     "Combined cycle power plant",
@@ -28,9 +30,18 @@ _POWER = (
 )
 
 
-def write_files(folder: Path) -> tuple[list[Path], Path]:
+def write_files(folder: Path, joined: bool = False) -> tuple[list[Path], Path]:
     """Each provider's file, with its manifest beside it; and the rows that no provider holds."""
-    return [write_file(folder, name) for name in PROVIDERS], write_test_rows(folder)
+    files = _joined_files(folder) if joined else [write_file(folder, name) for name in PROVIDERS]
+    return files, write_test_rows(folder)
+
+
+def _joined_files(folder: Path) -> list[Path]:
+    """The power plant's table, split by columns. The ids are made up, and each side lacks some."""
+    rows = _power().drop(_power_part(len(PLANTS)).index)
+    rows[ID] = [f"H{number:05}" for number in rows.index]
+    sides = rows[[ID, "V", TARGET]][:-300], rows[[ID, "AT", "AP", "RH"]][300:][::-1]
+    return [_write(side, folder / f"{name}.csv") for name, side in zip(JOINED, sides, strict=True)]
 
 
 def write_file(folder: Path, provider: str) -> Path:

@@ -27,12 +27,15 @@ from assay_core.privacy.pooled import Asking, Result
 from assay_core.privacy.steps import Examples
 from assay_core.privacy.task import BaseTask
 from assay_core.protocol.details import public_hex
+from assay_core.workflows.joins.task import JoinTask
 from assay_core.workflows.registry import workflow_of
 from assay_core.workflows.state import JobState
 from assay_core.workflows.validation import with_validation
 from assay_core.workflows.workflow import Outcome
 from assay_node.datasets.profiling import answer_alone
+from assay_node.joins.letters import Letters
 from assay_node.privacy.filter import PrivacyFilter
+from assay_node.privacy.joined import join_filter
 from assay_node.privacy.ledger import Ledger, Use
 from assay_node.privacy.masks import Masks
 
@@ -68,7 +71,7 @@ class Simulation:
         self._folder = tempfile.TemporaryDirectory()
         self._ledger = Ledger(Path(self._folder.name, "ledger.sqlite"))
         names = [f"provider-{participant + 1}" for participant in range(len(providers))]
-        self._keys = [X25519PrivateKey.generate() for _ in names if sealed]
+        self._keys = [X25519PrivateKey.generate() for _ in names if sealed or task.datasets]
         self.program = workflow_of(task).program(
             task, JobState(task.cost, task.mechanism, names, names if sealed else ())
         )
@@ -125,8 +128,12 @@ class Simulation:
     def _open_filter(self, participant: int, examples: Examples) -> PrivacyFilter:
         examples = replace(examples, place=participant)
         publics = [public_hex(key) for key in self._keys]
-        masks = Masks(self._keys[participant], participant, publics) if self._keys else None
         units = self._units[participant] if self._units else None
+        if isinstance(self._task, JoinTask):
+            letters = Letters(self._keys[participant], participant, publics, "simulation")
+            column = self._task.owners[participant].id.name
+            return join_filter(self._ledger, str(participant), examples, units, column, letters)
+        masks = Masks(self._keys[participant], participant, publics) if self._keys else None
         return PrivacyFilter(
             self._ledger, str(participant), examples, units, self._task.mechanism, masks
         )

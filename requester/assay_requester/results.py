@@ -75,7 +75,7 @@ def _check_task(question: Question, task: BaseTask, own: JobRecord, made: JobRec
     excluded = set(map(name_key, question.wanted().exclude))
     used = {name_key(name) for column in task.features for name in (column.name, *column.aliases)}
     _require(
-        {name: signed[name] == value for name, value in asked}
+        {name: signed[name] == value for name, value in asked if name not in workflow.found}
         | {
             "epsilon": task.epsilon == question.epsilon and made.terms.cost.matches(task.cost),
             "purpose": own.terms.purpose == question.purpose,

@@ -15,6 +15,7 @@ from assay_core.chain.records import Deployment, Seat
 from assay_core.chain.signing import Key
 from assay_core.privacy.accounting import FREE
 from assay_core.privacy.grid import pack_keys, pack_values
+from assay_core.privacy.parcels import Parcel
 from assay_core.privacy.steps import Examples
 from assay_core.protocol.grants import Grant
 from assay_core.protocol.job import Job, Participant
@@ -22,9 +23,11 @@ from assay_core.protocol.replay import Replay
 from assay_core.protocol.transcript import Entry, Release, release_statement
 from assay_core.protocol.wire import pack
 from assay_core.workflows.anomalies.workflow import AnomalyWorkflow
+from assay_core.workflows.joins.workflow import Join
 from assay_core.workflows.registry import workflow_of
 from assay_core.workflows.statistics.workflow import StatisticsWorkflow
 from assay_core.workflows.training.workflow import Training
+from tests import joins
 from tests.noise import seeded
 from tests.privacy_audit.jobs import ordinary, task_of
 
@@ -58,10 +61,15 @@ ANOMALIES = {
     "open": ("anomalies", None, "heat power", {"epsilon": 2, "false_alarms": 0.05}),
     "sealed": ("anomalies", None, "heat power", {"providers": 3, "sealed": True}),
 }
+JOINS = {
+    "number": ("join", "defects", "moisture / heat line", {"epsilon": 4}),
+    "labels": ("join", "grade", "/ heat speed / moisture", {"epsilon": 4}),
+}
 FOLDERS = {
     f"anomalies-{AnomalyWorkflow.version}": ANOMALIES,
     f"program-{Training.version}": JOBS,
     f"statistics-{StatisticsWorkflow.version}": STATISTICS,
+    f"join-{Join.version}": JOINS,
 }
 
 
@@ -73,18 +81,21 @@ def outcome(replay):
 def record(model, target, features, options):
     options = {"epsilon": 8, "providers": 2, "sealed": False, "attacks": None} | options
     count, sealed, attacks = (options.pop(name) for name in ("providers", "sealed", "attacks"))
-    task = task_of(model, target, features, options)
-    keys = [Key(bytes([1 + at]) * 32) for at in range(count)]
+    if model == "join":
+        task, rows = joins.split(joins.lots(1_000), target, features, **options)
+    else:
+        task = task_of(model, target, features, options)
+        rows = [ordinary(1_000, seed) for seed in range(count)]
+    keys = [Key(bytes([1 + at]) * 32) for at in range(len(rows))]
     replay = Replay(DEPLOYMENT, job := _job(task, keys, sealed))
-    providers = [Examples(ordinary(1_000, seed)) for seed in range(count)]
+    providers = [*map(Examples, rows)]
     with Simulation(task, providers, sealed, attacks) as simulation:
         collect = simulation.collect
 
         def signed(call, number):
             released, releases = collect(call, number), []
             for at in released.participants:
-                values = released.values[at]
-                payload = pack_keys(values) if isinstance(values, dict) else pack_values(values)
+                payload = _packed(released.values[at])
                 statement = release_statement(job, replay.head, sha256(payload))
                 signature = keys[at].sign(DEPLOYMENT, statement)
                 releases.append(Release(seat=at, payload=payload, signature=signature))
@@ -94,6 +105,12 @@ def record(model, target, features, options):
         simulation.collect = signed
         simulation.run()
     return replay
+
+
+def _packed(values):
+    if isinstance(values, Parcel):  # No replay reads the letters, which take megabytes.
+        return Parcel(values=values.values).to_bytes()
+    return pack_keys(values) if isinstance(values, dict) else pack_values(values)
 
 
 def _job(task, keys, sealed):

@@ -18,7 +18,7 @@ from assay_core.defence.parameter_groups import group_levels
 from assay_core.defence.pipeline import DEFENCES
 from assay_core.models.task import Task
 from assay_core.privacy.grid import Whole, pack_values, unpack_values
-from assay_core.privacy.steps import GRID, Examples, Purpose, SparseHistogram, Step, Sum
+from assay_core.privacy.steps import GRID, Examples, Exchange, Purpose, SparseHistogram, Step, Sum
 from assay_core.workflows.training.program import TrainingProgram
 from assay_core.workflows.workflow import Program
 from assay_node.privacy.filter import PrivacyFilter, clipped_sum
@@ -94,7 +94,7 @@ class Attacker:
         scaled = (attack.stealthy or attack.boost != 1) and isinstance(step, Sum) and not call.seal
         used = self._poisoned_filter if acts and attack.poison and not scaled else self._filter
         payload = public or used.release(step, number, context, call.seal)
-        if not acts or isinstance(step, SparseHistogram) or not (scaled or attack.forge):
+        if not acts or isinstance(step, SparseHistogram | Exchange) or not (scaled or attack.forge):
             return payload
         own = unpack_values(payload, step.size).astype(np.float64)
         if attack.forge:

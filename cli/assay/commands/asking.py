@@ -63,6 +63,9 @@ def ask(
     purpose: Annotated[str | None, Option(help="Why. It stands on the chain.")] = None,
     epsilon: Annotated[float, Option(help="The privacy cost to each data set.")] = 1.0,
     model: Annotated[Family, Option(help="The family of models.")] = "auto",
+    join: Annotated[
+        str | None, Option(metavar="COLUMN", help="Join owners' different columns on this id.")
+    ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would happen. Free.")] = False,
     feature: Annotated[list[str] | None, Option(help="An input. Repeat for each.")] = None,
     exclude: Annotated[list[str] | None, Option(help="A column to leave out.")] = None,
@@ -127,9 +130,9 @@ def ask(
 def _options(context: typer.Context, anomalies: bool) -> dict[str, Any]:
     """The request's fields. An option of the other kind of request is an error."""
     from assay_core.workflows.anomalies.task import AnomalyQuestion
-    from assay_core.workflows.training.ask import Ask
+    from assay_core.workflows.joins.task import JoinAsk
 
-    kinds = Ask.model_fields, AnomalyQuestion.model_fields
+    kinds = JoinAsk.model_fields, AnomalyQuestion.model_fields
     own, other = kinds[::-1] if anomalies else kinds
     options = {}
     for option in context.command.params:
@@ -177,7 +180,10 @@ def show_verified(result: dict[str, Any]) -> None:
 def show_result(result: dict[str, Any]) -> None:
     show_cost(result)
     _show_columns(result)
-    (show_model if result["report"] else _show_providers)(result)
+    if result["join"]:
+        _show_join(result)
+    else:
+        (show_model if result["report"] else _show_providers)(result)
     show_passed_over(result)
     _show_defence(result["defence"] or {})
     if result["quality"]:
@@ -186,6 +192,17 @@ def show_result(result: dict[str, Any]) -> None:
     if result.get("adaptation"):
         adapting.show_adaptation(result["adaptation"])
     show_predictions(result)
+
+
+def _show_join(result: dict[str, Any]) -> None:
+    joined = result["join"]
+    say(f"Joined on {joined['id']}: {_about(joined['shared_ids'])} shared ids have a target.")
+    rows = [
+        (name, ", ".join(own["columns"]), "–" if (w := own["importance"]) is None else f"{w:.0%}")
+        for name, own in joined["owners"].items()
+    ]
+    table(["owner", "features", "estimated importance"], rows)
+    say(result["disclosure"])
 
 
 def _show_providers(result: dict[str, Any]) -> None:
@@ -224,6 +241,11 @@ def _show_defence(defence: dict[str, Any]) -> None:
 def show_preview(preview: dict[str, Any]) -> None:
     names = ", ".join(f"{c['name']} ({c['provider']})" for c in preview["joining"])
     say(f"Would join: {names or 'nobody'}")
+    for joining in preview["joining"]:
+        if joining["columns"]:
+            say(f"{joining['provider']} would bring: {', '.join(joining['columns'])}")
+    if preview["disclosure"]:
+        say(preview["disclosure"])
     show_passed_over(preview)
     say(f"Target: {preview['target']}")
     _show_columns(preview)

@@ -23,6 +23,9 @@ Threshold = Annotated[
     float | None,
     typer.Option(metavar="P", help="Answer with the label wherever it is at least this likely."),
 ]
+Part = Annotated[
+    str | None, typer.Option(metavar="OWNER", help="Of a joined model, use only this owner's part.")
+]
 Label = Annotated[
     str | None,
     typer.Option(
@@ -44,10 +47,12 @@ _MEASURES = {
 }
 
 
-def _load(path: Path, plant: str | None) -> Model:
+def _load(path: Path, plant: str | None, part: str | None = None) -> Model:
     from assay_core.models.model import Model
+    from assay_core.workflows.joins.parts import part_of
 
     model = Model.load(path)
+    model = model if part is None else part_of(model, part)
     return model if plant is None else model.at_plant(plant)
 
 
@@ -57,6 +62,7 @@ def predict(
     threshold: Threshold = None,
     label: Label = None,
     plant: Plant = None,
+    part: Part = None,
     sheet: Sheet = None,
     home: Home = HOME,
     as_json: Json = False,
@@ -69,7 +75,7 @@ def predict(
     from assay_core.models.intervals import Intervals
     from assay_core.models.prediction import answers_of
 
-    answers = answers_of(_load(model, plant), read_table(file, sheet)).at_threshold(
+    answers = answers_of(_load(model, plant, part), read_table(file, sheet)).at_threshold(
         threshold, label
     )
     if as_json:  # For a million rows this is several times quicker than `emit`.
@@ -136,6 +142,7 @@ def evaluate(
     threshold: Threshold = None,
     label: Label = None,
     plant: Plant = None,
+    part: Part = None,
     sheet: Sheet = None,
     home: Home = HOME,
     as_json: Json = False,
@@ -144,7 +151,7 @@ def evaluate(
     from assay_core.data.reading import read_table
     from assay_core.models.evaluation import evaluate
 
-    found = evaluate(_load(model, plant), read_table(file, sheet), threshold, label)
+    found = evaluate(_load(model, plant, part), read_table(file, sheet), threshold, label)
     emit(found, as_json, _show_evaluation)
 
 
@@ -188,6 +195,7 @@ def export(
     model: ModelFile,
     out: Annotated[Path, typer.Argument(metavar="OUT.onnx", help="The file to write.")],
     plant: Plant = None,
+    part: Part = None,
     home: Home = HOME,
     as_json: Json = False,
 ) -> None:
@@ -197,7 +205,7 @@ def export(
     from assay_requester.export import to_onnx
     from assay_requester.export.graph import signature
 
-    loaded = _load(model, plant)
+    loaded = _load(model, plant, part)
     if out.exists() and (not out.is_file() or out.samefile(model) or out.suffix != ".onnx"):
         raise InputError("file_in_the_way", f"{out} exists and is no ONNX file. Name another.")
     exported = to_onnx(loaded)

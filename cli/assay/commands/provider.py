@@ -92,11 +92,13 @@ def requests(home: Home = HOME, as_json: Json = False) -> None:
     found: list[dict[str, Any]] = _site(home).approvals.all()
     fields = ("id", "state", "requester", "purpose", "dataset", "target", "epsilon")
     rows = [(*(r[field] for field in fields), ", ".join(r["features"])) for r in found]
-    emit(
-        {"requests": found},
-        as_json,
-        lambda _: table([*fields, "features"], rows) if rows else say("No request waits."),
-    )
+
+    def show(_: object) -> None:
+        table([*fields, "features"], rows) if rows else say("No request waits.")
+        for join in (request for request in found if "join" in request):
+            say(f"{join['id']} is a join on {join['join']!r}. {join['disclosure']}")
+
+    emit({"requests": found}, as_json, show)
 
 
 def approve(id: Id, home: Home = HOME, as_json: Json = False) -> None:

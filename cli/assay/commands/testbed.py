@@ -31,7 +31,8 @@ def up(
         float, Option(min=0.01, max=1_000, help="Each new data set's lifetime ε.")
     ] = 8.0,
     trust: Annotated[
-        Literal["nobody", "majority"], Option(help="`majority` lets new providers go sealed.")
+        Literal["nobody", "majority", "partners"],
+        Option(help="`majority` lets new providers go sealed, and `partners` lets them join."),
     ] = "nobody",
     attack: Annotated[
         list[str] | None,
@@ -88,6 +89,9 @@ def demo(
     files: Annotated[
         Path | None, Option(metavar="DIR", help="Only write the demo's files here.")
     ] = None,
+    joined: Annotated[
+        bool, Option("--joined", help="Show a join of two owners' different columns.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Start a network on real data, ask, audit and stop."""
@@ -95,11 +99,11 @@ def demo(
     from assay.demo import run
 
     if files:
-        written, test_rows = demo_data.write_files(files)
+        written, test_rows = demo_data.write_files(files, joined)
         names = [str(path) for path in (*written, test_rows)]
         emit({"files": names}, as_json, "\n".join([*names, demo_data.CREDIT]))
         return
-    document = run(home, quiet=as_json)
+    document = run(home, as_json, joined)
     emit(document, as_json, lambda _: None)
     if not document["ok"]:
         raise typer.Exit(1)

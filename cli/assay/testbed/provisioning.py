@@ -29,7 +29,7 @@ REQUESTER_ROLES: tuple[Role, ...] = ("requester", "auditor")
 _NO_LIMIT = 1_000.0
 _TOKEN_SECONDS = 365 * 24 * 3600
 
-Trust = Literal["nobody", "majority"]
+Trust = Literal["nobody", "majority", "partners"]
 
 
 def lay_out(home: Path, port: int, supernodes: int) -> Layout:
@@ -67,7 +67,8 @@ def add_providers(
     new = [place for place in places if place not in layout.places]
     try:
         for place, path in zip(places, files, strict=True):
-            stock(place.folder(home), path, budget, trust)
+            others = [other.name for other in (*layout.of("node"), *new) if other != place]
+            stock(place.folder(home), path, budget, trust, others)
     except BaseException:
         for place in new:  # They never ran, so they never released anything.
             shutil.rmtree(place.folder(home), ignore_errors=True)
@@ -75,10 +76,13 @@ def add_providers(
     return Layout(places=(*layout.places, *new))
 
 
-def stock(folder: Path, file: Path, budget: float, trust: Trust) -> None:
+def stock(
+    folder: Path, file: Path, budget: float, trust: Trust, others: Sequence[str] = ()
+) -> None:
     """Store a provider's file, with the manifest `FILE.toml` if it is there, and an open policy.
 
     A testbed publishes drafts and profiles without asking, unless the manifest declines a profile.
+    With the trust `partners`, the policy names the `others` as partners, and any column as an id.
     """
     from assay_core.data.reading import read_table
     from assay_core.features.profiles import needs_release
@@ -106,6 +110,8 @@ def stock(folder: Path, file: Path, budget: float, trust: Trust) -> None:
             max_epsilon=_NO_LIMIT,
             requester_quota=_NO_LIMIT,
             trust=trust,
+            partners=(ANY, *others) if trust == "partners" else (ANY,),
+            ids=(ANY,) if trust == "partners" else (),
         ).save(site.policy_file)
 
 

@@ -42,6 +42,7 @@ def answer_fields(
         "quality": about.get("quality"),
         "defence": about.get("defence"),
         "privacy": block["privacy"] and block["privacy"] | about.get("sealing", {}),
+        "disclosure": block["disclosure"],
         "model": ModelReference(sha256=block["model"]),
         "block": BlockReference(
             number=block["number"],

@@ -67,3 +67,15 @@ def product(left: Floats, right: Floats) -> Floats:
     # Adding zero turns −0 into 0, whose sign would depend on the order.
     result: Floats = np.ldexp(a @ b, -a_shift - b_shift) + 0.0
     return result
+
+
+def solve(matrix: Floats, right: Floats) -> Floats | None:
+    """x with `matrix` · x = `right`, by Gauss-Jordan. None unless `matrix` is positive definite."""
+    size, rows = len(matrix), np.hstack([matrix, right])
+    for at in range(size):
+        if not rows[at, at] > 0:
+            return None
+        pivot = rows[at] / rows[at, at]
+        rows -= rows[:, at, None] * pivot
+        rows[at] = pivot
+    return rows[:, size:]

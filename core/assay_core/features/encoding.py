@@ -126,7 +126,7 @@ def survey(
     hidden = [
         name for name, some in searches.items() if name not in scales and some[0].missing < 0.5
     ]
-    if not features or 2 * len(hidden) > len(columns):
+    if (columns and not features) or 2 * len(hidden) > len(columns):
         names = ", ".join(map(repr, (hidden or [column.name for column in columns])[:8]))
         raise InputError(
             "too_few_rows", f"The values of {names} do not stand out of the noise. {ADVICE}"

@@ -99,7 +99,7 @@ def whiten(
         matrix = pooled.total.reshape(width, width) / pooled.rows
         edge = spectrum * pooled.sigma / pooled.rows
         level = max(floor, edge)
-        directions, values = _strongest((matrix + matrix.T) / 2, edge)
+        directions, values = strongest((matrix + matrix.T) / 2, edge)
         level = max(level, float(values.min())) if len(values) < width else level
         directions, values = directions[values > level], values[values > level]
     left = max(1 - float(total(values - level)), level * max(len(values), 1))
@@ -107,7 +107,7 @@ def whiten(
     return Whitening(mean, *(part.astype(np.float32) for part in parts)), level / left
 
 
-def _strongest(matrix: Floats, shift: float) -> tuple[Floats, Floats]:
+def strongest(matrix: Floats, shift: float) -> tuple[Floats, Floats]:
     """The leading eigenvectors, as rows, and their eigenvalues, by orthogonal iteration."""
     width = len(matrix)
     shifted = matrix + shift * np.eye(width)

@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 from assay_core.data.manifest import Rows
 from assay_core.privacy.accounting import FREE, Cost
 from assay_core.privacy.grid import unpack_keys, unpack_values
+from assay_core.privacy.parcels import Parcel
 
 GRID = 8
 """A released value is a whole number of σ/8."""
@@ -238,4 +239,21 @@ class LocalDpSgd(_Vector):
         return self.clip * self.schedule.nominal_noise * math.sqrt(variance)
 
 
-Step = Sum | SparseHistogram | LocalDpSgd
+@dataclass(frozen=True, kw_only=True)
+class Exchange(_Step):
+    """A step of a join, which every owner must answer. `joint.py` has its kinds."""
+
+    name: str
+    cost: Cost = FREE
+
+    def decode(self, payload: bytes) -> Parcel:
+        return Parcel.from_bytes(payload)
+
+    def sigma(self, mechanism: Mechanism) -> float:
+        raise TypeError("each value in a parcel has its own noise")
+
+    def add_up(self, releases: Sequence[Any], sigma: float) -> tuple[Any, float, dict[str, float]]:
+        raise TypeError("parcels do not add up")
+
+
+Step = Sum | SparseHistogram | LocalDpSgd | Exchange

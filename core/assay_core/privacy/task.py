@@ -45,3 +45,12 @@ class BaseTask(BaseOptions):
     @property
     def target_name(self) -> str:
         return self.target.name if self.target else ANOMALY
+
+    @property
+    def datasets(self) -> tuple[str, ...]:
+        """The data sets that must all take part, in order. Only a join has any."""
+        return ()
+
+    def columns_at(self, dataset: str) -> tuple[Column, ...]:
+        """The columns that one data set gives. In a join, each gives others."""
+        return self.columns

@@ -134,6 +134,7 @@ class Job(Frozen):
             "workflow": self.task.workflow,
             "program": self.program,
             "election": self.workflow.elects,
+            "disclosure": self.workflow.disclosure,
             "organisations": tuple(participant.organisation for participant in self.participants),
         }
         return terms.model_copy(update=added)

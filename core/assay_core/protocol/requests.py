@@ -32,6 +32,8 @@ class Candidate(Frozen):
     name: str
     provider: str
     why_not: Problem | None = None
+    columns: tuple[str, ...] = ()
+    """In a join, the columns that it brings."""
 
 
 class Allowance(Frozen):
@@ -68,6 +70,8 @@ class Preview(Frozen):
     unused: dict[str, str]
     """Each column that is no feature, and why."""
     mode: Mode
+    disclosure: str | None = None
+    """For a join: what the partners would learn of each other, and what is assumed of them."""
     cached: bool
     epsilon: float
     """What each joining data set would spend: nothing for a cache hit or a refusal."""
@@ -154,10 +158,14 @@ class Result(Frozen):
     unused: dict[str, str] = Field(default_factory=dict)
     report: dict[str, Any] | None = None
     """What a job found, if it is no training. Its workflow says what this holds."""
+    join: dict[str, Any] | None = None
+    """For a join: the noisy number of shared ids, and each owner's columns and importance."""
     quality: dict[str, Any] | None = None
     defence: dict[str, Any] | None = None
     privacy: dict[str, Any] | None = None
     """For sealed mode: what ε assumes, and the ε that holds if all the others collude."""
+    disclosure: str | None = None
+    """For a join: what the partners learned of each other, and what is assumed of them."""
     model: ModelReference | None = None
     block: BlockReference | None = None
     task: AnyTask | None = None

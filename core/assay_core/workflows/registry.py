@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, SerializeAsAny, TypeAdapter
 
 from assay_core.privacy.task import TRAINING, BaseOptions, BaseTask
 from assay_core.workflows.anomalies.workflow import AnomalyWorkflow
+from assay_core.workflows.joins.workflow import Join
 from assay_core.workflows.question import Question
 from assay_core.workflows.statistics.workflow import StatisticsWorkflow
 from assay_core.workflows.training.workflow import Training
@@ -22,6 +23,7 @@ WORKFLOWS: dict[str, AnyWorkflow] = {
     Training.name: Training(),
     StatisticsWorkflow.name: StatisticsWorkflow(),
     AnomalyWorkflow.name: AnomalyWorkflow(),
+    Join.name: Join(),
 }
 
 
@@ -32,7 +34,8 @@ def workflow_of(options: BaseOptions) -> AnyWorkflow:
 
 def workflow_named(fields: Mapping[str, Any]) -> AnyWorkflow:
     """The workflow that the fields of a request or a task name, before they are parsed."""
-    name = fields.get("workflow", TRAINING)
+    implied = (w.name for w in WORKFLOWS.values() if w.implied_by and w.implied_by in fields)
+    name = fields.get("workflow", next(implied, TRAINING))
     if not isinstance(name, str) or name not in WORKFLOWS:
         raise ValueError(f"the workflow must be one of: {', '.join(WORKFLOWS)}")
     return WORKFLOWS[name]
@@ -46,7 +49,8 @@ def _as_registered(class_of: Callable[[AnyWorkflow], type[BaseModel]]) -> Before
             fields = {"workflow": AnomalyWorkflow.name} | fields
         elif fields.get("anomalies") is False:
             fields = {name: value for name, value in fields.items() if name != "anomalies"}
-        return class_of(workflow_named(fields)).model_validate(fields)
+        workflow = workflow_named(fields)
+        return class_of(workflow).model_validate({"workflow": workflow.name} | fields)
 
     classes = reduce(or_, map(class_of, WORKFLOWS.values()))
     return BeforeValidator(parse, json_schema_input_type=classes)

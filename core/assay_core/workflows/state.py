@@ -14,7 +14,7 @@ from assay_core.chain.records import COMMITTEE, quorum
 from assay_core.data.manifest import Column
 from assay_core.privacy.accounting import FREE, Cost
 from assay_core.privacy.row_counts import RowCount, RowCountStep
-from assay_core.privacy.steps import Audience, Mechanism, Part, Step
+from assay_core.privacy.steps import Audience, Exchange, Mechanism, Part, Step
 
 
 class JobState:
@@ -68,12 +68,23 @@ class JobState:
             raise ProtocolError("over_cost", "Repeated steps have used up the job's ε.")
         called = seal.roster if seal else self._audience(step)
         needed = quorum(len(self.participants if seal else called))
+        needed = len(called) if isinstance(step, Exchange) else needed
         notes, self.notes = tuple(self.notes), []
         suspects = tuple(self.names[participant] for participant in self.suspects)
         phase = "quality" if step.part == "held_out" else self.phase
         return (
             yield Call(step, called, needed, self.round, self.rounds, seal, notes, suspects, phase)
         )
+
+    def side_by_side(self, programs: Sequence[Calling[Result]]) -> Calling[list[Result]]:
+        """Run programs that each call another participant alone. The costliest of them counts."""
+        start, highest, results = self._spent, self._spent, []
+        for program in programs:
+            self._spent = dict(start)
+            results.append((yield from program))
+            highest = {part: cost | self._spent[part] for part, cost in highest.items()}
+        self._spent = highest
+        return results
 
     def count_rows(self, target: Column | None) -> Calling[dict[int, RowCount]]:
         """Each participant's rows with a target. Remembered counts are used if they will do."""

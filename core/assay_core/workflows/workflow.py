@@ -105,6 +105,12 @@ class Workflow(ABC, Generic[Q, T, A]):
     """For each earlier version, the release that replays its jobs."""
     elects: ClassVar[bool] = False
     """Whether its shares hold an election's scores. If not, any member may send the block."""
+    implied_by: ClassVar[str | None] = None
+    """A field of the request that selects this workflow, where the request names none."""
+    found: ClassVar[frozenset[str]] = frozenset()
+    """The task's fields that retrieval fills, beside its columns."""
+    disclosure: ClassVar[str] = ""
+    """What the participants learn of each other beyond ε. It is part of the terms."""
     question: type[Q]
     task: type[T]
     """Both declare `workflow: Literal[name]` with no default, so that every hash covers it."""

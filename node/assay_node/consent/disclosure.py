@@ -9,6 +9,8 @@ from operator import or_
 from assay_core.features.profiles import profile_columns
 from assay_core.privacy.accounting import epsilon_of
 from assay_core.protocol.job import ANY
+from assay_core.workflows.joins.task import DISCLOSURE
+from assay_node.consent.joins import LIFETIME_JOINS, id_columns
 from assay_node.consent.policy import Policy, allowed_columns
 from assay_node.datasets.catalogue import Dataset
 from assay_node.datasets.profiling import listing_of
@@ -67,11 +69,15 @@ def _dataset(site: Site, policy: Policy, dataset: Dataset) -> Iterator[str]:
         words = _names(sorted(profile.terms), empty="none")
         yield f"So is its profile: the frequent words of {profiled}, with noise. It names {words}."
     targets = [] if policy.closed else allowed_columns(policy.targets, manifest)
-    features = allowed_columns(policy.features, manifest) if targets else []
+    ids = id_columns(policy, manifest) if policy.trust == "partners" and not policy.closed else []
+    features = allowed_columns(policy.features, manifest) if targets or ids else []
+    if ids:
+        yield f"In a join, partners may learn which values of {_names(ids)} they share with you."
     if targets:
         yield f"A job may predict or describe {_names(targets)}."
+    if targets or ids:
         yield f"A job may take as inputs {_names(features, empty='no column')}."
-    read = {*targets, *features}
+    read = {*targets, *features, *ids}
     if unread := [column.name for column in manifest.columns if column.name not in read]:
         yield f"No job may learn the values of {_names(unread)}."
     unit = manifest.privacy_unit
@@ -98,9 +104,15 @@ def _jobs(policy: Policy) -> Iterator[str]:
     )
     yield (
         "This provider adds all of its own noise, so ε holds whatever the others do."
-        if policy.trust == "nobody"
+        if policy.trust != "majority"
         else "Sealed mode is accepted, where ε holds only if most of its organisations are honest."
     )
+    if policy.trust == "partners":
+        yield (
+            f"Joins are allowed with {_names(policy.named_partners, empty='nobody yet')}. "
+            f"{DISCLOSURE} A partner may compare {policy.max_id_ratio:g} times as many ids as you "
+            f"hold in one join, and {LIFETIME_JOINS} times that in all."
+        )
     yield (
         "Members see on the chain who asked, when, why and at what cost. Supernodes see this "
         "policy's partners and auditors."

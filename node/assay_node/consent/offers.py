@@ -40,9 +40,11 @@ from assay_core.protocol.messages import (
     Refusal,
 )
 from assay_core.protocol.requests import NOTHING_ALLOWED
+from assay_core.workflows.joins.task import JoinTask
 from assay_core.workflows.registry import workflow_of
 from assay_node.consent import orders
 from assay_node.consent.allowance import Limits
+from assay_node.consent.joins import check_join
 from assay_node.consent.policy import Policy
 from assay_node.consent.reservations import Reservations
 from assay_node.datasets.catalogue import Dataset
@@ -88,7 +90,8 @@ class Consents:
         request = self._allowed(enquiry.dataset, enquiry.task, enquiry.grant, enquiry.purpose)
         policy = request.limits.policy
         if enquiry.request is not None and (order := enquiry.grant.verified_order()):
-            orders.check_task(order, enquiry.task, enquiry.purpose, request.limits.dataset.manifest)
+            manifest = request.limits.dataset.manifest
+            orders.check_task(order, enquiry.task, enquiry.purpose, manifest, enquiry.dataset)
         undecided = policy.approve_by_hand and not self._site.approvals.approved(request.summary)
         if undecided and enquiry.request is not None:
             self._site.approvals.file(request.summary, enquiry.request)
@@ -107,13 +110,17 @@ class Consents:
                 break
         dataset = enquiry.dataset
         seat = Seat(provider=self._key.address, dataset=dataset, first_batch=first, version=version)
-        count = self._site.ledger.row_count(self._site.count_subject(seat, enquiry.task.target))
+        count = None
+        if (
+            not enquiry.task.datasets
+        ):  # A join counts the shared rows, which change with its partners.
+            count = self._site.ledger.row_count(self._site.count_subject(seat, enquiry.task.target))
         return Offer(
             seat=seat,
             salt=self._salt(enquiry.task, dataset, version),
             sealed=policy.trust == "majority",
             fewest=policy.min_providers,
-            partners=policy.partners,
+            partners=policy.partners_in(enquiry.task),
             auditors=policy.auditors,
             shortfall=shortfall,
             awaiting_approval=undecided,
@@ -137,7 +144,8 @@ class Consents:
             self.reservations.settle(again=False)
         request = self._allowed(seat.dataset, job.task, job.grant, job.purpose)
         if order := job.grant.verified_order():
-            orders.check_task(order, job.task, job.purpose, request.limits.dataset.manifest)
+            manifest = request.limits.dataset.manifest
+            orders.check_task(order, job.task, job.purpose, manifest, seat.dataset)
             orders.check_job(order, job, ledger)
         self._check_terms(job, seat, request)
         self._check_row_count(job, seat)
@@ -165,9 +173,10 @@ class Consents:
     def check_still_allowed(self, job: Job, place: int) -> None:
         """Before each step and vote: the owner may since have withdrawn or changed its policy."""
         dataset, policy = self._dataset(job.participants[place].seat.dataset), self._site.policy
-        policy.check(
-            self._site.ledger.requester_of(job.id), job.purpose, dataset.manifest, job.task
-        )
+        requester = self._site.ledger.requester_of(job.id)
+        policy.check(requester, job.purpose, dataset.manifest, job.task, dataset.id)
+        if isinstance(job.task, JoinTask):
+            check_join(policy, dataset.manifest, job.task, dataset.id)
         policy.check_grant(job.grant)
         policy.check_company(job, place)
 
@@ -223,12 +232,17 @@ class Consents:
         requester, policy = self._requester(grant), self._site.policy
         own = self._limits(dataset_id, policy, requester, grant)
         dataset = own.dataset
-        names = [counterpart(dataset.manifest.columns, column).name for column in task.columns]
-        target, *features = names if task.target else (task.target_name, *names)
+        columns = task.columns_at(dataset_id)
+        names = [counterpart(dataset.manifest.columns, column).name for column in columns]
+        target, *features = names if task.target in columns else (task.target_name, *names)
         if len(set(names)) < len(names):
             raise InputError("features_repeated", "Name each feature once, and not the target.")
         workflow_of(task).check(task)
-        policy.check(requester, purpose, dataset.manifest, task)
+        joined = {}
+        if isinstance(task, JoinTask):
+            joined["join"] = check_join(policy, dataset.manifest, task, dataset_id)
+            joined["disclosure"] = workflow_of(task).disclosure
+        policy.check(requester, purpose, dataset.manifest, task, dataset_id)
         policy.check_grant(grant)
         use = Use(
             kind="job",
@@ -241,6 +255,7 @@ class Consents:
         summary = use.model_dump(exclude={"kind", "token"}) | {
             "features": features,
             "epsilon": task.epsilon,
+            **joined,
         }
         return _Allowed(use, summary, own)
 
@@ -267,8 +282,10 @@ class Consents:
 
     def _check_row_count(self, job: Job, seat: Seat) -> None:
         """An earlier count holds too: another job may have counted again since the offer."""
-        if not job.row_counts:
+        if not any(job.row_counts):
             return
+        if job.task.datasets:
+            raise ProtocolError("wrong_row_count", "A join takes no earlier row count.")
         given = self._site.ledger.row_counts(self._site.count_subject(seat, job.task.target))
         whole = len(job.row_counts) == len(job.participants)
         if not whole or job.row_counts[job.place_of(seat.provider)] not in (None, *given):
@@ -280,6 +297,8 @@ class Consents:
         """The share of the noise follows from the roster, so it must match the chain."""
         place = job.place_of(self._key.address)
         policy.check_company(job, place)
+        if job.task.datasets not in ((), tuple(p.seat.dataset for p in job.participants)):
+            raise ProtocolError("bad_join", "The job seats other data sets than its task names.")
         members = {member.address: member for member in self._chain.members()}
         # The contract refuses other seats too, but only the endpoint says that the job has opened.
         unseated = {at: m for at, m in members.items() if m.active and "provider" in m.roles}

@@ -16,11 +16,14 @@ from assay_core.workflows.registry import workflow_of
 from assay_node.privacy.ledger import Ledger
 
 
-def check_task(order: Order, task: BaseTask, purpose: str, manifest: Manifest) -> None:
+def check_task(
+    order: Order, task: BaseTask, purpose: str, manifest: Manifest, dataset: str = ""
+) -> None:
     question = order.question
     if task.workflow != question.workflow:
         raise unsigned("It asked for another kind of job.")
-    wanted, own, stated = question.wanted(), Index(manifest.columns), Index(task.columns)
+    columns = task.columns_at(dataset)
+    wanted, own, stated = question.wanted(), Index(manifest.columns), Index(columns)
 
     def meant(names: Iterable[str]) -> set[Column]:
         """A name that this manifest lacks may be another owner's alias, which the task states."""
@@ -30,11 +33,12 @@ def check_task(order: Order, task: BaseTask, purpose: str, manifest: Manifest) -
         )
         return {column for column in found if column}
 
-    features = set(map(own.counterpart, task.features))
+    features = {own.counterpart(column) for column in task.features if column in columns}
     options = workflow_of(task).options(question)
     fits = {name: getattr(task, name) == value for name, value in options.items()} | {
         "purpose": purpose == question.purpose,
-        "target": own.counterpart(task.target) in meant([question.target])
+        "target": task.target not in columns  # In a join, the target's owner checks it.
+        or own.counterpart(task.target) in meant([question.target])
         if task.target and question.target
         else question.has_target_of(task),
         "features": (wanted.automatic and not wanted.features)

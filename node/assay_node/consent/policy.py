@@ -27,6 +27,7 @@ from assay_core.privacy.task import BaseTask
 from assay_core.protocol.grants import Grant
 from assay_core.protocol.job import ANY, Job, can_seal, is_partner, no_partner, too_few
 from assay_core.protocol.messages import MAX_NAMES, FeaturesRefusedError, awaiting_approval
+from assay_core.workflows.registry import workflow_of
 
 POLICY_FILE = "policy.toml"
 
@@ -73,7 +74,15 @@ signed_requests = {signed_requests}
 
 # "nobody": this provider adds all of its own noise, and its epsilon holds whatever others do.
 # "majority": it also accepts sealed mode, whose epsilon assumes that most organisations are honest.
+# "partners": it also joins its columns with those of the providers that `partners` names ("*" does
+# not count). They learn which ids you share, and epsilon assumes that they follow the protocol.
 trust = {trust}
+
+# For joins: the columns that may serve as the id, beside those whose role is "id".
+ids = {ids}
+
+# For joins: a partner's list of ids may be at most this many times as long as yours.
+max_id_ratio = {max_id_ratio}
 """
 
 
@@ -92,7 +101,9 @@ class Policy(Frozen):
     min_providers: int = Field(1, ge=1)
     approve_by_hand: bool = False
     signed_requests: bool = False
-    trust: Literal["nobody", "majority"] = "nobody"
+    trust: Literal["nobody", "majority", "partners"] = "nobody"
+    ids: tuple[str, ...] = ()
+    max_id_ratio: float = Field(10.0, ge=1)
 
     @classmethod
     def load(cls, path: Path) -> Policy:
@@ -111,14 +122,27 @@ class Policy(Frozen):
     @property
     def closed(self) -> bool:
         """Whether it refuses every request, as a new policy does."""
-        return not (self.requesters and self.purposes and self.targets)
+        gives = self.targets or self.trust == "partners"  # A partner may bring only features.
+        return not (self.requesters and self.purposes and gives)
+
+    @property
+    def named_partners(self) -> tuple[str, ...]:
+        """Only these may be partners in a join."""
+        return tuple(name for name in self.partners if name != ANY)
+
+    def partners_in(self, task: BaseTask) -> tuple[str, ...]:
+        return self.named_partners if workflow_of(task).disclosure else self.partners
 
     def answers(self, requester: str) -> bool:
         return not self.closed and bool({ANY, requester} & set(self.requesters))
 
-    def check(self, requester: str, purpose: str, manifest: Manifest, task: BaseTask) -> None:
+    def check(
+        self, requester: str, purpose: str, manifest: Manifest, task: BaseTask, dataset: str = ""
+    ) -> None:
         """Refuse a request that the owner does not allow on this data set."""
-        target = task.target and counterpart(manifest.columns, task.target).name
+        columns = task.columns_at(dataset)
+        own = task.target if task.target in columns else None
+        target = own and counterpart(manifest.columns, own).name
         epsilon, targets = task.epsilon, allowed_columns(self.targets, manifest)
         if not {ANY, requester} & set(self.requesters):
             raise RefusedError("requester_refused", f"The owner does not answer {requester}.")
@@ -135,7 +159,8 @@ class Policy(Frozen):
             )
         if ANY not in self.features:
             index, inputs = Index(manifest.columns), set(allowed_columns(self.features, manifest))
-            if barred := [c.name for c in task.features if index.counterpart(c).name not in inputs]:
+            features = columns[bool(target) :]
+            if barred := [c.name for c in features if index.counterpart(c).name not in inputs]:
                 raise FeaturesRefusedError(barred)
         if task.target is None:  # Such a job describes every column, and each one from the others.
             index = Index(manifest.columns)
@@ -155,7 +180,7 @@ class Policy(Frozen):
     def check_company(self, job: Job, place: int) -> None:
         """Refuse a job for who else takes part. `place` is this provider's own."""
         for other, participant in enumerate(job.participants):
-            if other != place and not is_partner(participant, self.partners):
+            if other != place and not is_partner(participant, self.partners_in(job.task)):
                 raise no_partner(participant.name)
         if (found := len({p.organisation for p in job.participants})) < self.min_providers:
             raise too_few(self.min_providers, found)

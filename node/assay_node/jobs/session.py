@@ -12,6 +12,7 @@ from assay_core.chain.client import Chain
 from assay_core.chain.records import COMMITTEE, Block
 from assay_core.chain.signing import Key
 from assay_core.defence.rejection import ValidationScores
+from assay_core.privacy.joint import Blind
 from assay_core.privacy.row_counts import RowCount, RowCountStep
 from assay_core.privacy.steps import Examples
 from assay_core.protocol.details import exchange_key
@@ -19,9 +20,13 @@ from assay_core.protocol.job import MAX_SKEW, Job
 from assay_core.protocol.messages import Advance, Behind, Contribution, Vote
 from assay_core.protocol.replay import Replay
 from assay_core.protocol.transcript import Entry, Release, release_statement
+from assay_core.workflows.joins.task import JoinTask
 from assay_core.workflows.validation import unpack_rows
+from assay_node.consent.joins import check_lists
 from assay_node.datasets.store import Snapshot
+from assay_node.joins.letters import Letters
 from assay_node.privacy.filter import PrivacyFilter
+from assay_node.privacy.joined import join_filter
 from assay_node.privacy.ledger import Charge
 from assay_node.privacy.masks import Masks
 from assay_node.site import Site
@@ -57,9 +62,10 @@ class Session:
     @cached_property
     def snapshot(self) -> Snapshot:
         task, seat = self.job.task, self.seat
-        return self._site.datasets.snapshot(
-            seat.dataset, seat.first_batch, seat.version, task.columns
-        )
+        columns = task.columns_at(seat.dataset)
+        if isinstance(task, JoinTask):
+            columns += (task.owner(seat.dataset).id,)
+        return self._site.datasets.snapshot(seat.dataset, seat.first_batch, seat.version, columns)
 
     @cached_property
     def _filter(self) -> PrivacyFilter:
@@ -67,6 +73,10 @@ class Session:
 
     def open_filter(self, examples: Examples) -> PrivacyFilter:
         keys = [participant.exchange_key for participant in self.job.participants]
+        if isinstance(task := self.job.task, JoinTask):
+            letters = Letters(exchange_key(self.key), self.place, keys, self.job.id)
+            column, units = task.owner(self.seat.dataset).id.name, self.snapshot.units
+            return join_filter(self._site.ledger, self.job.id, examples, units, column, letters)
         masks = Masks(exchange_key(self.key), self.place, keys) if self.job.sealed else None
         ledger, mechanism = self._site.ledger, self.job.task.mechanism
         return PrivacyFilter(
@@ -79,6 +89,8 @@ class Session:
         They cost nothing, but the ledger lists them, as it must list all that this provider signed.
         """
         step, number, head = call.step, len(self.replay.entries), self.replay.head
+        if isinstance(step, Blind):
+            check_lists(self._site.policy, self._site.ledger, self.job, self.place, step.lengths)
         if not isinstance(step, ValidationScores):
             return self._filter.release(step, number, head, call.seal)
         ledger, job = self._site.ledger, self.job.id

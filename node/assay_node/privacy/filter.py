@@ -9,6 +9,7 @@ What it guarantees, whoever calls it:
    bytes, never new noise.
 4. Only a sealed sum has less than the full noise, and it leaves only under its mask.
 5. Neither the size of a release nor an error depends on the rows, other than through noisy values.
+6. Only in a join does anything else leave: encrypted letters to partners, which `joined.py` writes.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ import hashlib
 import logging
 import secrets
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from statistics import NormalDist
 from typing import Any
@@ -34,6 +35,7 @@ from assay_core.privacy.sampling import noise_multiplier
 from assay_core.privacy.steps import (
     GRID,
     Examples,
+    Exchange,
     LocalDpSgd,
     Mechanism,
     Outer,
@@ -66,9 +68,11 @@ class PrivacyFilter:
         units: NDArray[np.int64] | None = None,
         mechanism: Mechanism = "gaussian",
         masks: Masks | None = None,
+        exchange: Callable[[Exchange], bytes] | None = None,
     ) -> None:
+        """`exchange` answers the steps of a join. It is `joined.JoinedRows.answer`."""
         self._ledger, self._job, self._examples = ledger, job, examples
-        self._mechanism, self._masks = mechanism, masks
+        self._mechanism, self._masks, self._exchange = mechanism, masks, exchange
         self._units = np.arange(len(examples)) if units is None else units
         # A unit's rows share one row's weight, so a whole unit moves a sum no more than a row does.
         sizes = np.bincount(self._units)
@@ -88,6 +92,9 @@ class PrivacyFilter:
                 draw = partial(self._sparse_histogram, step)
             case LocalDpSgd():
                 draw, charge = partial(self._dp_sgd, step, seal), self._dp_sgd_charge(step)
+            case Exchange():
+                assert self._exchange, "this job was not agreed as a join"
+                draw = partial(self._exchange, step)
             case Sum() if seal:
                 draw = partial(self._sealed_sum, step, seal, context)
             case Sum():

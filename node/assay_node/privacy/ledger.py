@@ -43,6 +43,8 @@ _FORMAT_2 = """
 CREATE TABLE row_counts (
     subject TEXT, job TEXT, number INT, rows REAL, noise REAL, UNIQUE (subject, job, number));
 CREATE TABLE held_out (job TEXT PRIMARY KEY, share REAL);
+CREATE TABLE compared_ids (
+    dataset TEXT, partner TEXT, job TEXT, place INT, ids INT, PRIMARY KEY (job, place));
 CREATE TABLE orders (id TEXT PRIMARY KEY, job TEXT);
 CREATE TABLE reservations (job TEXT PRIMARY KEY, dataset_id TEXT, terms TEXT)
 """

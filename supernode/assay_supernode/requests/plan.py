@@ -95,7 +95,7 @@ class Plan:
             found = self._organisations(able[:most])
             content = [pair for pair in able if pair[1].fewest <= found]
             if len(content) == len(able):
-                return able[:most]
+                return able[:most] if len(able[:most]) >= len(self.task.datasets) else []
             able = content
 
     def _owners(self, pairs: Iterable[Willing]) -> list[Owner]:
@@ -180,6 +180,8 @@ class Plan:
         found, group = self._organisations(self.joining), self._owners(self.joining)
         consenting = {offer.seat.dataset for _, offer in self.consenting}
         reasons = [*self.refused, *self.unfit]
+        if failed_join := bool(self.task.datasets and not consenting):
+            found, group = self._organisations(self.willing), self._owners(self.willing)
         for (listed, offer), owner in zip(self.willing, self._owners(self.willing), strict=True):
             if offer.seat.dataset not in consenting:
                 reason: Refusal = NotPicked(
@@ -187,7 +189,9 @@ class Plan:
                 )
                 if offer.fewest > found:
                     reason = Refusal.of(too_few(offer.fewest, found))
-                reasons.append((listed, offer.shortfall or conflict(owner, group) or reason))
+                reason = offer.shortfall or conflict(owner, group) or reason
+                if not (failed_join and isinstance(reason, NotPicked)):
+                    reasons.append((listed, reason))
         return tuple(_candidate(listed, reason) for listed, reason in reasons)
 
     @property
@@ -263,13 +267,14 @@ class Plan:
         free = self.cached_with_absent or self.ask.cached_only or not expected
         left = [one.epsilon_available for one in allowances.values() if one.epsilon_available]
         return Preview(
-            joining=tuple(_candidate(listed) for listed, _ in self.consenting),
+            joining=tuple(self._joiner(listed) for listed, _ in self.consenting),
             passed_over=self.passed_over,
             target=self.task.target_name,
             features=tuple(column.name for column in self.task.features),
             columns=self.task.columns,
             unused=self.unused,
             mode="sealed" if self.sealed else "open",
+            disclosure=workflow_of(self.task).disclosure or None,
             cached=self.source is not None,
             epsilon=0.0 if self.source or (refusal and free) else self.task.epsilon,
             refusal=refusal and Problem(code=refusal.code, detail=refusal.message),
@@ -281,6 +286,10 @@ class Plan:
             ),
             epsilon_available=min(left, default=0.0) if allowances else None,
         )
+
+    def _joiner(self, listed: ListedDataset) -> Candidate:
+        columns = self.task.columns_at(listed.listing.dataset) if self.task.datasets else ()
+        return _candidate(listed).model_copy(update={"columns": tuple(c.name for c in columns)})
 
     def job(self, deadline: int) -> Job:
         """A new job, or a cache hit."""
@@ -313,9 +322,10 @@ class Plan:
     def _nobody(self) -> RefusedError:
         unfit = {_candidate(*pair) for pair in self.unfit}
         codes = {c.why_not.code for c in self.passed_over if c.why_not and c not in unfit}
+        nobody = "The join lacks a provider." if self.task.datasets else "No provider takes part."
         return RefusedError(
             codes.pop() if len(codes) == 1 else "no_providers",
-            f"No provider takes part. {_causes(self.passed_over)}",
+            f"{nobody} {_causes(self.passed_over)}",
         )
 
 

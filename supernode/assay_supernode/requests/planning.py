@@ -12,6 +12,7 @@ from assay_core.data.warnings import lacking, listed
 from assay_core.protocol.grants import Grant
 from assay_core.protocol.messages import Answer, Offer, Refusal
 from assay_core.protocol.requests import Preview
+from assay_core.workflows.joins.task import JoinAsk
 from assay_core.workflows.question import Question
 from assay_core.workflows.registry import workflow_of
 from assay_core.workflows.workflow import EarlierJob, Outlook
@@ -20,6 +21,7 @@ from assay_supernode.jobs.links import Links
 from assay_supernode.requests import absence
 from assay_supernode.requests.allowances import AllowanceReader
 from assay_supernode.requests.candidates import Shaped, shape
+from assay_supernode.requests.joining import obstacles, shape_join
 from assay_supernode.requests.plan import NotPicked, Plan, Refused, Willing
 from assay_supernode.requests.withheld import WithheldColumns
 from assay_supernode.retrieval.catalogue import Catalogue, ListedDataset
@@ -49,6 +51,8 @@ class Planner:
     async def shape(self, ask: Question, withheld: Collection[str] = ()) -> Shaped:
         """The task, from public facts, so that a request's faults are found for free."""
         history = await self._view.read()
+        if isinstance(ask, JoinAsk):
+            return await asyncio.to_thread(shape_join, self._catalogue, history, ask, withheld)
         return await asyncio.to_thread(shape, self._catalogue, history, ask, withheld)
 
     async def preview(self, ask: Question, grant: Grant) -> Preview:
@@ -121,18 +125,46 @@ class Planner:
 
     async def _plan(self, ask: Question, grant: Grant, barred: Mapping[str, Refusal]) -> Plan:
         """A request that names no features is shaped again without those that owners withhold."""
+        if isinstance(ask, JoinAsk):
+            return await self._join(ask, grant, barred)
         withheld: dict[str, str] = {}
         while True:
-            plan = await self._enquire(ask, grant, barred, withheld)
+            plan = await self._enquire(ask, grant, barred, await self.shape(ask, withheld))
             more = self._withheld.to_leave_out(plan)
             if more.keys() <= withheld.keys() or ask.without_rows().wanted().features:
                 return replace(plan, unused={**plan.unused, **withheld}) if withheld else plan
             withheld |= more
 
+    async def _join(self, ask: JoinAsk, grant: Grant, barred: Mapping[str, Refusal]) -> Plan:
+        """A join is shaped again without the columns and the data sets that owners refuse."""
+        withheld: dict[str, str] = {}
+        left_out: list[Refused] = []
+        shaped = await self.shape(ask)
+        while True:
+            plan = await self._enquire(ask, grant, barred, shaped)
+            refused = obstacles(plan)
+            columns = {
+                name: f"The policy of {found.provider} does not allow it as an input."
+                for found, why in refused
+                for name in why.columns
+                if not ask.features and name not in withheld
+            }
+            plan = replace(plan, refused=[*plan.refused, *left_out], unused=plan.unused | withheld)
+            if not refused:
+                return plan
+            withheld, left_out = withheld | columns, left_out + ([] if columns else refused)
+            datasets = [found.listing.dataset for found, _ in left_out]
+            try:
+                shaped = await asyncio.to_thread(
+                    shape_join, self._catalogue, plan.history, ask, withheld, datasets
+                )
+            except (InputError, NotFoundError):  # No join is left, and the plan says who refused.
+                return plan
+
     async def _enquire(
-        self, ask: Question, grant: Grant, barred: Mapping[str, Refusal], withheld: Collection[str]
+        self, ask: Question, grant: Grant, barred: Mapping[str, Refusal], shaped: Shaped
     ) -> Plan:
-        history, by_id, selection, task, validation = await self.shape(ask, withheld)
+        history, by_id, selection, task, validation = shaped
         fitting = [by_id[dataset] for dataset in selection.fitting]
         owners = [history.members[found.provider].address for found in fitting]
         links = await asyncio.gather(*(self._links.await_return(owner, 0) for owner in owners))

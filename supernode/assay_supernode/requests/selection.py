@@ -14,7 +14,7 @@ from assay_core.data.names import name_key, role_by_name, stem_key
 from assay_core.data.warnings import NOT_IN_QUERIES, lacking
 from assay_supernode.requests.merging import merged, with_labels
 
-_NO_INPUT = {
+NO_INPUT = {
     "private": "It is private.",
     "outcome": "It is an outcome, and could give the target away.",
     "id": "It is an id.",
@@ -176,7 +176,7 @@ def _features(
         elif features and at not in named:
             unused[column.name] = "The request names other features."
         elif not features and barred:
-            unused[column.name] = next(why for role, why in _NO_INPUT.items() if role in barred)
+            unused[column.name] = next(why for role, why in NO_INPUT.items() if role in barred)
         elif not features and not target and (why := _no_sensor(catalogue, group, column)):
             unused[column.name] = why
         elif not features and target and stem_key(column.name) == stem_key(target.name):

@@ -40,6 +40,8 @@ function questionForm(query, datasets, models) {
       field("Privacy cost, ε", text("epsilon", { type: "number", required: true, min: 0.01, max: 64, step: "any", value: 1 }))),
     h("datalist", { id: "columns" }, [...columns].slice(0, 500).map((value) => h("option", { value }))),
     field("Kind of data", text("about", { maxlength: 2000 }), "Optional. For instance: gas turbine emissions."),
+    field("Join on", text("join", { maxlength: 200, list: "columns" }),
+      "Optional. An id, such as a lot number, by which owners join their different columns."),
     field("Purpose", text("purpose", { maxlength: 200 }), "The owners see it, and it stays on the chain."),
     field("Queries", file, "Optional. CSV, Excel, Parquet, JSON Lines or NPZ. This supernode reads the file and does not keep it."),
     h("details", h("summary", "More options"), h("div.stack",
@@ -65,7 +67,7 @@ async function preview(form) {
     epsilon: Number(form.get("epsilon")), model: form.get("model"), rounds: Number(form.get("rounds")) || null,
     features: lines("features"), exclude: lines("exclude"), labels: lines("labels"),
     min_organisations: Number(form.get("min_organisations")) || null, skip_absent: form.get("absent") === "skip",
-    query_columns: outline?.columns ?? [],
+    query_columns: outline?.columns ?? [], join: form.get("join").trim() || undefined,
   };
   const plan = await post("/v1/previews", ask);
   // Queries that the model could not answer are refused here, before anything is spent.
@@ -86,6 +88,9 @@ async function preview(form) {
       : notice("warn", plan.joining.length ? "This request would be refused" : "Nobody would join", plan.refusal.detail),
     facts([
       plan.joining.length > 0 && ["Joining", chips(plan.joining.map(candidate))],
+      plan.disclosure && plan.joining.length > 0 && ["Each brings", plan.joining.map((one) =>
+        h("p", h("strong", candidate(one)), `: ${one.columns.join(", ")}`))],
+      plan.disclosure && ["Partners", plan.disclosure],
       plan.waiting_for.length > 0 && ["Waits for", plan.waiting_for.join(", ")],
       !plan.cached && !plan.refusal && ["Rows", outlook(plan.forecast)],
       tightest && ["Left", `${allowance(tightest)} The tightest data set is ${candidate(tightest)}.`],

@@ -5,7 +5,11 @@ import { number, whole } from "./format.js";
 import { badge, card, facts } from "./parts.js";
 
 const share = (value) => `${(100 * value).toFixed(1)}%`;
-const MEASURES = { mae: ["mean absolute error", number], accuracy: ["accuracy", share], auc: ["AUC", number] };
+const MEASURES = {
+  mae: ["mean absolute error", number], rmse: ["root mean squared error", number],
+  accuracy: ["accuracy", share], auc: ["AUC", number],
+};
+const ERRORS = ["mae", "rmse"];
 const UNMEASURED = "Could not be measured";
 
 const measured = (figure) => figure?.value != null;
@@ -15,7 +19,7 @@ const written = (figure, shown) => (measured(figure) ? `${shown(figure.value)} (
 export function qualityReport(quality) {
   const [name, shown] = MEASURES[quality.measure];
   const ends = [quality, quality.baseline].filter(measured).map(({ value, interval }) => interval[1] ?? value);
-  const top = quality.measure === "mae" ? 1.1 * Math.max(...ends) : 1;
+  const top = ERRORS.includes(quality.measure) ? 1.1 * Math.max(...ends) : 1;
   const rare = quality.rare_labels;
   return card("Quality",
     h("p.price", headline(quality, name, shown), verdict(quality.beats_baseline)),
@@ -37,7 +41,7 @@ export function qualityReport(quality) {
 
 function headline(quality, name, shown) {
   if (!measured(quality)) return h("span.muted", `The ${name} could not be measured.`);
-  const unit = quality.unit && quality.measure === "mae" && ` ${quality.unit}`;
+  const unit = quality.unit && ERRORS.includes(quality.measure) && ` ${quality.unit}`;
   if (quality.interval[1] == null) return [h("b", range(quality.interval, shown), unit), h("span.muted", name)];
   return [h("b", shown(quality.value), unit), h("span.muted", `${name}, ${range(quality.interval, shown)}`)];
 }

@@ -86,6 +86,7 @@ function finished(result) {
           ["SHA-256", hash(result.model.sha256)],
           ["Mode", result.mode],
           ["Features", chips(result.features)],
+          result.disclosure && ["Partners", result.disclosure],
           unused.length > 0 && ["Not used", unused.map(([name, why]) => h("p", h("strong", name), `: ${why}`))],
           result.passed_over.length > 0 && ["Passed over", passedOver(result.passed_over)],
         ]))),

@@ -1,0 +1,1 @@
+"""Vertical learning: owners who hold different columns for the same ids train one model."""
