@@ -82,6 +82,13 @@ def workload(folder: Path, target: str, dropped: list[str], _: int) -> Split:
     return plants, test
 
 
+def rotated(split: Split, run: int) -> Split:
+    """Another of the files is the test file, and all others train."""
+    files = [*split[0], split[1]]
+    test = files.pop(run % len(files))
+    return files, test
+
+
 def rows_of(frame: pd.DataFrame) -> Rows:
     return {
         str(name): values.to_numpy(float if values.dtype.kind in "if" else object)
@@ -120,7 +127,9 @@ def misses(model: Model | None, test: pd.DataFrame) -> tuple[float, float] | Non
 def cases(data: Path | None) -> Iterator[tuple[str, Callable[[int], Split]]]:
     if data:
         yield "turbine", partial(workload, data / "turbine", "NOX", [])
-        yield "engines", partial(workload, data / "engines", "RUL", ["engine"])
+        engines = partial(workload, data / "engines", "RUL", ["engine"])
+        yield "engines", engines
+        yield "engines, other test engines", partial(rotated, engines(0))
     for name in TABLES:
         yield name, partial(dealt, public_table(name))
     for name in ERRORS:
@@ -135,7 +144,8 @@ def main() -> None:
     options = parser.parse_args()
     print("| data | rows | covered, mean | each run | below | above |\n|---|---|---|---|---|---|")
     for name, split in cases(options.data):
-        splits = [split(run) for run in range(options.runs)]
+        runs = 5 if name.endswith("test engines") else options.runs  # One for each file.
+        splits = [split(run) for run in range(runs)]
         found = [misses(trained(plants, options.epsilon), test) for plants, test in splits]
         each = ", ".join(f"{1 - sum(run):.1%}" if run else "none given" for run in found)
         means = ["–"] * 3
