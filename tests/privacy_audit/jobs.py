@@ -37,6 +37,7 @@ _SIGN_FLIP = {3: KINDS["sign-flip"]}
 JOBS = {
     "table, number": ("auto", "power", "heat shift", {"target_quality": 0.0}),
     "table, classes": ("auto", "state", "heat power shift", {}),
+    "table, two labels": ("linear", "shift", "heat", {}),
     "table, noisy": ("linear", "power", "heat", {"epsilon": 0.7}),
     "table, Laplace": ("linear", "power", "heat shift", {"mechanism": "laplace"}),
     "table, sealed": ("linear", "state", "heat", {"sealed": True}),

@@ -61,8 +61,8 @@ def _stored(about: dict[str, Any]) -> tuple[Any, str]:
     quality = about.get("quality") or {}
     if (found := quality.get("prediction_interval")) is None:
         return None, (
-            "No intervals: the model file does not record the sizes of its errors, as in any model "
-            "of Assay 0.1.0. `assay adapt` measures them on your own rows."
+            "No intervals: the model file does not record the sizes of its errors. Models of Assay "
+            "0.1.0 and joins do not. `assay adapt` measures them on your own rows."
         )
     if reason := found.get("reason"):
         return None, f"No intervals. {reason} `assay adapt` measures them on your own rows."

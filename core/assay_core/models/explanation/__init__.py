@@ -9,6 +9,7 @@ import numpy as np
 from assay_core.base.errors import InputError
 from assay_core.data.manifest import Column
 from assay_core.data.warnings import RowWarning
+from assay_core.models.anomalies import ANOMALIES
 from assay_core.models.explanation import effects, maps, words
 from assay_core.models.explanation.probe import Probe
 from assay_core.models.explanation.report import Explanation, Group, Input
@@ -43,6 +44,8 @@ def explain(model: Model, source: Any = None) -> Explanation:
     count = _ROWS_WITH_ARRAYS if model.header.encoding.of("array") else _ROWS
     if real := source is not None:
         probe, warnings = _sampled(model, source, count)
+    elif model.header.head == ANOMALIES.head:  # Every made-up row would be an anomaly.
+        raise InputError("rows_needed", "A model of anomalies is explained only on a file of rows.")
     else:
         probe, warnings = Probe(model, typical_rows(model, count)), []
     owners, correlated = _texts_in(model, "owners"), _correlated(probe)

@@ -5,6 +5,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 
+from assay import explain
 from assay.simulation import Simulation, simulate
 from assay_core.base.errors import InputError
 from assay_core.data.manifest import Column
@@ -115,6 +116,12 @@ def test_a_plant_that_took_no_part_sets_its_own(plants, model, rows, own_thresho
     assert alarms(own, later.assign(s4=later.s4 + 4 * later.s4.std())) > 0.95
     assert done.report.own_threshold == own_threshold
     assert "anomalies" not in own.about
+
+
+def test_the_score_is_explained_only_on_real_rows(plants, model):
+    assert explain(model, plants[0][:200]).inputs[0].name.startswith("s")
+    with pytest.raises(InputError, match="only on a file"):
+        explain(model)
 
 
 def test_onnx_gives_the_same_scores(plants, model):

@@ -5,6 +5,7 @@ import onnxruntime
 import pytest
 from pydantic import ValidationError
 
+from assay import explain
 from assay.simulation import Simulation, simulate
 from assay_core.base.errors import InputError
 from assay_core.models.model import Model
@@ -51,6 +52,11 @@ def test_a_join_learns_curves_from_the_partners_columns(model):
 def test_the_model_says_whose_columns_matter(model):
     assert model.about["owners"] == {"moisture": "provider-1"} | dict.fromkeys(
         ["heat", "speed", "line"], "provider-2"
+    )
+    assert (
+        list(explain(model, TEST).owners)
+        == list(explain(model).owners)
+        == ["provider-2", "provider-1"]
     )
     joined = model.about["join"]
     assert joined["owners"]["provider-2"]["importance"] > 0.85
