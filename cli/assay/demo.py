@@ -23,7 +23,7 @@ from assay_requester.adapt import Adaptation, adapt
 from assay_requester.client import Client
 
 _ABOUT = "electrical output of a power plant"
-_OWN_HOURS = 50
+_OWN_HOURS = 30
 
 
 def run(home: Path | None, quiet: bool, joined: bool = False) -> dict[str, Any]:
