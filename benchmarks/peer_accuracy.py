@@ -10,6 +10,8 @@ rate is chosen on the test file, and the score is then the mean of fresh runs.
 from __future__ import annotations
 
 import argparse
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from statistics import mean
 
@@ -61,22 +63,22 @@ def peer_model(ours: Model, providers, rate: float, rounds: int, epsilon: float)
     return Model(ours.header, {**ours.tensors, "weights": start[0], "bias": start[1]})
 
 
+def best_rate(goodness: Callable[[float], float], rate: float) -> float:
+    """Halve or double the rate while that helps."""
+    while (better := max((rate, rate / 2, rate * 2), key=goodness)) != rate:
+        rate = better
+    return rate
+
+
 def compare(workload: workloads.Workload, rounds: int, runs: int, epsilon: float) -> list[str]:
     ours = [simulate(workload.task(epsilon=epsilon), workload.providers).model for _ in range(runs)]
     providers = [featured(ours[0], rows) for rows in workload.providers]
-    sign, tried = -1 if workload.goal.measure == "MAE" else 1, {}
+    sign = -1 if workload.goal.measure == "MAE" else 1
 
     def score(rate: float) -> float:
         return workload.score(peer_model(ours[0], providers, rate, rounds, epsilon))
 
-    def goodness(rate: float) -> float:
-        if rate not in tried:
-            tried[rate] = sign * score(rate)
-        return tried[rate]
-
-    rate = 2.0
-    while (better := max((rate, rate / 2, rate * 2), key=goodness)) != rate:
-        rate = better
+    rate = best_rate(cache(lambda rate: sign * score(rate)), 2.0)
     theirs = mean(score(rate) for _ in range(runs))
     return [f"{mean(map(workload.score, ours)):.2f}", f"{theirs:.2f}", f"{rate:g}"]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,9 +25,9 @@ class Goal:
 
     column: str
     measure: Measure
-    pooled: float
+    pooled: float = math.nan
     """The score of a good model on the pooled rows, with no privacy."""
-    target: float
+    target: float = math.nan
 
 
 GOALS = {
@@ -57,13 +58,18 @@ class Workload:
 
     def score(self, model: Model, measure: Measure | None = None) -> float:
         """On the test rows: the MAE, or a percentage. AUC is the mean over the labels."""
+        outputs = np.concatenate(list(model.outputs_in_parts(self.test)))
+        return self.score_outputs(outputs, model.labels, measure)
+
+    def score_outputs(
+        self, outputs: Any, labels: Sequence[str], measure: Measure | None = None
+    ) -> float:
         from sklearn.metrics import roc_auc_score
 
         truth, measure = self.test[self.target.name], measure or self.goal.measure
-        outputs = np.concatenate(list(model.outputs_in_parts(self.test)))
         if measure == "MAE":
             return float(np.abs(outputs - truth).mean())
-        hits = truth[:, None] == np.array(model.labels, object)
+        hits = truth[:, None] == np.array(labels, object)
         if measure == "AUC":
             seen = hits.any(axis=0)
             return 100 * float(roc_auc_score(hits[:, seen], outputs[:, seen]))
@@ -79,7 +85,7 @@ def load(data: Path, name: str) -> Workload:
     parts = [_read(file) for file in files]
     columns = {key: _column(key, values, goal) for key, values in parts[0].items()}
     *providers, test = (
-        {key: _typed(part[key], column) for key, column in columns.items()} for part in parts
+        {key: typed(part[key], column) for key, column in columns.items()} for part in parts
     )
     target = columns.pop(goal.column)
     if target.type == "category":
@@ -112,7 +118,7 @@ def _column(name: str, values: Any, goal: Goal) -> Column:
     return Column(name=name, type="text" if len(set(values)) > len(values) / 2 else "category")
 
 
-def _typed(values: Any, column: Column) -> Any:
+def typed(values: Any, column: Column) -> Any:
     if column.type == "array":
         return values
     if column.type == "number":

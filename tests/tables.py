@@ -1,10 +1,16 @@
 """Made-up rows for the learner's tests, and a way to train on them."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from assay.simulation import simulate
+from assay.simulation import release_alone, simulate
 from assay_core.data.manifest import Column
 from assay_core.models.task import Task
+from assay_core.privacy.accounting import cost_of
+from assay_core.privacy.allocator import BudgetAllocator
+from assay_core.privacy.pooled import RowCounts
+from assay_core.workflows.state import answered
 
 FAULTS = {
     "bearing": "rumble grinding race squeal",
@@ -58,3 +64,14 @@ def task_of(rows, target, features, labels=(), epsilon=4, **options):
 
 def train(providers, target, features, **options):
     return simulate(task_of(providers[0], target, features, **options), providers).model
+
+
+def surveyed(asking, rows, epsilon=1.0):
+    """What `asking(allocator)` finds in one provider's rows, whose number is known."""
+    count = float(len(next(iter(rows.values()))))
+    steps = asking(BudgetAllocator(cost_of(epsilon), RowCounts((count,), 1.0), "gaussian"))
+
+    def counted(step):
+        return replace((yield step), rows=count)
+
+    return release_alone(answered(steps, counted), rows, epsilon)

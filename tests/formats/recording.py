@@ -38,6 +38,7 @@ JOBS = {
     "table-classes": ("auto", "state", "heat power shift", {"epsilon": 1, "providers": 4}),
     "table-laplace": ("linear", "power", "heat", {"mechanism": "laplace", "target_quality": 6.0}),
     "table-mlp": ("mlp", "power", "heat shift", {"providers": 4, "rounds": 5}),
+    "table-trees": ("trees", "power", "heat speed load shift state", {"epsilon": 2, "rounds": 4}),
     "text": ("auto", "state", "note", {"providers": 1, "rounds": 5}),
     "text-graph": ("graph", "state", "note", {"providers": 1, "rounds": 3}),
     "image": ("auto", "state", "image", {"epsilon": 2, "rounds": 4}),

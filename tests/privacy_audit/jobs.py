@@ -26,6 +26,8 @@ COLUMNS = {
     for column in (
         Column(name="heat", type="number"),
         Column(name="power", type="number"),
+        Column(name="speed", type="number"),
+        Column(name="load", type="number"),
         Column(name="shift", type="category"),
         Column(name="state", type="category"),
         Column(name="note", type="text"),
@@ -38,6 +40,8 @@ JOBS = {
     "table, number": ("auto", "power", "heat shift", {"target_quality": 0.0}),
     "table, classes": ("auto", "state", "heat power shift", {}),
     "table, two labels": ("linear", "shift", "heat", {}),
+    "table, screened": ("auto", "power", "heat speed load shift state", {}),
+    "table, trees": ("trees", "state", "heat power speed load shift", {}),
     "table, noisy": ("linear", "power", "heat", {"epsilon": 0.7}),
     "table, Laplace": ("linear", "power", "heat shift", {"mechanism": "laplace"}),
     "table, sealed": ("linear", "state", "heat", {"sealed": True}),
@@ -74,6 +78,8 @@ def ordinary(count, seed=0):
         "note": np.array([" ".join(draw.choice(_WORDS[k], 5)) for k in kind], object),
         "image": image,
         "window": draw.normal(kind[:, None, None], 1, (count, 2, 40)),
+        "speed": draw.lognormal(0, 1, count),
+        "load": draw.random(count),
     }
 
 

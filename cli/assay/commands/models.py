@@ -34,7 +34,7 @@ Label = Annotated[
     ),
 ]
 Plant = Annotated[
-    str | None, typer.Option(help="For anomalies: use only this plant's operating points.")
+    str | None, typer.Option(help="A plant that took part: use its offset or operating points.")
 ]
 
 _SHOWN_PREDICTIONS = 10
@@ -205,10 +205,10 @@ def export(
     from assay_requester.export import to_onnx
     from assay_requester.export.graph import signature
 
-    loaded = _load(model, plant, part)
+    loaded = _load(model, None, part)
     if out.exists() and (not out.is_file() or out.samefile(model) or out.suffix != ".onnx"):
         raise InputError("file_in_the_way", f"{out} exists and is no ONNX file. Name another.")
-    exported = to_onnx(loaded)
+    exported = to_onnx(loaded, plant)
     write_atomically(out, exported.SerializeToString())
     sides = {"inputs": signature(exported.graph.input), "outputs": signature(exported.graph.output)}
     emit({"file": str(out), **sides}, as_json, _show_export)

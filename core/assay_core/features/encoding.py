@@ -146,7 +146,9 @@ def _scales(searches: Sequence[ScaleSearch]) -> tuple[Scale, ...]:
     if not any(search.scale for search in searches):
         return ()
     found = [search.scale or Scale(centre=0, spread=1) for search in searches]
-    return tuple(found if len(found) == 1 else map(_channel, found[::2], found[1::2]))
+    if len(found) == 1:
+        return (found[0].model_copy(update={"skew": searches[0].skew}),)
+    return tuple(map(_channel, found[::2], found[1::2]))
 
 
 def _numeric(column: Column, search: ScaleSearch) -> Target:

@@ -13,10 +13,11 @@ from pydantic import ConfigDict, Field
 
 from assay_core.base.frozen import Frozen, Hash, canonical, sha256
 from assay_core.data.manifest import Column
-from assay_core.features import arrays
+from assay_core.features import arrays, stumps
 from assay_core.features.arrays import Float32Array, Shapes, Tensors, in_parts
 from assay_core.features.encoder import WIDTH
 from assay_core.features.encoding import Encoding
+from assay_core.features.skew import unskewed
 from assay_core.features.whitening import Whitening
 from assay_core.privacy.steps import Examples
 
@@ -35,6 +36,8 @@ class Recipe(Frozen):
     """Each row's dense features are brought close to length 1, which limits outliers."""
     fourier: int = Field(0, ge=0, le=4096, validation_alias="waves", serialization_alias="waves")
     """The number of random Fourier features. The file calls them and their tensors `waves`."""
+    trees: int = Field(0, ge=0, le=4096)
+    """The number of small trees among the features. Their tensors are called `stumps`."""
     encoder: Hash | None = None
     """The public encoder that embeds the texts."""
     buckets: int = Field(0, ge=0, le=1 << 20)
@@ -66,8 +69,9 @@ class Features:
         """The dense features before they are whitened. Each part has a length of about 1."""
         encoding, parts = self.encoding, []
         if encoding.width:
-            table = encoding.table(examples.rows)
-            parts.append(in_parts(self._table, table, encoding.width + self.recipe.fourier))
+            curved = self.recipe.fourier or self.recipe.trees
+            table = unskewed(encoding, examples.rows) if curved else encoding.table(examples.rows)
+            parts.append(in_parts(self._table, table, self.of_arrays.start))
         for column in encoding.of("array"):
             values, size = examples.rows[column.name], math.prod(column.shape)
             parts.append(in_parts(partial(self._array, column), values, size))
@@ -88,7 +92,8 @@ class Features:
     def of_arrays(self) -> slice:
         """Where the arrays' features lie among the dense ones."""
         shapes = [column.shape for column in self.encoding.of("array")]
-        start = self.encoding.width + self.recipe.fourier
+        fourier, trees = self.recipe.fourier, self.recipe.trees
+        start = self.encoding.width + fourier + trees if fourier else trees or self.encoding.width
         return slice(
             start, start + sum(map(math.prod if self.recipe.raw else arrays.width, shapes))
         )
@@ -115,6 +120,8 @@ class Features:
             shapes |= {"table.centre": (table,), "table.mixing": (table, table)}
             shapes |= {f"waves.{name}": (fourier,) for name in ("phases", "means", "heights")}
             shapes["waves.frequencies"] = (table, fourier)
+        if self.recipe.trees:
+            shapes |= stumps.shapes(self.recipe.trees)
         if self.recipe.buckets:
             shapes |= dict.fromkeys(("terms", "terms.weights"), (self.size - self.width,))
         return shapes
@@ -124,16 +131,19 @@ class Features:
         return [*dense, self.terms(examples)] if self.recipe.buckets else dense
 
     def _dense(self, unwhitened: Float32Array) -> Float32Array:
-        dense = self._whitening(unwhitened)
+        dense = self.whitening(unwhitened)
         if self.recipe.levelled:
             dense *= np.sqrt((1 + _LEVEL) / (np.vecdot(dense, dense) + _LEVEL))[:, None]
         return dense
 
     @cached_property
-    def _whitening(self) -> Whitening:
+    def whitening(self) -> Whitening:
         return Whitening(*(self.tensors[f"dense.{part.name}"] for part in fields(Whitening)))
 
     def _table(self, table: Float32Array) -> Float32Array:
+        trees: list[Float32Array] = [self._stumps(table)] if self.recipe.trees else []
+        if trees and not self.recipe.fourier:
+            return trees[0]
         if not self.recipe.fourier:
             return table / np.float32(math.sqrt(len(self.encoding.features)))
         tensors = self.tensors
@@ -143,7 +153,11 @@ class Features:
         fourier = np.cos(fourier, out=fourier)
         fourier -= tensors["waves.means"]
         fourier *= tensors["waves.heights"]
-        return np.hstack([table @ tensors["table.mixing"], fourier])
+        return np.hstack([table @ tensors["table.mixing"], fourier, *trees])
+
+    @cached_property
+    def _stumps(self) -> stumps.Stumps:
+        return stumps.Stumps.of(self.tensors, self.encoding.width)
 
     def _array(self, column: Column, values: NDArray[Any]) -> Float32Array:
         scaled = self.encoding.array(values, column)
@@ -157,7 +171,7 @@ class Features:
 
     @cached_property
     def _unwhitened_key(self) -> tuple[str, str]:
-        names = [name for name in self.tensors if name.startswith(("table", "waves"))]
+        names = [name for name in self.tensors if name.startswith(("table", "waves", "stumps"))]
         return ("unwhitened", self._digest(names))
 
     def _digest(self, names: list[str]) -> str:

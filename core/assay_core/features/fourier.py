@@ -1,7 +1,8 @@
 """Random Fourier features of a table (Rahimi and Recht 2007), so that a linear head fits curves.
 
 Three groups are added to the whitened table. Low frequencies with no phase give squares and
-products, higher ones give finer shapes, and those along one column give that column a curve.
+products, higher ones across two or three columns give finer shapes, and those along one column give
+that column a curve. Columns take part as far as they are relevant.
 """
 
 from __future__ import annotations
@@ -11,77 +12,74 @@ import math
 import numpy as np
 
 from assay_core.base.exact import Floats, product, total
-from assay_core.features.encoding import Encoding
 from assay_core.features.feature_map import Features
-from assay_core.features.whitening import normals, uniforms, whiten
-from assay_core.privacy.allocator import BudgetAllocator
-from assay_core.privacy.pooled import Asking
-from assay_core.privacy.steps import Examples
+from assay_core.features.relevance import Relevance
+from assay_core.features.whitening import normals, uniforms
 
-_GROUP = 96
-FOURIER_FEATURES = 3 * _GROUP
+Counts = tuple[int, int, int]
+"""The number of features in each group."""
 
-_FREQUENCIES = (0.6, 1.6, 1.2)
-_AMPLITUDES = (6.0, 0.55, 1.0)
-"""Of the three groups. Low-frequency features have little variance, so they are scaled up."""
-_STRENGTHS = (1.3, 0.4, 0.6)
-"""The length that each group then has, where the table's is 1."""
+_FREQUENCIES = (0.6, 1.15, 1.8)
+_AMPLITUDES = (4.6, 1.38, 1.67)
+"""They give each group a length of about 1. Low-frequency features have little variance."""
+_FOR_NUMBERS, _FOR_CLASSES = (1.2, 0.5, 0.8), (1.5, 0.6, 0.6)
+"""The length that each group is given, where the table's is 1."""
 _WIDE = 20
-"""Features across many more columns than this are mostly noise, and are scaled down."""
+"""Features across many more relevant columns than this are mostly noise, and are scaled down."""
 _CATEGORY = 0.6
 _CATEGORY_IN_FOURIER = 0.3
 """The weight of a category's indicator, where that of a number is 1."""
+_PAIRS = 96
+"""So many of the second group lie across two columns, and any others across three."""
 
 
-def with_fourier_features(features: Features, allocator: BudgetAllocator) -> Asking[Features]:
-    encoding = features.encoding
-    numbers, width = len(encoding.of("number")), encoding.width
-    categories = len(encoding.of("category"))
-    centre, mixing = yield from _whitened(encoding, allocator)
+def with_fourier_features(
+    features: Features, found: Relevance, counts: Counts, classes: bool, others: float
+) -> Features:
+    """`others` is the length of the table's further features. All together have a length of 1."""
+    layout, (low, fine, single) = found.layout, counts
+    width, single = len(found.centre), single if layout.numbers else 0
 
     def weighted(category: float) -> Floats:
-        weights = np.where(np.arange(width) < numbers, 1.0, category)
-        return mixing * weights[:, None] / math.sqrt(numbers + categories * category * category)
+        squares = np.where(layout.is_number, 1.0, category * category) * found.weights
+        return np.sqrt(squares / float(total(squares * layout.shares)))
 
-    across = normals(width, 2 * _GROUP) * np.repeat(_FREQUENCIES[:2], _GROUP)
-    along, places = np.zeros((width, _GROUP)), np.arange(_GROUP)
-    along[places % (numbers or width), places] = _FREQUENCIES[2] * (0.5 + uniforms(_GROUP))
-    phases = np.concatenate([np.zeros(_GROUP), uniforms(2 * _GROUP) * 2 * math.pi])
-    variances = np.concatenate([total(across * across) / width, total(along * along)])
+    smooth = normals(width, low) * _FREQUENCIES[0] * weighted(_CATEGORY_IN_FOURIER)[:, None]
+    across = np.hstack([smooth, _across_few(found, fine)])
+    along, places = np.zeros((width, single)), found.singles(single, numbers_only=True)
+    along[places, np.arange(single)] = _FREQUENCIES[2] * (0.5 + uniforms(single))
+    phases = np.concatenate([np.zeros(low), uniforms(fine + single) * 2 * math.pi])
+    frequencies = np.hstack([across, along])
+    variances = total(frequencies * frequencies * layout.shares[:, None])
 
-    crowding = (numbers + categories) / _WIDE
-    fades = np.array([1, 1, 0]) / math.sqrt(1 + crowding * crowding) + [0, 0, bool(numbers)]
-    whole = math.sqrt(1 + total(fades * fades * _STRENGTHS * _STRENGTHS))
+    crowding = 1 / (_WIDE * total(found.weights * found.weights * layout.shares))
+    fades = np.array([1, 1, 0]) / math.sqrt(1 + crowding * crowding) + [0, 0, bool(single)]
+    lengths = fades * (_FOR_CLASSES if classes else _FOR_NUMBERS)
+    whole = math.sqrt(1 + total(lengths * lengths) + others * others)
+    heights = lengths * _AMPLITUDES / (whole * np.sqrt(counts))
     tensors = {
-        "table.centre": centre,
-        "table.mixing": weighted(_CATEGORY) / whole,
-        "waves.frequencies": np.hstack([product(weighted(_CATEGORY_IN_FOURIER), across), along]),
+        "table.centre": found.centre,
+        "table.mixing": found.mixing * weighted(_CATEGORY) / whole,
+        "waves.frequencies": np.hstack([product(found.mixing, across), along]),
         "waves.phases": phases,
         "waves.means": _expected(variances, phases),
-        "waves.heights": np.repeat(fades * _AMPLITUDES, _GROUP) / (whole * math.sqrt(_GROUP)),
+        "waves.heights": np.repeat(heights, (low, fine, single)),
     }
     rounded = {name: tensor.astype(np.float32) for name, tensor in tensors.items()}
-    return features.adding({"fourier": FOURIER_FEATURES}, **rounded)
+    if others:
+        rounded["stumps.heights"] = features.tensors["stumps.heights"] * np.float32(others / whole)
+    return features.adding({"fourier": len(phases)}, **rounded)
 
 
-def _whitened(encoding: Encoding, allocator: BudgetAllocator) -> Asking[tuple[Floats, Floats]]:
-    """The table's centre, and a matrix that whitens its numbers and leaves its indicators."""
-    numbers = len(encoding.of("number"))
-    counts = [len(encoding.categories[column.name]) for column in encoding.of("category")]
-    centre = np.array([0.0] * numbers + [1 / count for count in counts for _ in range(count)])
-    mixing = np.eye(encoding.width)
-
-    def scaled(examples: Examples) -> np.ndarray:
-        return encoding.table(examples.rows)[:, :numbers]
-
-    if numbers:
-        reach = 1.3 * math.sqrt(numbers)
-        whitening, _ = yield from whiten(
-            "table", scaled, numbers, reach, allocator, most=0.04, floor=0.01, usual=0.4
-        )
-        centre[:numbers] = whitening.mean
-        mixing[:numbers, :numbers] = whitening.matrix() * math.sqrt(numbers)
-    return centre, mixing
+def _across_few(found: Relevance, count: int) -> Floats:
+    """(inputs, count) frequencies, each across two or three columns."""
+    layout, width = found.layout, len(found.centre)
+    pairs = min(count, _PAIRS)
+    drawn = np.hstack([found.triples(pairs)[[0, 1, 1]], found.triples(count - pairs)])
+    taken = (layout.owners[:, None, None] == layout.owners[drawn]).any(axis=1)
+    draws = uniforms(width, count) - 0.5
+    sizes = (0.5 + 2 * np.abs(draws)) * np.where(draws < 0, -1, 1)
+    return np.asarray(taken * sizes * _FREQUENCIES[1] * np.where(layout.is_number, 1, 0.6)[:, None])
 
 
 def _expected(variances: Floats, phases: Floats) -> Floats:

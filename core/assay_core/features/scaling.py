@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from assay_core.base.exact import Floats, length, total
+from assay_core.base.exact import Floats, length, logarithm, total
 from assay_core.base.frozen import Frozen
 from assay_core.features.histograms import bin_at, indicators, significant
 from assay_core.privacy.accounting import Cost
@@ -45,6 +45,7 @@ _MOST_WIDENING = 12.0
 """A minority of far values may widen the spread of the others by this factor."""
 _VISIBLE = 0.06
 """With this much noise in a bin, as a share of the rows, most columns just stand out."""
+_MOST_SKEW = 2.5
 
 
 class Scale(Frozen):
@@ -53,6 +54,8 @@ class Scale(Frozen):
 
     centre: float
     spread: float = Field(gt=0)
+    skew: float = Field(0.0, ge=-_MOST_SKEW, le=_MOST_SKEW)
+    """For a feature: the σ of a log-normal with as long a tail, negative for a lower tail."""
 
 
 @dataclass
@@ -67,12 +70,21 @@ class ScaleSearch:
     """The result. It stays None if the noise hides the column."""
     missing: float = 0.0
     """The share of the rows that surely lack a value."""
+    _tails: float = 1.0
+    """How many times further the 90th percentile lies from the median than the 10th."""
     _zooms: int = 0
     _cluster_zooms: int = 0
     _fine: bool = False
     _taken_as_positive: bool = False
     _widest: float = 0.0
     """The spread at the first zoom. It serves where nearly all rows hold one value."""
+
+    @property
+    def skew(self) -> float:
+        """A slight one counts as none. A lower tail is most often a ceiling, and counts less."""
+        found = float(logarithm([self._tails])[0]) / 1.28
+        clear = min(max(abs(found) - 0.1, 0.0), _MOST_SKEW)
+        return round(clear if found > 0 else -0.3 * clear, 2) + 0.0
 
     def read_magnitudes(
         self, counts: Floats, sigma: float, rows: float, mechanism: Mechanism
@@ -142,6 +154,7 @@ class ScaleSearch:
         elif mass < _ENOUGH * values:  # Noise hides the flanks.
             spread /= max(mass / values, 0.5)
         self._zooms += 1
+        self._tails = (upper - centre + width / 4) / (centre - lower + width / 4)
         self.scale = Scale(centre=centre, spread=spread) if spread > 0 else self.scale
 
     def _read_cluster(self, counts: Floats, sigma: float, mechanism: Mechanism) -> None:

@@ -45,6 +45,14 @@ class Whitening:
         changes = product(directions.T * self.changes, directions)
         return (np.eye(len(self.mean)) + changes) * float(self.gain[0])
 
+    def folded(self, weights: Floats) -> tuple[Floats, Floats]:
+        """For (outputs, features) weights on whitened features, those and the offsets that give
+        the same scores on plain ones."""
+        directions = self.directions.astype(np.float64)
+        changes = product(product(weights, directions.T) * self.changes, directions)
+        plain = (weights + changes) * float(self.gain[0])
+        return plain, -total((plain * self.mean).T)
+
 
 def whiten(
     name: str,

@@ -19,6 +19,8 @@ class Family:
     """The `head` in its model files: the name of the family that predicts with them."""
     needs: str | None = None
     """The type that at least one feature must have."""
+    tables_only: bool = False
+    """It takes no texts and no arrays."""
     uses_encoder: bool = False
     samples_rows: bool = False
     """It trains by local DP-SGD, which needs Gaussian noise and cannot be sealed."""

@@ -16,6 +16,7 @@ from assay_core.base.exact import Floats
 from assay_core.data.manifest import Column, Rows
 from assay_core.features.arrays import Tensors
 from assay_core.models import model_file
+from assay_core.models.anomalies import ANOMALIES
 from assay_core.models.gradients import softmax
 from assay_core.models.header import Header
 from assay_core.privacy.steps import Examples
@@ -56,6 +57,29 @@ class Model:
 
     def described(self, about: dict[str, Any]) -> Model:
         return replace(self, header=self.header.model_copy(update={"about": about}))
+
+    def at_plant(self, plant: str) -> Model:
+        """The model for one plant that trained it: with its offset, or its operating points."""
+        if self.header.head == ANOMALIES.head:
+            from assay_core.models.anomalies.own_point import header_at_plant
+
+            return replace(self, header=header_at_plant(self.header, self.tensors, plant))
+        offsets, target = self.header.about.get("plant_offsets"), self.header.target
+        if not (isinstance(offsets, dict) and offsets and target.scale):
+            raise InputError(
+                "unknown_plant",
+                "This model holds no offsets of plants. A job measures them for a number, where "
+                "two or more plants have enough rows. Leave out the plant, or use `assay adapt`.",
+            )
+        if not isinstance(offset := offsets.get(plant), float | int):
+            raise InputError(
+                "unknown_plant",
+                f"This model holds no offset for {plant!r}, only for {', '.join(offsets)}. For any "
+                "other plant, leave out the name, or use `assay adapt`.",
+            )
+        scale = target.scale.model_copy(update={"centre": target.scale.centre + offset})
+        moved = target.model_copy(update={"scale": scale})
+        return replace(self, header=self.header.model_copy(update={"target": moved}))
 
     @property
     def baseline(self) -> Floats:
@@ -99,12 +123,6 @@ class Model:
         from assay_core.models.prediction import answers_of
 
         return answers_of(self, source).at_threshold(threshold, label).prediction()
-
-    def at_plant(self, plant: str) -> Model:
-        """A model of anomalies with only the operating points of one plant of its job."""
-        from assay_core.models.anomalies.own_point import header_at_plant
-
-        return replace(self, header=header_at_plant(self.header, self.tensors, plant))
 
     def outputs_in_parts(self, rows: Rows) -> Iterator[Floats]:
         """`outputs` for a few thousand rows at a time, so that memory stays bounded."""

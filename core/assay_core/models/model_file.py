@@ -87,7 +87,8 @@ def _check_encoding(header: Header) -> None:
     if recipe.vertices and recipe.buckets != serialised_size(len(recipe.vertices)):
         raise ValueError("its context graph does not match its vertices")
     reads_text = recipe.buckets or recipe.encoder or recipe.vertices
-    if bool(reads_text) != bool(encoding.of("text")) or (recipe.fourier and not encoding.width):
+    reads_table = recipe.fourier or recipe.trees
+    if bool(reads_text) != bool(encoding.of("text")) or (reads_table and not encoding.width):
         raise ValueError("its recipe does not match its features")
 
 

@@ -9,7 +9,6 @@ from typing import Any, Protocol
 from assay_core.base.errors import InputError, LimitError
 from assay_core.features import arrays, encoder
 from assay_core.features.encoding import Encoding, survey
-from assay_core.features.fourier import FOURIER_FEATURES
 from assay_core.features.target import Target, distinct
 from assay_core.features.vocabulary import MOST_TERMS
 from assay_core.models.learner import Learner
@@ -20,6 +19,8 @@ from assay_core.privacy.pooled import Asking
 MOST_WEIGHTS = 2_000_000
 MOST_TABLE_COLUMNS = 2_000
 """Numbers and declared categories together."""
+_LEAST_CURVES = 288
+"""The features that a table gains. It gains more only where they stay within `MOST_WEIGHTS`."""
 
 
 class Planning(Protocol):
@@ -59,6 +60,13 @@ def check(task: Task) -> None:
             "model_unfit",
             f"The model {task.model!r} needs a feature of the type {needed}. Try the model 'auto'.",
         )
+    others = [column for column in task.features if column.type in ("text", "array")]
+    if task.family.tables_only and others:
+        raise InputError(
+            "model_unfit",
+            f"The model {task.model!r} takes numbers and categories, and {others[0].name!r} has "
+            f"the type {others[0].type}. Exclude it, or try the model 'auto'.",
+        )
     if task.family.samples_rows and task.mechanism != "gaussian":
         raise InputError(
             "mechanism_unfit",
@@ -82,7 +90,7 @@ def _planning(task: Task) -> Planning:
 
 def _check_size(task: Task, outputs: int) -> None:
     table = sum((c.type == "number") + len(c.categories) for c in task.features)
-    width = table + FOURIER_FEATURES + _planning(task).array_width(task)
+    width = table + _LEAST_CURVES + _planning(task).array_width(task)
     if any(column.type == "text" for column in task.features):
         width += MOST_TERMS + encoder.WIDTH
     if table > MOST_TABLE_COLUMNS or outputs * width > MOST_WEIGHTS:

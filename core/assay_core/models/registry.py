@@ -20,4 +20,5 @@ def register(package: str) -> None:
 
 
 register("assay_core.models.linear")
+register("assay_core.models.trees")
 register("assay_core.models.neural")

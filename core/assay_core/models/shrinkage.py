@@ -57,7 +57,13 @@ def _scaled(model: Model, factor: float) -> Model:
 
 def of_last_layer(header: Header, tensors: Tensors, factor: float, prefix: str = "") -> Tensors:
     """`shrunk` for a model that ends in a linear layer, with the tensors `weights` and `bias`."""
-    weights, bias = f"{prefix}weights", f"{prefix}bias"
+    return of_weights_and_bias(header, tensors, factor, f"{prefix}weights", f"{prefix}bias")
+
+
+def of_weights_and_bias(
+    header: Header, tensors: Tensors, factor: float, weights: str, bias: str
+) -> Tensors:
+    """`shrunk` for scores that are linear in the tensor named `weights`, plus that named `bias`."""
     prior = logarithm(header.target.shares or [1.0])
     return {
         **tensors,

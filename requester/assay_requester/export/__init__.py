@@ -20,8 +20,10 @@ from assay_requester.export.columns import GraphEncoding, input_for
 from assay_requester.export.graph import ROWS, Graph
 
 
-def to_onnx(model: Model) -> ModelProto:
-    graph = Graph()
+def to_onnx(model: Model, plant: str | None = None) -> ModelProto:
+    """With `plant`, the graph answers as `model.at_plant(plant)` does."""
+    graph, file_hash = Graph(), sha256(model.to_bytes())
+    model = model if plant is None else model.at_plant(plant)
     header = model.header.model_copy(
         update={"encoding": GraphEncoding(**vars(model.header.encoding))}
     )
@@ -40,11 +42,12 @@ def to_onnx(model: Model) -> ModelProto:
         graph.output("predictions", graph.constant(model.labels, object)[best], [ROWS])
         graph.output("probabilities", scores.op("Softmax"), [ROWS, len(model.labels)])
     metadata = {
-        "assay_model_sha256": sha256(model.to_bytes()),
+        "assay_model_sha256": file_hash,
         "target": model.target.name,
         "labels": canonical(model.labels).decode(),
         "units": canonical({c.name: c.unit for c in (model.target, *model.features)}).decode(),
     }
+    metadata |= {"plant": plant} if plant else {}
     return graph.model(
         metadata
         | ({"notice": NOTICE} if header.head == ADAPTED.head or "notice" in header.about else {})

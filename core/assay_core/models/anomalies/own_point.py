@@ -12,7 +12,6 @@ from assay_core.base.errors import InputError
 from assay_core.base.exact import Floats
 from assay_core.data.warnings import listed
 from assay_core.features.arrays import Tensors
-from assay_core.models.anomalies import ANOMALIES
 from assay_core.models.anomalies.normal import FAR, MOST_ANOMALIES, Normal, Point
 from assay_core.models.header import Header
 
@@ -33,8 +32,6 @@ class OwnPoint:
 
 def header_at_plant(header: Header, tensors: Tensors, plant: str) -> Header:
     """The model with the operating points of one plant that took part, and no others."""
-    if header.head != ANOMALIES.head:
-        raise InputError("unknown_plant", "Only a model of anomalies has a part for each plant.")
     points = (normal := Normal.of(header, tensors)).settings.points
     if own := tuple(point for point in points if plant in point.plants):
         narrowed = normal.changed(points=own).header(header.encoding.features)

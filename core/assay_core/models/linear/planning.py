@@ -10,7 +10,9 @@ from assay_core.base.exact import total
 from assay_core.features import arrays
 from assay_core.features.encoding import Encoding
 from assay_core.features.feature_map import Features, Recipe
-from assay_core.features.fourier import with_fourier_features
+from assay_core.features.fourier import Counts, with_fourier_features
+from assay_core.features.relevance import signal, survey_table
+from assay_core.features.splits import with_trees
 from assay_core.features.target import Target
 from assay_core.features.vocabulary import Vocabulary, context_graph, informative_terms
 from assay_core.features.whitening import whiten
@@ -21,6 +23,20 @@ from assay_core.privacy.allocator import BudgetAllocator
 from assay_core.privacy.pooled import Asking
 from assay_core.privacy.steps import Examples, Outer, Purpose
 
+_CAPACITIES: tuple[tuple[float, float, Counts, int], ...] = (
+    (5_000, 32, (128, 224, 64), 192),
+    (1_200, 200, (96, 96, 64), 160),
+    (300, math.inf, (128, 96, 96), 0),
+    (0, math.inf, (96, 96, 96), 0),
+)
+"""The least signal, the most inputs, and then the Fourier features and trees that a table gets.
+
+Trees fit steps, which Fourier features blur, but with little signal they add more noise than that
+gains. The widths keep the features few enough for their covariance to be released.
+"""
+_MANY_LABELS = 500
+_TREE_DEPTHS = (1, 2, 2, 3)
+_TREES_LENGTH = 1.2
 _LONG_TEXT = 1_500
 _TERMS_SIGNAL = 45.0
 """Above this signal (see `_with_text`), single terms stand out of the noise."""
@@ -41,15 +57,41 @@ def prepare(
     features = Features(encoding, Recipe(raw=linear, levelled=not (linear or target.scale)), {})
     # Laplace noise grows with the size of a release, by more than Fourier features gain.
     if encoding.width and not linear and task.mechanism == "gaussian":
-        features = yield from with_fourier_features(features, allocator)
+        features = yield from _with_curves(features, target, allocator)
     vocabulary = Vocabulary(features, np.zeros((target.outputs, 0)))
     if encoding.of("text"):
         vocabulary = yield from _with_text(task, features, target, allocator)
+    return (yield from descent_on(vocabulary, task, target, allocator))
+
+
+def descent_on(
+    vocabulary: Vocabulary, task: Task, target: Target, allocator: BudgetAllocator
+) -> Asking[Descent]:
+    """Whiten the features. The rounds spend what is then left."""
     features, curvature = yield from _whitened(vocabulary.features, allocator, bool(target.scale))
     noise = allocator.noise(target.outputs * (features.size + 2), allocator.left)
     return Descent(
         features, target, vocabulary.first, curvature, allocator.left, noise, task.rounds
     )
+
+
+def _with_curves(
+    features: Features, target: Target, allocator: BudgetAllocator
+) -> Asking[Features]:
+    """As many Fourier features and trees as the signal can pay for."""
+    encoding, strength = features.encoding, signal(target, allocator)
+    if encoding.of("text") or encoding.of("array") or target.outputs > _MANY_LABELS:
+        strength = 0.0
+    counts, trees = next(
+        (counts, trees)
+        for least, widest, counts, trees in _CAPACITIES
+        if strength >= least and encoding.width <= widest
+    )
+    found = yield from survey_table(encoding, target, allocator)
+    if trees:
+        features = with_trees(features, found, trees, _TREE_DEPTHS)
+    others = _TREES_LENGTH * bool(trees)
+    return with_fourier_features(features, found, counts, not target.scale, others)
 
 
 def _with_text(
@@ -61,11 +103,11 @@ def _with_text(
         if foreign < 0.3:
             features = features.adding({"encoder": task.encoder})
             shares = np.array(target.shares or [0.5, 0.5])
-            signal = math.sqrt(total(shares * shares) / characters) / allocator.noise(
+            strength = math.sqrt(total(shares * shares) / characters) / allocator.noise(
                 1, allocator.left
             )
             brevity = min(characters / _SHORT_TEXT, 1.0)
-            if signal < _TERMS_SIGNAL * brevity * brevity:
+            if strength < _TERMS_SIGNAL * brevity * brevity:
                 return Vocabulary(features, np.zeros((target.outputs, 0)))
     vocabulary = yield from informative_terms(features, target, allocator)
     if task.family is GRAPH:
@@ -97,11 +139,12 @@ def _whitened(
     if not features.width:
         return features, 0.1
     parts = bool(encoding.width) + len(encoding.of("array")) + bool(recipe.encoder)
+    curved = recipe.fourier or recipe.trees
     # The share of the variance in the strongest direction, if no covariance tells otherwise.
     usual = 0.06 if recipe.encoder and parts == 1 else 0.15
     if regression and usual > 0.1:  # A step that is too long does more harm here.
-        usual = max(0.3, 1 / math.sqrt(encoding.width or 1)) if recipe.fourier else 0.8
-    reach = 1.2 * math.sqrt(parts)
+        usual = max(0.3, 1 / math.sqrt(encoding.width or 1)) if curved else 0.8
+    reach = (1.4 if curved else 1.2) * math.sqrt(parts)
     whitening, curvature = yield from whiten(
         "features",
         features.cached,

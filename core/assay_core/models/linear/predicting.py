@@ -19,7 +19,7 @@ def shapes(header: Header, tensors: Tensors) -> Shapes:
 
 
 def indices(header: Header) -> dict[str, int]:
-    return {"terms": header.recipe.buckets}
+    return {"terms": header.recipe.buckets, "stumps.inputs": header.encoding.width}
 
 
 def scores(header: Header, tensors: Tensors, examples: Examples) -> Any:

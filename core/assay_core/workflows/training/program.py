@@ -26,6 +26,7 @@ from assay_core.privacy.steps import Sum
 from assay_core.workflows.election import elect
 from assay_core.workflows.pooling import Pooling
 from assay_core.workflows.state import JobState, answered
+from assay_core.workflows.training import offsets
 from assay_core.workflows.training.feasibility import rows_needed
 from assay_core.workflows.training.quality import report, thresholds
 from assay_core.workflows.training.rounds import TrainingRounds
@@ -62,12 +63,13 @@ class TrainingProgram:
         allocator.row_counts = pooling.row_counts
         for_shrinkage, for_report = shrinkage.reserve(allocator), report.reserve(allocator, labels)
         for_thresholds = thresholds.reserve(allocator, labels)
+        for_offsets = offsets.reserve(allocator, labels)
         learner = yield from pooling.pooled(prepare(task, allocator, labels))
 
         defence = self.defence = pipeline.DefencePipeline(
             task, state.cost, state.names, pooling.weights, pooling.statistics.differences
         )
-        for_later = for_shrinkage + for_report + for_thresholds
+        for_later = for_shrinkage + for_report + for_thresholds + for_offsets
         rounds = TrainingRounds(state, pooling, defence, learner, task.target_quality, for_later)
         model, local_models = yield from rounds.run(open_update)
         errors = yield from elect(
@@ -84,6 +86,9 @@ class TrainingProgram:
             "quality": (yield from self._assess(model, counts, for_report, for_thresholds)),
             "defence": defence.report(rounds.contributed, pooling.statistics.left_out),
         }
+        found = yield from offsets.measured(model, state, pooling.weights.claimed, for_offsets)
+        if found:
+            about["plant_offsets"] = found
         if unused := [column.name for column in task.features if column not in model.features]:
             about["unused"] = dict.fromkeys(unused, HIDDEN_FEATURE)
         if sealed:

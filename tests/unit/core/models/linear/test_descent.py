@@ -17,7 +17,14 @@ from assay_core.privacy.pooled import Pooled, RowCounts
 from assay_core.privacy.steps import Examples, SparseHistogram
 from tests.tables import FAULTS, pumps, task_of
 
-ROWS = pumps(0, 3_000)
+
+def pumps_with_wear(seed, count):
+    wear, load = np.random.default_rng(seed + 100).lognormal(0, 1, (2, count))
+    return pumps(seed, count) | {"wear": wear, "load": load}
+
+
+ROWS = pumps_with_wear(0, 3_000)
+TABLE = ["speed", "pressure", "make", "wear", "load"]
 ALLOWANCE = cost_of(8.0)
 
 
@@ -69,11 +76,15 @@ def plain_sum(step):
 
 
 def task(target, rounds=5):
+    if target == "state":
+        return task_of(ROWS, target, TABLE, ("off", "on"), rounds=rounds, model="trees")
+    if target == "load":
+        return task_of(ROWS, target, [*TABLE[:-1], "power"], rounds=rounds)
     labels = tuple(FAULTS) if target == "fault" else ()
     return task_of(ROWS, target, ["speed", "pressure", "make", "note"], labels, rounds=rounds)
 
 
-@pytest.fixture(scope="module", params=["power", "fault"])
+@pytest.fixture(scope="module", params=["power", "fault", "state", "load"])
 def job(request):
     sums = []
     model, steps = run(task(request.param), lambda step: sums.append(plain_sum(step)) or sums[-1])
@@ -91,7 +102,9 @@ def test_the_steps_spend_the_allowance_and_no_more(job):
 
 def test_a_rows_vector_depends_on_that_row_alone(job):
     few = {name: values[:3] for name, values in ROWS.items()}
-    crowd = {name: np.concatenate([few[name], values]) for name, values in pumps(5, 9).items()}
+    crowd = {
+        name: np.concatenate([few[name], values]) for name, values in pumps_with_wear(5, 9).items()
+    }
     for step in job[1]:
         if not isinstance(step, SparseHistogram):
             alone = vectors(step, few)
