@@ -53,6 +53,8 @@ class Reconciler:
         self._followed: dict[str, asyncio.Task[None]] = {}
         self._blocks_seen = 0
         self._lacking: list[str] = []
+        self._unlearnt: set[str] = set()
+        """Requests that are open here, although their jobs have ended."""
 
     async def run(self) -> None:
         """Each chore has a loop of its own, so that one that hangs holds up no other."""
@@ -60,7 +62,13 @@ class Reconciler:
             group.create_task(_repeat(self._read_chain))
             await self._hear_the_others()
             group.create_task(_repeat(partial(self._follow_the_others, group)))
-            for chore in (self._take_over, self._end_revoked, self._end_jobs, self._hold_blocks):
+            for chore in (
+                self._take_over,
+                self._learn_ends,
+                self._end_revoked,
+                self._end_jobs,
+                self._hold_blocks,
+            ):
                 group.create_task(_repeat(chore))
 
     async def _read_chain(self) -> None:
@@ -106,6 +114,22 @@ class Reconciler:
             return True
         place = sorted([name, *peers.present]).index(name)
         return peers.away_for(record.holder) > TAKEOVER_SECONDS * (1 + place)
+
+    async def _learn_ends(self) -> None:
+        """A replica is refused while the chain here lacks its block, so ask for it again."""
+        records = await asyncio.to_thread(self._store.open_requests)
+        jobs, present = self._view.latest.jobs, self._peers.present
+        ended = {
+            record.result.id: record.holder
+            for record in records
+            if (job := jobs.get(record.result.job or "")) and job.state != "open"
+        }
+        for request in self._unlearnt - ended.keys():
+            self._due.pop(request, None)
+        self._unlearnt = set(ended)
+        for request, holder in ended.items():
+            if holder in present and self._try(request):
+                await self._requests.replication.look_for(request, [holder])
 
     async def _end_revoked(self) -> None:
         """A revoked requester or token gets no answer, even on a connection that is still open."""

@@ -1,6 +1,7 @@
 import asyncio
 
 from assay_supernode.cluster.reconciler import Reconciler
+from assay_supernode.jobs import closing
 from assay_supernode.requests.running import RunningRequest
 from assay_supernode.requests.service import RequestService
 from tests.unit.supernode.hub import ASK, stored_request
@@ -31,3 +32,21 @@ def test_a_revoked_requesters_requests_are_cancelled(hub, plants):
     asyncio.run(hub.view.read())
     asyncio.run(reconciler._end_revoked())
     assert [hub.store.request(r.result.id).result.state for r in records] == ["queued", "cancelled"]
+
+
+def test_a_request_whose_job_has_ended_is_asked_for_again(hub, plants, monkeypatch):
+    job, (service, reconciler), asked = hub.open(), parts(hub), []
+    record = hub.record.changed(state="running", job=job.id)
+    hub.store.add_request(record.model_copy(update={"holder": "other"}), "")
+
+    async def look_for(request, among):
+        asked.append((request, among))
+
+    monkeypatch.setattr(type(hub.peers), "present", ["other"])
+    monkeypatch.setattr(service.replication, "look_for", look_for)
+    asyncio.run(reconciler._learn_ends())
+    assert asked == []
+    asyncio.run(closing.close(hub.view, hub.links, job.terms, "cancelled"))
+    asyncio.run(hub.view.read())
+    asyncio.run(reconciler._learn_ends())
+    assert asked == [(record.result.id, ["other"])]
