@@ -94,26 +94,20 @@ def _of_column(probe: Probe, column: Column, real: bool) -> dict[str, Any]:
         return effects.of_number(probe, column)
     if column.type == "category":
         return effects.of_category(probe, column)
+    found: dict[str, Any] = {}  # Any other type, such as a time, has only an importance.
     if column.type == "text":
         found = (words.from_rows if real else words.from_model)(probe, column)
-    else:
+    elif column.type == "array":
         note = "This map is from random noise, so it is rough. Its importance needs a file."
         found = {"map": maps.of_array(probe, column), "note": None if real else note}
     return found | {"importance": probe.permuted([column.name]) if real else None}
 
 
 def _correlated(probe: Probe) -> dict[str, list[str]]:
-    """For each number, the others with a high rank correlation (Spearman's)."""
-    from scipy.stats import rankdata
-
-    names = [column.name for column in probe.model.header.encoding.of("number")]
-    ranks = np.zeros((len(names), len(probe)))
-    for own, name in zip(ranks, names, strict=True):
-        known = np.isfinite(values := probe.rows[name])
-        own[known] = rankdata(values[known]) - (known.sum() + 1) / 2
-        own /= np.linalg.norm(own) or 1
-    high = (np.abs(ranks @ ranks.T) >= _CORRELATED) & ~np.eye(len(names), dtype=bool)
-    return {name: [names[at] for at in np.flatnonzero(high[i])] for i, name in enumerate(names)}
+    return {
+        name: [other for other, strength in others.items() if strength >= _CORRELATED]
+        for name, others in probe.correlations.items()
+    }
 
 
 def _groups(correlated: dict[str, list[str]]) -> list[list[str]]:

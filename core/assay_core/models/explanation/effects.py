@@ -33,6 +33,7 @@ def of_number(probe: Probe, column: Column) -> dict[str, Any]:
     edges = np.unique(np.quantile(values, _QUANTILES, method="inverted_cdf"))
     if len(edges) < 2:  # All but a few rows hold one value.
         edges = np.unique(values)
+    closest = max(probe.correlations[name].values(), default=0.0)
     probe, bins = probe.among(known), np.searchsorted(edges[1:-1], values)
     steps = probe.outputs({name: edges[bins + 1]}) - probe.outputs({name: edges[bins]})
 
@@ -44,9 +45,11 @@ def of_number(probe: Probe, column: Column) -> dict[str, Any]:
         mean = at_rows.mean(axis=0)
         return curve - mean, probe.size(at_rows - mean)
 
-    # Steps that differ within a bin are an interaction. Adding them up overstates a rough model,
-    # and permuting overstates a correlated input, so the lower of the two estimates is kept.
+    # Steps that differ within a bin are an interaction. It counts only as far as the input can
+    # move without its closest correlate. Adding up steps overstates a rough model, and permuting
+    # overstates a correlated input, so the lower of the two estimates is kept.
     (curve, own), (_, joint) = accumulated(np.mean), accumulated(np.std)
+    joint *= (1 - closest * closest) ** 0.5
     whole = max(own, min(float(np.hypot(own, joint)), probe.permuted([name])))
     found = _found(probe, edges.tolist(), curve, own, whole)
     return found | {"importance": whole * (len(known) / rows) ** 0.5}

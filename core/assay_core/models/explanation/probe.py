@@ -38,6 +38,22 @@ class Probe:
     def unchanged(self) -> Floats:
         return self.outputs({})
 
+    @cached_property
+    def correlations(self) -> dict[str, dict[str, float]]:
+        """For each number, the size of its rank correlation (Spearman's) with each other one."""
+        from scipy.stats import rankdata
+
+        names = [column.name for column in self.model.header.encoding.of("number")]
+        ranks = np.zeros((len(names), len(self)))
+        for own, name in zip(ranks, names, strict=True):
+            known = np.isfinite(values := self.rows[name])
+            own[known] = rankdata(values[known]) - (known.sum() + 1) / 2
+            own /= np.linalg.norm(own) or 1
+        return {
+            name: {other: size for other, size in zip(names, sizes, strict=True) if other != name}
+            for name, sizes in zip(names, np.abs(ranks @ ranks.T).clip(0, 1).tolist(), strict=True)
+        }
+
     def size(self, deviations: Floats) -> float:
         """Their root mean square. A probability that moves between two labels counts once."""
         squares = float((deviations * deviations).sum(axis=1).mean())

@@ -14,7 +14,10 @@ from assay_core.models.model import Model
 def typical_rows(model: Model, count: int) -> Rows:
     """The first row has the typical value of every number."""
     encoding, random = model.header.encoding, np.random.default_rng(0)
-    rows: Rows = {column.name: np.full(count, None, object) for column in encoding.of("text")}
+    rows: Rows = {  # What is not made up below stays missing.
+        column.name: np.full(count, None if column.type == "text" else np.nan)
+        for column in encoding.features
+    }
     names, mixing = _correlations(model)
     normals = dict(zip(names, mixing @ random.normal(size=(len(names), count)), strict=True))
     for column in encoding.of("number"):
@@ -45,5 +48,7 @@ def _correlations(model: Model) -> tuple[list[str], Floats]:
     names = [column.name for column in shared.header.encoding.of("number")]
     if not names or (whitening := shared.tensors.get("table.mixing")) is None:
         return [], np.zeros((0, 0))
-    mixing = np.linalg.pinv(whitening[: len(names), : len(names)].astype(np.float64)).T
+    whitening = whitening[: len(names), : len(names)].astype(np.float64)
+    # Its columns are also weighted by relevance, which says nothing about correlation.
+    mixing = np.linalg.pinv(whitening / np.maximum(np.linalg.norm(whitening, axis=0), 1e-300)).T
     return names, mixing / np.maximum(np.linalg.norm(mixing, axis=1, keepdims=True), 1e-300)

@@ -42,7 +42,7 @@ def test_importances_and_effects_match_the_truth(model, rows):
     assert [one.name for one in found.inputs[:3]] == ["load", "heat", "make"]
     for name, truth in {"load": 3, "heat": 2**0.5, "make": 1}.items():
         assert inputs[name].importance == pytest.approx(truth, rel=0.2)
-    assert max(inputs["twin"].importance, inputs["idle"].importance) < 0.45
+    assert max(inputs["twin"].importance, inputs["idle"].importance) < 0.3
     assert (inputs["twin"].correlated_with, inputs["heat"].correlated_with) == (["load"], [])
     (group,) = found.groups
     assert (group.inputs, group.importance) == (["load", "twin"], pytest.approx(3, rel=0.15))

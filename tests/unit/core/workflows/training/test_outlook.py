@@ -1,16 +1,19 @@
 """A preview's estimate against simulated jobs. `benchmarks/outlook.py` runs more of them."""
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from assay_core.data.manifest import Column
 from assay_core.privacy.row_counts import RowCount
 from assay_core.workflows.training.outlook import outlook
 from assay_core.workflows.workflow import EarlierJob
-from benchmarks.intervals import dealt, made_up, task_of, trained
+from benchmarks.intervals import dealt, task_of, trained
 from benchmarks.outlook import errors
 from tests.noise import seeded
 
-FRAME = made_up("growing with the input", 6_000)
+LOAD, HEAT, ERROR = np.random.default_rng(0).normal(size=(3, 6_000))
+FRAME = pd.DataFrame({"load": LOAD, "heat": HEAT, "y": 50 + 5 * LOAD + 2 * HEAT + 2 * ERROR})
 TASK, COUNTS = task_of(FRAME, 1.0), [RowCount(rows=2_400, noise=30)] * 2
 
 
