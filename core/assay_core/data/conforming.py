@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from assay_core.base.errors import InputError
@@ -16,9 +19,11 @@ from assay_core.data.matching import UNCHANGED, Index, near, rescaling, unit_of
 from assay_core.data.names import label_key, label_text, split_unit
 from assay_core.data.numbers import NO_LABEL, parse, read_numbers
 from assay_core.data.table import Cells, Table, spell
+from assay_core.data.times import read_times
 
 Mask = NDArray[np.bool_]
 _SHEET_ERRORS = {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+_WANTED = {"category": "a label", "time": "a time that exists, such as 2024-12-31 08:15"}
 
 
 def conform(table: Table, columns: Sequence[Column]) -> Rows:
@@ -27,9 +32,9 @@ def conform(table: Table, columns: Sequence[Column]) -> Rows:
     if table.shifted:
         raise InputError(
             "shifted_rows",
-            f"{table.source}, {table.place} {table.shifted[0]}: the cells do not line up with the "
-            "header. Give the row one cell for each column, and put quotation markers around "
-            "values that hold the separator.",
+            f"{table.shifted_in or table.source}, {table.place} {table.shifted[0]}: the cells do "
+            "not line up with the header. Give the row one cell for each column, and put "
+            "quotation marks around values that hold the separator.",
         )
     rows = {}
     for column, source in zip(columns, sources, strict=True):
@@ -40,7 +45,7 @@ def conform(table: Table, columns: Sequence[Column]) -> Rows:
 
 
 def bad_value(table: Table, name: str, column: Column, row: int) -> InputError:
-    wanted = "a label" if column.type == "category" else "a finite number"
+    wanted = _WANTED.get(column.type, "a finite number")
     return InputError(
         "bad_value",
         f"{table.where(row)}: {table.cell(name, row)} in the column {name!r} is not {wanted}. "
@@ -91,6 +96,8 @@ def values_of(table: Table, source: Column, wanted: Column) -> tuple[NDArray[Any
         return labels[codes], bad[codes]
     if wanted.type == "array":
         return _arrays(cells, source, wanted)
+    if source.type == "time":
+        return read_times(_unmarked(table, source), source)
     values, bad = read_numbers(table, source.name)
     if source.missing:
         marked = _marked(cells, values, source.missing)
@@ -113,6 +120,18 @@ def _marked(cells: Cells, values: NDArray[np.float64], markers: Sequence[str]) -
         keys = set(map(label_key, markers))
         marked |= np.array([label_key(text) in keys for text in texts] + [False])[codes]
     return marked
+
+
+def _unmarked(table: Table, source: Column) -> Table:
+    """The table with empty cells in place of the column's marks for a missing value."""
+    if not source.missing:
+        return table
+    cells = table.columns[source.name]
+    if isinstance(cells, np.ndarray):
+        cells = np.where(_marked(cells, cells, source.missing), np.nan, cells)
+    else:
+        cells = pc.if_else(pc.is_in(cells, pa.array(source.missing, cells.type)), None, cells)
+    return replace(table, columns=table.columns | {source.name: cells})
 
 
 def _rescale(values: NDArray[Any], source: Column, wanted: Column) -> NDArray[Any]:

@@ -17,7 +17,6 @@ import numpy as np
 from assay_core.base.errors import InputError
 from assay_core.data.conforming import spellings
 from assay_core.data.header_check import is_header
-from assay_core.data.headers import DATE
 from assay_core.data.leakage import leaking_columns
 from assay_core.data.manifest import (
     MAX_CLASSES,
@@ -37,7 +36,9 @@ from assay_core.data.names import (
     words,
 )
 from assay_core.data.numbers import NO_NUMBER, is_number, read_numbers, sample
+from assay_core.data.series_check import series_and_order
 from assay_core.data.table import Table, spell
+from assay_core.data.times import clock_beside, is_clock, is_stamp, numeric_form
 
 _SAMPLE = 10_000
 _FEWEST_VALUES = 5
@@ -52,6 +53,7 @@ _LABELS = _any_of("label labels class target y outcome klasse 标签 类别")
 _OUTCOMES = _LABELS | _any_of("failure failed fault faulty defect defective ausfall fehler 故障")
 _KINDS = _any_of("type category kind code mode status state grade digit topic cause result typ")
 _COUNTS = _any_of("count counts number num n qty quantity total anzahl")
+_TIMELY = _any_of("time timestamp ts epoch unix at")
 _TEXTS = _any_of("text narrative description comment comments note notes message body report")
 _QUANTITIES = _any_of(
     "temperature temp pressure energy speed current voltage flow torque mass weight length "
@@ -71,6 +73,8 @@ def draft(table: Table, name: str) -> Manifest:
             "pass --header to `assay node inspect` or `assay node add`, or give a manifest.",
         )
     columns = _alike_in_series(part, [_column(part, column) for column in part.names])
+    series, order = series_and_order(table, columns)
+    columns = [_in_series(column, series, order) for column in columns]
     leaking = leaking_columns(part, columns)
     columns = [
         column.model_copy(update={"role": "outcome", "type": "category"})
@@ -78,21 +82,34 @@ def draft(table: Table, name: str) -> Manifest:
         else column
         for column in columns
     ]
-    return checked_manifest(table.source, {"name": name, "columns": columns})
+    manifest = checked_manifest(table.source, {"name": name, "series": series, "columns": columns})
+    implied = manifest.time_column and manifest.time_column.name
+    return manifest if order in (None, implied) else manifest.model_copy(update={"order": order})
+
+
+def _in_series(column: Column, series: str | None, order: str | None) -> Column:
+    """A machine's number measures nothing. Its count of cycles does: that is its age."""
+    if column.name == series:
+        return Column(name=column.name, type="category", role="id")
+    if column.name == order and column.role == "id":
+        return Column(name=column.name, type="number", role="feature" if series else "time")
+    return column
 
 
 def has_header(table: Table) -> bool:
     """Whether the table's names may leave its machine, since they are not a row of data."""
     if not table.guessed_header:
         return True
-    return is_header({name: _sample(table, name, 2_000) for name in table.names})
+    return is_header(
+        {name: _sample(table, name, 2_000) for name in table.names if name != table.runs}
+    )
 
 
 def ids_and_times(table: Table, measured: Collection[str]) -> list[str]:
     """The columns that tell rows apart. Those that are `measured` count only by their names."""
     part, found = _sampled(table), []
     for name, cells in part.columns.items():
-        role: Role = role_by_name(name)
+        role: Role = "id" if name == table.runs else role_by_name(name)
         if role == "feature" and name not in measured:
             with suppress(InputError):
                 role = _column(part, name).role
@@ -158,10 +175,17 @@ def _column(table: Table, name: str) -> Column:
         return Column(name=name, type="array", unit=unit, shape=cells.shape[1:])
     texts, parts = _texts(table, name), words(name)
     kind: ColumnType
-    if role == "private" or (role == "id" and not unit):
+    if name == table.runs:
+        kind, role = "category", "id"
+    elif role == "private" or (role == "id" and not unit):
         kind = "text" if role == "private" else "category"
-    elif texts and _mostly(sum(bool(DATE.fullmatch(text)) for text in texts), len(texts)):
-        kind, role = "category", "time"
+    elif texts and _mostly(sum(map(is_stamp, texts)), len(texts)):
+        kind, role = "time", "time"
+    elif texts and _mostly(sum(map(is_clock, texts)), len(texts)):
+        dated = any(clock_beside(table, other) == name for other in table.names)
+        kind, role = "time" if role == "time" and not dated else "category", "time"
+    elif not texts and role == "time":
+        kind = "time"
     elif not texts:
         kind = "number" if unit or _COUNTS.intersection(parts) else _type_by_name(parts[-1])
     elif _mostly(sum(map(is_number, texts)), len(texts)):
@@ -185,6 +209,13 @@ def _of_numbers(table: Table, name: str, role: Role) -> tuple[ColumnType, Role]:
     values = read_numbers(table, name)[0]
     present = ~np.isnan(values)
     values, lines, parts = values[present], table.lines[present], words(name)
+    form, timely = numeric_form(values), _TIMELY.intersection(parts)
+    # Seconds since a start can be as large as a spreadsheet's dates, but are not called a date.
+    dated = form != "serial" or parts[-1] != "time" or np.median(np.abs(np.diff(values))) < 0.05
+    if form and (role == "time" and dated and (form != "serial" or not split_unit(name)[1])):
+        return "time", "time"
+    if form == "unix" and timely and np.median(values) > 1e9:
+        return "time", "time"
     if role != "feature" or split_unit(name)[1] or _COUNTS.intersection(parts):
         return "number", role
     # One value in a hundred, and at least one, may have come from a shifted row.
@@ -192,8 +223,6 @@ def _of_numbers(table: Table, name: str, role: Role) -> tuple[ColumnType, Role]:
     whole = values[values == values.round()]
     if len(values) - len(whole) > tolerated:
         return "number", role
-    if "time" in parts and len(values) and np.median(values) > 1e9:
-        return "number", "time"
     kinds = _kinds(np.unique(whole, return_counts=True)[1])
     if parts[-1] in _LABELS - {"y", "target"}:
         return ("category" if kinds <= MAX_CLASSES else "number"), role

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
 
 from numpy.typing import NDArray
 from pydantic import Field, StringConstraints, ValidationError, model_validator
@@ -18,15 +19,22 @@ MAX_ARRAY_VALUES = 2**20
 """The most values in one row of an array column."""
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=200)]
-ColumnType = Literal["number", "category", "text", "array"]
+ColumnType = Literal["number", "category", "text", "array", "time"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
 Role = Literal["feature", "outcome", "id", "time", "private"]
 
 Rows = dict[str, NDArray[Any]]
 """Columns of equal length, by name, in the form that their `Column` gives.
 
 A number is float64, and NaN where it is missing. A category or a text is an object array of `str`,
-and None where it is missing. An array column has the shape (rows, *Column.shape).
+and None where it is missing. An array column has the shape (rows, *Column.shape). A time is float64
+seconds since 1970 in UTC, and NaN where it is missing.
 """
+
+
+def _unset(value: object) -> bool:
+    """A field that 0.1.0 lacks is left out unless it is used, so older records keep their bytes."""
+    return value is None
 
 
 class Column(Frozen):
@@ -42,6 +50,10 @@ class Column(Frozen):
     categories: tuple[Name, ...] = Field((), max_length=MAX_CLASSES)
     range: tuple[float, float] | None = None
     shape: tuple[int, ...] = Field((), max_length=4)
+    timezone: Name | None = Field(None, exclude_if=_unset)
+    """For a time: the zone of stamps that state none, and of its hours. By default, UTC."""
+    date_order: DateOrder | None = Field(None, exclude_if=_unset)
+    """For a time: how to read `01/02/2024`."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -51,6 +63,13 @@ class Column(Frozen):
             raise ValueError("an array has a shape, and no other type has one")
         if min(self.shape, default=1) < 1 or math.prod(self.shape) > MAX_ARRAY_VALUES:
             raise ValueError(f"an array has 1 to {MAX_ARRAY_VALUES:,} values")
+        if (self.timezone or self.date_order) and self.type != "time":
+            raise ValueError("only the type time has a timezone or a date_order")
+        if self.timezone:
+            try:
+                ZoneInfo(self.timezone)
+            except (KeyError, ValueError, OSError):
+                raise ValueError("a timezone is a name such as Europe/Berlin") from None
         return self
 
 
@@ -64,6 +83,10 @@ class Manifest(Frozen):
     """Latitude and longitude, in degrees."""
     privacy_unit: Name | None = None
     """The column whose values are protected as wholes, such as a machine. By default, the row."""
+    series: Name | None = Field(None, exclude_if=_unset)
+    """The column that names each row's machine or run. By default, all rows are one series."""
+    order: Name | None = Field(None, exclude_if=_unset)
+    """The time or the count, such as a cycle, that orders a series. See `time_column`."""
     profile: bool = False
     """Whether to publish a noisy profile of the texts, by which searches find them."""
     columns: tuple[Column, ...] = Field(max_length=MAX_COLUMNS)
@@ -81,7 +104,22 @@ class Manifest(Frozen):
         flat = [column.name for column in self.columns if column.type != "array"]
         if self.privacy_unit is not None and self.privacy_unit not in flat:
             raise ValueError("privacy_unit must be the exact name of a column that is no array")
+        shared = {column.name: column.type for column in self.columns if column.role != "private"}
+        if self.series is not None and shared.get(self.series) not in ("category", "number"):
+            raise ValueError("series must be the exact name of a category that is not private")
+        if self.order is not None and shared.get(self.order) not in ("time", "number"):
+            raise ValueError(
+                "order must be the exact name of a time or a number, not a private one"
+            )
         return self
+
+    @property
+    def time_column(self) -> Column | None:
+        """What orders a series: `order`, or else the first time or number with the role `time`."""
+        if self.order:
+            return next(column for column in self.columns if column.name == self.order)
+        timed = (c for c in self.columns if c.role == "time" and c.type in ("time", "number"))
+        return min(timed, key=lambda column: column.type != "time", default=None)
 
 
 def checked_manifest(source: object, fields: object) -> Manifest:

@@ -9,6 +9,7 @@ from assay_core.base.errors import InputError
 from assay_core.data.manifest import Column
 from assay_core.data.names import fold, name_key, split_unit, stem_key
 from assay_core.data.units import conversion
+from assay_core.data.zones import standard_offset
 
 UNCHANGED = (1.0, 0.0)
 
@@ -71,6 +72,9 @@ def unit_of(column: Column) -> str | None:
 
 def rescaling(own: Column, wanted: Column) -> tuple[float, float]:
     """The scale and offset that give `own`'s values in the unit of `wanted`."""
+    if wanted.type == "time":
+        # A plant in another zone keeps its own hours, so that its night shift stays at night.
+        return 1.0, standard_offset(own.timezone) - standard_offset(wanted.timezone)
     source, goal = unit_of(own), unit_of(wanted)
     if source == goal or own.type in ("category", "text"):
         return UNCHANGED

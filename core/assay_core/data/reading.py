@@ -5,8 +5,9 @@ from __future__ import annotations
 import io
 import json
 import os
+import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ import pyarrow as pa
 from assay_core.base import nesting
 from assay_core.base.errors import InputError
 from assay_core.data.grids import read_delimited, read_sheet
+from assay_core.data.numbers import is_number
+from assay_core.data.runs import joined_runs
 from assay_core.data.table import (
     MAX_BYTES,
     MAX_UPLOAD_BYTES,
@@ -30,10 +33,12 @@ from assay_core.data.unpacking import read_arrays, read_parquet, read_workbook
 
 _DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".dat", "")
 _JSON = (".jsonl", ".ndjson", ".json")
+_TEXTS = (".txt", ".md", ".eml", "")
+_TABLES = {*_DELIMITED, *_JSON, ".xlsx", ".xlsm", ".parquet", ".pq", ".npz"} - {*_TEXTS}
 
 
 def read_table(source: Any, sheet: str | None = None) -> Table:
-    """Read a file, a folder of texts, a DataFrame, a list of dicts or a dict of arrays."""
+    """Read a file, a folder of runs or texts, a DataFrame, a list of dicts or a dict of arrays."""
     if isinstance(source, Table):
         return source
     if isinstance(source, str | os.PathLike):
@@ -60,13 +65,15 @@ def read_bytes(content: bytes, filename: str) -> Table:
 def _series(column: Any) -> Any:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
         return column.to_numpy()
+    if column.dtype.kind == "M":
+        return pa.chunked_array([pa.array(column)])
     return column.astype(object).where(column.notna(), None).tolist()
 
 
 def _read_path(path: Path, sheet: str | None) -> Table:
     try:
         if path.is_dir():
-            return _read_folder(path)
+            return _read_folder(path, sheet)
         check_size(path.name, path.stat().st_size, MAX_BYTES)
         return _read(path.read_bytes(), path.name, sheet, MAX_BYTES)
     except OSError as error:
@@ -164,21 +171,59 @@ def _json_value(source: str, text: bytes, line: int) -> Any:
     )
 
 
-def _read_folder(folder: Path) -> Table:
-    """The column `text`, and `label` where the files lie in a folder for each label."""
+def _read_folder(folder: Path, sheet: str | None) -> Table:
+    """A folder of tables is one of runs. Otherwise each file is one text."""
     source = folder.resolve().name
     files = [
         path
-        for path in sorted(folder.rglob("*"))
-        if path.is_file() and not any(p[0] == "." for p in path.relative_to(folder).parts)
+        for path in sorted(folder.rglob("*"), key=_in_counting_order)
+        if path.is_file() and not any(p[0] in ".~" for p in path.relative_to(folder).parts)
     ]
-    texts = [path for path in files if path.suffix.lower() in (".txt", ".md", ".eml", "")]
-    if not texts:
+    texts = [path for path in files if path.suffix.lower() in _TEXTS]
+    runs = [path for path in files if path.suffix.lower() in _TABLES]
+    if len(runs) < len(texts) and _hold_numbers(texts):
+        runs += [path for path in texts if _hold_numbers([path])]
+    elif len(runs) < len(texts):
+        return _read_texts(folder, sorted(texts), len(files) - len(texts))
+    if not runs:
         raise InputError(
             "empty_file",
-            f"The folder {source} holds no text files. Put .txt files into a folder for each "
-            "label, or name a single file.",
+            f"The folder {source} holds neither tables nor texts. Put a file for each run into it, "
+            "or .txt files into a folder for each label.",
         )
+    check_size(source, sum(path.stat().st_size for path in runs), MAX_BYTES)
+    places = {path.relative_to(folder): path for path in runs}
+    stems = [place.with_suffix("").as_posix() for place in places]
+    names = stems if len({*stems}) == len(stems) else [place.as_posix() for place in places]
+    tables = (
+        _read(path.read_bytes(), f"{source}/{place}", sheet, MAX_BYTES)
+        for place, path in places.items()
+    )
+    table = joined_runs(source, dict(zip(names, tables, strict=True)))
+    others = len(files) - len(runs)
+    notes = (f"Files that are no tables were left out: {others:,}.",) if others else ()
+    return replace(table, notes=table.notes + notes)
+
+
+def _in_counting_order(path: Path) -> str:
+    """`run-2` comes before `run-10`."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.as_posix())
+
+
+def _hold_numbers(paths: Sequence[Path]) -> bool:
+    """Whether most of these text files are columns of numbers, to judge by some of them."""
+    shares = []
+    for path in paths[:: len(paths) // 9 + 1]:
+        with path.open("rb") as file:
+            lines = file.read(4_096).decode(errors="ignore").splitlines()[1:]
+        cells = re.findall(r"[^\s,;|]+", " ".join(lines))
+        shares.append(sum(map(is_number, cells)) / max(len(cells), 1))
+    return bool(np.median(shares) >= 0.5)
+
+
+def _read_texts(folder: Path, texts: Sequence[Path], others: int) -> Table:
+    """The column `text`, and `label` where the files lie in a folder for each label."""
+    source = folder.resolve().name
     check_size(source, sum(path.stat().st_size for path in texts), MAX_BYTES)
     places = [path.relative_to(folder) for path in texts]
     columns: dict[str, list[Any]] = {
@@ -186,7 +231,6 @@ def _read_folder(folder: Path) -> Table:
     }
     if any(len(place.parts) > 1 for place in places):
         columns["label"] = [place.parts[0] if len(place.parts) > 1 else None for place in places]
-    others = len(files) - len(texts)
     return replace(
         from_columns(source, list(columns), list(columns.values())),
         place="file",

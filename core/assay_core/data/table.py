@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from assay_core.base.errors import InputError, LimitError
 from assay_core.data.arrow import as_arrow
-from assay_core.data.manifest import MAX_ARRAY_VALUES, MAX_COLUMNS
+from assay_core.data.manifest import MAX_ARRAY_VALUES, MAX_COLUMNS, DateOrder
 from assay_core.data.names import fold
 
 MAX_BYTES = 2 * 2**30
@@ -49,6 +49,12 @@ class Table:
     guessed_header: bool = False
     """Whether the names were the first row of a grid, which might have been data."""
     notes: tuple[str, ...] = ()
+    runs: str | None = None
+    """For a folder of runs, the column that names each row's file."""
+    shifted_in: str | None = None
+    """For a folder of runs, the file that has the first shifted line."""
+    date_order: DateOrder | None = None
+    """How to read `01/02/2024`, if the user has said so."""
     memo: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @property
@@ -66,7 +72,8 @@ class Table:
         return replace(self, columns=columns, lines=self.lines[rows])
 
     def where(self, row: int) -> str:
-        return f"{self.source}, {self.place} {self.lines[row]}"
+        run = f", run {self.cell(self.runs, row)}" if self.runs else ""
+        return f"{self.source}{run}, {self.place} {self.lines[row]}"
 
     def cell(self, name: str, row: int) -> str:
         """One value, cut short for a message."""
@@ -188,6 +195,8 @@ def _cells(where: str, values: Any) -> Cells:
         kind = values.type
         if pa.types.is_string(kind) or pa.types.is_large_string(kind):
             return values
+        if pa.types.is_timestamp(kind):
+            return values.cast(pa.large_string())
         if pa.types.is_floating(kind) or (pa.types.is_integer(kind) and not values.null_count):
             return values.to_numpy()
         values = values.to_pylist()
@@ -197,9 +206,11 @@ def _cells(where: str, values: Any) -> Cells:
             raise InputError("unequal_columns", f"{where} is one value. Give one for each row.")
         if values.ndim > 1:
             return _array(where, values)
+        if values.dtype.kind == "M":
+            return _cells(where, pa.chunked_array([pa.array(values.astype("datetime64[us]"))]))
         if values.dtype.kind in "iuf":
             return values.astype(values.dtype.newbyteorder("="), copy=False)
-        values = (values.astype(str) if values.dtype.kind in "mM" else values).tolist()
+        values = (values.astype(str) if values.dtype.kind == "m" else values).tolist()
     kinds = set(map(type, values)) - {type(None)}
     if kinds & {list, tuple, np.ndarray}:
         return _array(where, values)

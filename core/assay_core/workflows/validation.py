@@ -63,4 +63,4 @@ def _column(values: NDArray[Any], column: Column) -> NDArray[Any]:
     if np.isinf(values).any():
         raise ValueError(f"{column.name!r} holds an infinity")
     values = values.reshape(len(values), *column.shape)
-    return values.astype(np.float64) if column.type == "number" else values
+    return values.astype(np.float64) if column.type != "array" else values

@@ -21,10 +21,12 @@ from assay_core.base.frozen import Frozen
 from assay_core.data.arrow import as_mask
 from assay_core.data.conforming import Mask, bad_value, coded_labels, locate, spellings, values_of
 from assay_core.data.drafting import draft
-from assay_core.data.headers import DATE
 from assay_core.data.manifest import Column, Manifest, checked_manifest
 from assay_core.data.names import label_key
+from assay_core.data.numbers import sample
+from assay_core.data.runs import with_series
 from assay_core.data.table import Cells, Table
+from assay_core.data.times import as_text, is_stamp
 from assay_core.data.warnings import listed, located
 
 _LINES_SHOWN = 20
@@ -73,7 +75,7 @@ class Report(Frozen):
 
 
 def default_name(table: Table) -> str:
-    return Path(table.source).stem[:200]
+    return (table.source if table.runs else Path(table.source).stem)[:200]
 
 
 def manifest_for(table: Table, declared: Manifest | None, name: str | None) -> Manifest:
@@ -86,6 +88,7 @@ def manifest_for(table: Table, declared: Manifest | None, name: str | None) -> M
 def ingest(table: Table, manifest: Manifest) -> tuple[Table, Report]:
     """The table in the manifest's names, types and units. A bad value becomes a missing one."""
     findings, columns = [], {}
+    table = with_series(table, manifest.series) if manifest.series else table
 
     def report(problem: str, lines: Any, empty_in: str | None = None) -> None:
         if len(lines):
@@ -111,6 +114,9 @@ def ingest(table: Table, manifest: Manifest) -> tuple[Table, Report]:
             if bad.sum() > max(1, (~absent).sum()):
                 raise bad_value(table, source.name, column, int(bad.argmax()))
             example = table.cell(source.name, int(bad.argmax()))
+            example += (
+                f" in the run {table.cell(table.runs, int(bad.argmax()))}" if table.runs else ""
+            )
             report(
                 f"{name!r} has a bad value, such as {example}. It counts as missing.",
                 table.lines[bad],
@@ -118,7 +124,6 @@ def ingest(table: Table, manifest: Manifest) -> tuple[Table, Report]:
         if is_unit:
             keep = ~absent
             report(f"The unit {name!r} is missing. The row was left out.", table.lines[absent])
-            _check_dates(table, name, spellings(columns[name])[0])
         else:
             problem = f"{name!r} is empty, so the row is unlabelled if that is the target."
             report(problem, table.lines[absent & ~bad], name)
@@ -145,6 +150,12 @@ def _typed(table: Table, source: Column, column: Column, is_unit: bool) -> tuple
     Labels and texts stay in Arrow: a Python object for each would double the time and the memory.
     """
     cells = table.columns[source.name]
+    if is_unit and column.type == "category" and _holds_dates(cells):
+        # A day that two files spell in two ways would count as two units.
+        timed = source.model_copy(update={"type": "time"})
+        cells = pa.chunked_array(
+            [pa.array(as_text(values_of(table, timed, timed)[0]), pa.string())]
+        )
     flat = not isinstance(cells, np.ndarray) or cells.ndim == 1
     # Texts, ids and times are mostly distinct, so they are tidied only when a job asks for them.
     distinct = column.type == "category" and column.role in ("id", "time") and not is_unit
@@ -167,15 +178,9 @@ def _typed(table: Table, source: Column, column: Column, is_unit: bool) -> tuple
     return values, absent if flat else absent.all(axis=tuple(range(1, values.ndim))), bad
 
 
-def _check_dates(table: Table, name: str, values: list[str]) -> None:
-    """A day that two files spell in two ways would count as two units."""
-    for key in map(unit_key, values):
-        if DATE.fullmatch(key) and not _YEAR_FIRST.fullmatch(key):
-            raise InputError(
-                "ambiguous_date",
-                f"{table.source}: {name!r} is the unit of privacy, and {key!r} could be "
-                "spelt in several ways. Write its dates as 2024-12-31.",
-            )
+def _holds_dates(cells: Cells) -> bool:
+    some = [] if isinstance(cells, np.ndarray) else sample(cells, 100)
+    return sum(map(is_stamp, some)) > 0.9 * len(some)
 
 
 def unit_key(value: object) -> str:
@@ -185,6 +190,7 @@ def unit_key(value: object) -> str:
         key = f"{found[3]}-{found[2]}-{found[1]}{found[4] or ''}"
     if found := _YEAR_FIRST.fullmatch(key):
         clock = found[4] if (found[4] or "").strip("0:.z") else ""
+        clock = re.sub(r"^(\d\d?)(:\d\d)(:00)?$", lambda at: f"{at[1]:0>2}{at[2]}", clock)
         return f"{found[1]}-{found[2]:0>2}-{found[3]:0>2} {clock}".strip()
     return key
 

@@ -20,10 +20,12 @@ _PREFACE = """\
 # For the data set, above the first column:
 #   site = [52.5, 13.4]        latitude and longitude
 #   privacy_unit = "Machine"   protect all rows with one value of this column as a whole
+#   series = "Machine"         the machine or run that each row belongs to
+#   order = "cycle"            what orders a series, if it is not the column with the role time
 #   profile = true             also publish the texts' frequent words, for searches. It costs
 #                              ε = 1 a batch, and you see the words before they leave
 # For a column:
-#   type         number, category, text or array
+#   type         number, category, text, array or time
 #   role         feature: an input
 #                outcome, id, time: an input only where a request names it
 #                private: never used
@@ -32,6 +34,8 @@ _PREFACE = """\
 #   missing = ["-999"]         values that mean "missing"
 #   categories = ["L", "M"]    if you declare these or the range, no budget goes on finding them
 #   range = [250, 350]
+#   timezone = "Europe/Berlin" for a time: where its clock is
+#   date_order = "dmy"         for a time: how to read 01/02/2024, or "mdy"
 
 """
 

@@ -26,6 +26,7 @@ from assay_core.data.manifest import Manifest
 from assay_core.data.names import fold
 from assay_core.data.numbers import parse
 from assay_core.data.table import Cells, Table
+from assay_core.data.times import as_text
 from assay_node.datasets.batches import read_columns, unit_key, write_columns
 
 Keys = NDArray[np.uint64]
@@ -47,9 +48,10 @@ class RowHashes:
     @classmethod
     def of(cls, manifest: Manifest, rows: Table) -> RowHashes:
         unit = manifest.privacy_unit
+        timed = any(column.name == unit and column.type == "time" for column in manifest.columns)
         return cls(
             manifest,
-            {n: _units(cells) if n == unit else _kept(cells) for n, cells in rows.columns.items()},
+            {n: _units(c, timed) if n == unit else _kept(c) for n, c in rows.columns.items()},
         )
 
     @classmethod
@@ -70,7 +72,10 @@ class RowHashes:
     @cached_property
     def keys(self) -> list[str]:
         """The ids and times."""
-        named = (c.name for c in self.manifest.columns if c.role in ("id", "time"))
+        manifest = self.manifest
+        named = (
+            c.name for c in manifest.columns if c.role in ("id", "time") or c.name == manifest.order
+        )
         return [name for name in named if name in self.columns]
 
     @cached_property
@@ -145,8 +150,11 @@ def _kept(cells: Cells) -> NDArray[Any]:
     return np.fromiter(map(_of_text, texts), np.uint64, len(cells))
 
 
-def _units(cells: Cells) -> Keys:
+def _units(cells: Cells, timed: bool) -> Keys:
+    """A day is one unit, whether a data set has it as a time or as a category."""
     texts, codes = spellings(cells)
+    if timed:
+        texts = [text or "" for text in as_text(np.unique(cells))]
     return np.fromiter(map(_of_text, [*map(unit_key, texts), None]), np.uint64)[codes]
 
 

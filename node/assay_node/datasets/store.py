@@ -145,8 +145,7 @@ class Datasets:
                 f"{version - 1}.",
             )
         index = Index(dataset.manifest.columns)
-        # Missing values were recognised on the way in, before any conversion of units.
-        sources = [index.counterpart(c).model_copy(update={"missing": ()}) for c in columns]
+        sources = [_as_stored(index.counterpart(column)) for column in columns]
         if len(names := {source.name for source in sources}) < len(sources):
             raise InputError("features_repeated", "Name each feature once, and not the target.")
         tables = self._batches(id, range(first_batch, version), names)
@@ -262,6 +261,12 @@ class Datasets:
             raise StorageError(
                 "write_failed", f"Cannot write to {self._folder}: {error.strerror}."
             ) from error
+
+
+def _as_stored(column: Column) -> Column:
+    """Missing values were recognised on the way in, and times were turned into numbers."""
+    kind = "number" if column.type == "time" else column.type
+    return column.model_copy(update={"missing": (), "type": kind})
 
 
 def _units(tables: Sequence[Table], unit: str) -> list[NDArray[np.int64]]:

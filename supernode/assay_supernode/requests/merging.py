@@ -38,7 +38,13 @@ def merged(versions: Mapping[str, Column], as_labels: bool = False) -> Column:
         missing=tuple(sorted(set.intersection(*(set(own.missing) for own in columns)))),
         categories=categories if declared else (),
         range=_range(columns, usual),
+        timezone=_zone(columns) if usual.type == "time" else None,
     )
+
+
+def _zone(columns: list[Column]) -> str | None:
+    zones = Counter(own.timezone for own in columns if own.type == "time")
+    return min(zones, key=lambda zone: (-zones[zone], zone or ""))
 
 
 def _range(columns: list[Column], usual: Column) -> tuple[float, float] | None:
@@ -61,7 +67,7 @@ def _labels(texts: Iterable[str]) -> tuple[str, ...]:
 
 def with_labels(target: Column, labels: Sequence[str]) -> Column:
     """The target as a category of these labels, spelt as the owners declare them."""
-    if target.type in ("text", "array"):
+    if target.type not in ("number", "category"):
         raise InputError(
             "bad_target",
             f"{target.name!r} has the type {target.type}. Ask for a number or a category.",

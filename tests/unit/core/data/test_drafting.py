@@ -41,7 +41,7 @@ def test_similar_plants_get_the_same_types_and_roles(rows):
     assert drafted(plant(rows, seed=rows)) == {
         "UDI": ("category", "id", None),
         "Product ID": ("category", "id", None),
-        "Day": ("category", "time", None),
+        "Day": ("time", "time", None),
         "Type": ("category", "feature", None),
         "Torque [Nm]": ("number", "feature", "Nm"),
         "Tool wear [min]": ("number", "feature", "min"),
