@@ -85,7 +85,7 @@ def _stacked(tables: Sequence[Table], names: Sequence[str | None]) -> Cells:
     if arrays or len({table.separator for table in tables}) > 1:
         # Files of several kinds can differ in their decimal marks, so each is read by itself.
         shape = arrays[0].shape[1:] if arrays else ()
-        numbers = [
+        numbers: list[Cells] = [
             _as_numbers(table, name, shape) for table, name in zip(tables, names, strict=True)
         ]
         if all(part is not None for part in numbers):

@@ -180,8 +180,9 @@ def _spelt(where: str, cells: Any, order: Any) -> tuple[Seconds, Seconds]:
 
     def field(found: Any, name: str, read: Callable[[str], float]) -> Seconds:
         texts, codes = distinct(pc.struct_field(found, name))
-        values = np.array([*map(read, texts), np.nan])[codes]
-        return values[at_head[timed] if found is head else at_tail]
+        values: Seconds = np.array([*map(read, texts), np.nan])[codes]
+        rows: NDArray[np.int32] = at_head[timed] if found is head else at_tail
+        return values[rows]
 
     hours, half = field(head, "hour", _number), field(tail, "half", _half_day)
     hours = np.where(half < 0, hours, np.where(hours <= 12, hours % 12 + half, np.nan))

@@ -48,7 +48,7 @@ def from_clock(shown: Seconds, zone: str | None) -> Seconds:
     """
     moments, offsets = changes(zone)
     if not len(moments):
-        return shown - offsets[0]
+        return shown - float(offsets[0])
     before = np.searchsorted(moments + offsets[:-1], shown, "right")
     after = np.searchsorted(moments + offsets[1:], shown, "right")
     times = np.where(after < before, np.nan, shown - offsets[before])
