@@ -32,11 +32,11 @@ _DOTTED_CLOCK = r"(\d[ T]\d\d?)\.(\d\d)(?:\.(\d\d))?$"
 _HOUR_ALONE = r"(?i)(\s\d\d?)\s?([ap]m)$"
 _CLOCK = re.compile(r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]\.?m\.?)?")
 _OFFSET = re.compile(r"(?:utc|gmt)? ?([+-])(\d\d?):?(\d\d)?(?: ?[\[(].*[\])])?")
-_ZONE_NAMES = {
-    "z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest": 2, "mez": 1, "mesz": 2,
-    "eet": 2, "eest": 3, "jst": 9, "kst": 9, "est": -5, "edt": -4, "mst": -7, "mdt": -6,
-    "pst": -8, "pdt": -7,
-}
+_ZONE_NAMES = (
+    {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest": 2, "mez": 1, "mesz": 2}
+    | {"eet": 2, "eest": 3, "jst": 9, "kst": 9}
+    | {"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+)
 """In hours. CST, IST and BST each name several zones."""
 _SERIAL_OF_1970 = 25_569
 _CLOCK_NAMES = {"time", "zeit", "uhrzeit", "heure", "hora", "时间"}
