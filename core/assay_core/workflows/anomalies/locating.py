@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from assay_core.aggregation.plain import Scoring
-from assay_core.base.exact import Floats, total
+from assay_core.base.exact import Floats, middle, total
 from assay_core.data.manifest import Column
 from assay_core.features.histograms import indicators
 from assay_core.privacy.accounting import Cost
@@ -90,7 +90,7 @@ def locate(
             room -= max(len(parts) - 1, 0)
             found += parts
         searches = found
-    return [_finished(search.cell, tops) for search in searches]
+    return _with_room_for_constants([search.cell for search in searches], tops)
 
 
 def _magnitudes(sensors: Sequence[Column], cost: Cost) -> Scoring[Floats]:
@@ -189,16 +189,18 @@ def _narrowed(search: _Search, counts: ByPlant, tops: Floats) -> _Search:
             present[at], active[at] = 0, False
             continue
         present[at] = values / cell.size
+        # After some zooms, a crowd in two bins is one value, however far the other rows lie.
+        crowded = width < tops[at] / 500 and run_sums(bins[1:-1], 2).max() > 0.6 * values
         if not (run := shortest_run(bins, values, sigma)):  # The values fill the span.
             centres[at], spreads[at] = low / 2 + high / 2, (high - low) / 5
-            active[at] = constant[at] = False
+            active[at], constant[at] = False, crowded
             continue
         first, length, deviations = run
         start, end = low + width * (first - 1), low + width * (first - 1 + length)
         centres[at], spreads[at] = start / 2 + end / 2, width * length / deviations
         below = first == 0 and bins[0] > 3 * sigma
         above = first + length == len(bins) and bins[-1] > 3 * sigma
-        constant[at] = length <= 2 and not (below or above)
+        constant[at] = (crowded or length <= 2) and not (below or above)
         if below or above:
             spans[at] = low - 3 * (high - low) * below, high + 3 * (high - low) * above
             continue
@@ -238,11 +240,21 @@ def _by_mode(search: _Search, sigma: float, room: int) -> list[_Search]:
     return parts
 
 
-def _finished(cell: Cell, tops: Floats) -> Cell:
-    is_zero = np.abs(cell.centres) < 4 * cell.spreads
-    least = np.where(is_zero, tops / 32, _CONSTANT_SPREAD * np.abs(cell.centres))
-    spreads = np.where(cell.constant, np.maximum(cell.spreads, least), cell.spreads)
-    return replace(cell, spreads=spreads)
+def _with_room_for_constants(cells: Sequence[Cell], tops: Floats) -> list[Cell]:
+    """A constant has no spread of its own. It gets one from its size, and from the other cells."""
+    spreads = np.array([cell.spreads for cell in cells])
+    for at, top in enumerate(tops.tolist()):
+        known = [cell for cell in cells if cell.present[at]]
+        varying = [cell.spreads[at] for cell in known if not cell.constant[at]]
+        values = sorted(cell.centres[at] for cell in known if cell.constant[at])
+        steps = [high - low for low, high in pairwise(values) if high - low > top / 200]
+        least = float(middle(np.array(varying))) / 2 if varying else min(steps, default=0) / 4
+        for place, cell in enumerate(cells):
+            if cell.constant[at]:
+                size = abs(cell.centres[at])
+                own = top / 32 if size < 4 * cell.spreads[at] else _CONSTANT_SPREAD * size
+                spreads[place, at] = max(cell.spreads[at], own, least)
+    return [replace(cell, spreads=own) for cell, own in zip(cells, spreads, strict=True)]
 
 
 def _size(rows: Mapping[int, float]) -> float:

@@ -22,7 +22,11 @@ from assay_core.privacy.steps import Examples, Outer, Sum
 
 Scores = Callable[[Examples], Floats]
 
-_TRIALS = (0.04, 0.08, 0.14, 0.4)
+_ROOM_FOR_FAR = 0.3
+"""The part of the rate that is kept free where many rows are far out."""
+_MISFIT = 0.1
+"""How far a tail may depart from an exponential one: this times the squared log of the ratio."""
+_TRIALS = (0.03, 0.05, 0.12, 0.55)
 """The share of what is left that each count takes. The last count has the rest."""
 _EDGES = np.cumprod([0.25, *[math.sqrt(math.sqrt(2))] * 15])
 """As multiples of the usual score of independent normal sensors."""
@@ -77,35 +81,37 @@ def calibrate(
 ) -> Asking[Calibration]:
     """`noise` is that of a pooled sum, as a multiple of one plant's."""
     whole, level = left(), 0.3
-    # Each is a threshold and the share of the rows above it.
-    known = [(guess.median, 0.5), (max(guess.high, 1.05 * guess.median), 0.15)]
+    # Each is a threshold and the share of the rows above it, and that share's noise.
+    known = [(guess.median, 0.5, 0.5), (max(guess.high, 1.05 * guess.median), 0.15, 0.025)]
     for number, share in enumerate(_TRIALS):
         cost = whole.share(share)
         # A small share is lost in the noise, so a larger one is counted, and the tail is extended.
-        visible = (4 if number == len(_TRIALS) - 1 else 6) * noise / cost.mu / rows
+        visible = (4 if number == len(_TRIALS) - 1 else 9) * noise / cost.mu / rows
         level = min(max(rate, level / 6, visible), max(level, rate))
         found = yield from _count(scores, guess.plants, _next(known, level), rows, cost)
-        above = found.near.value + max(found.far.value - MOST_ANOMALIES - 2 * found.far.error, 0)
-        known.append((found.threshold, min(max(above, found.near.error, 0.5 / rows), 1.0)))
+        # The far rows may be normal too, so some room is left for them.
+        far = max(found.far.value - 2 * found.far.error, 0.0)
+        above = found.near.value + max(far - MOST_ANOMALIES, min(far, _ROOM_FOR_FAR * rate))
+        error = max(found.near.error, 0.5 / rows)
+        known.append((found.threshold, min(max(above, error), 1.0), error))
     return (yield from _count(scores, guess.plants, _next(known, rate), rows, left()))
 
 
-def _next(known: list[tuple[float, float]], share: float) -> float:
-    """The threshold for this share, if the tail is exponential from the last count on."""
-    last, above = known[-1]
-    # A count of a clearly other share gives the slope. The nearer it is to the aim, the better.
-    others = [
-        (threshold, other)
-        for threshold, other in known[:-1]
-        if max(other / above, above / other) > 2 and (threshold - last) * (other - above) < 0
-    ]
-    threshold, other = min(
-        others,
-        key=lambda pair: max(pair[1] / share, share / pair[1]),
-        default=(last / 1.3, 4 * above),
-    )
-    wanted, seen = logarithm([above / share, other / above]).tolist()
-    return min(max(last + (last - threshold) * wanted / seen, last / 2), 3 * last)
+def _next(known: list[tuple[float, float, float]], share: float) -> float:
+    """The threshold for this share, from an exponential tail that is fitted to the counts.
+
+    A count weighs less if it is noisy, and if its share is far from the one that is sought.
+    """
+    thresholds, shares, errors = np.array(known).T
+    excess = logarithm((shares / share).tolist())
+    misfit = _MISFIT * excess * excess
+    weights = 1 / (errors * errors / (shares * shares) + misfit * misfit + 1e-4)
+    weights /= total(weights)
+    centre, level = total(weights * thresholds), total(weights * excess)
+    offsets = thresholds - centre
+    falling = -total(weights * offsets * (excess - level))
+    run = total(weights * offsets * offsets) / falling if falling > 1e-12 else centre / 5
+    return float(min(max(centre + level * run, centre / 2), 3 * centre))
 
 
 def _count(
