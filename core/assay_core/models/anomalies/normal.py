@@ -174,10 +174,13 @@ class Normal:
     def whitening(self) -> Floats:
         """The inverse root of the distances' covariance."""
         ridge = np.diag(self.settings.ridges)
-        root = np.eye(len(ridge))
+        root, varying = np.eye(len(ridge)), np.ix_(*[ridge.diagonal() < 1] * 2)
         for moments, floor in zip(self.moments, self.settings.floors, strict=True):
-            values, vectors = np.linalg.eigh(moments.astype(np.float64))
-            half = root @ (vectors * np.sqrt(np.clip(values, floor, 100 + len(ridge))))
+            values, vectors = np.linalg.eigh(moments.astype(np.float64)[varying])
+            # Eigenvalues below the floor are mostly noise, but their mean is not.
+            if (low := values < floor).any():
+                values[low] = max(values[low].mean(), 0) + floor / 6
+            half = root[:, *varying[1]] @ (vectors * np.sqrt(np.minimum(values, 100 + len(ridge))))
             values, vectors = np.linalg.eigh(half @ half.T + ridge)
             root = (vectors * np.sqrt(np.maximum(values, ridge.diagonal().min()))) @ vectors.T
         return np.asarray(np.linalg.inv(root), np.float64)

@@ -49,9 +49,9 @@ def learn_relations(
         if not number:  # A missing value counted as zero.
             shares = np.maximum(present, 0.2)
             moments /= np.where(np.eye(count), shares, shares * shares[:, None])
-        floor = 0.6 * pooled.sigma / rows * math.sqrt(2 * varying) + math.sqrt(varying / rows) / 2
+        floor = 1.1 * pooled.sigma / rows * math.sqrt(2 * varying) + math.sqrt(varying / rows)
         stacked = np.concatenate([normal.moments, [np.clip(moments, -clip, clip) + 0.0]])
-        floors = (*normal.settings.floors, min(max(floor, 0.02), 1.0))
+        floors = (*normal.settings.floors, min(max(floor, 0.05), 100.0))
         normal = Normal(normal.changed(floors=floors).settings, stacked.astype(np.float32))
     return normal
 

@@ -26,7 +26,7 @@ _ROOM_FOR_FAR = 0.3
 """The part of the rate that is kept free where many rows are far out."""
 _MISFIT = 0.1
 """How far a tail may depart from an exponential one: this times the squared log of the ratio."""
-_TRIALS = (0.03, 0.05, 0.12, 0.55)
+_TRIALS = (0.02, 0.03, 0.04, 0.05, 0.08, 0.54)
 """The share of what is left that each count takes. The last count has the rest."""
 _EDGES = np.cumprod([0.25, *[math.sqrt(math.sqrt(2))] * 15])
 """As multiples of the usual score of independent normal sensors."""
@@ -111,7 +111,14 @@ def _next(known: list[tuple[float, float, float]], share: float) -> float:
     offsets = thresholds - centre
     falling = -total(weights * offsets * (excess - level))
     run = total(weights * offsets * offsets) / falling if falling > 1e-12 else centre / 5
-    return float(min(max(centre + level * run, centre / 2), 3 * centre))
+    fitted = float(min(max(centre + level * run, centre / 2), 3 * centre))
+    # Where the tail has steps, the fit can leave what the counts have clearly ruled out.
+    low = float(thresholds[shares > 1.2 * share + 2.5 * errors].max(initial=0.0))
+    high = float(thresholds[shares < 0.8 * share - 2.5 * errors].min(initial=math.inf))
+    if 0 < low < high < math.inf:
+        ratio = math.sqrt(math.sqrt(high / low))
+        return min(max(fitted, low * ratio), high / ratio)
+    return max(fitted, 1.03 * low) if low < high else fitted
 
 
 def _count(

@@ -31,7 +31,7 @@ export async function requestPage({ id, signal }) {
     fill(cost, ` ${spending(result)}`);
     fill(body, result.state === "done" ? finished(result) : unfinished(result));
     if (!ended(result)) return;
-    const label = [icon("download"), result.report ? "Download the figures" : "Download the model"];
+    const label = [icon("download"), result.report && !result.report.operating_points ? "Download the figures" : "Download the model"];
     fill(actions, result.model && action("button.primary", label, trouble, () => saveModel(result.model.sha256)));
   };
   const follow = async () => {
@@ -50,7 +50,7 @@ export async function requestPage({ id, signal }) {
   show();
   follow();
   const lead = [state, cost];
-  return [back("#/ask", "Ask"), heading(`${result.report ? "Statistics of" : "Predict"} ${result.target}`, lead, actions), away, trouble, body];
+  return [back("#/ask", "Ask"), heading(`${result.report && !result.report.operating_points ? "Statistics of" : "Predict"} ${result.target}`, lead, actions), away, trouble, body];
 }
 
 function spending(result) {
@@ -102,6 +102,7 @@ const reported = (result) => [
   progress(result),
   result.privacy?.assumption && sealedNote(result.privacy),
   result.report.overall && statisticsReport(result.report),
+  result.report.operating_points && card("Anomalies", h("p", result.report.summary)),
   card("Record", facts([
     ["Block", h("a", { href: `#/blocks/${result.block.number}` }, `Block ${result.block.number}`)],
     ["SHA-256", hash(result.model.sha256)],
