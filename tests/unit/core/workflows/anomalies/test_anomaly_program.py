@@ -64,8 +64,17 @@ def test_it_catches_both_kinds_of_fault_at_the_rate_asked_for(kind, sealed, poin
     assert len(report["operating_points"]) == points
     assert 0.01 < alarms(found, case.normal) < 0.04
     assert min(alarms(found, rows) for rows in case.faults.values()) > 0.9
-    low, high = report["alarms"]["interval"]
-    assert low <= alarms(found, pd.concat(case.plants)) <= high
+
+
+def test_the_reported_interval_holds_the_true_rate_in_about_95_of_100_jobs():
+    frames, held = fleet(1_500, plants=2, sensors=3), []
+    for seed in range(30):
+        with seeded(seed):
+            found = simulate(*job(frames, false_alarms=0.03)).model
+        low, high = found.about["anomalies"]["alarms"]["interval"]
+        held.append(low <= alarms(found, pd.concat(frames)) <= high)
+        assert high - low < 0.05
+    assert sum(held) >= 26
 
 
 def test_anomalies_among_the_training_rows_are_still_caught_and_are_reported():
