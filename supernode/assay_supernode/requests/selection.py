@@ -198,8 +198,11 @@ def _features(
 def _no_sensor(catalogue: _Catalogue, group: Versions, column: Column) -> str | None:
     """Why a column is no measurement, if it is none."""
     for key, own in group.items():
-        if own.name == catalogue.manifests[key].privacy_unit:
+        manifest = catalogue.manifests[key]
+        if own.name in (manifest.privacy_unit, manifest.series):
             return "It names a machine or a run."
+        if own == manifest.time_column:
+            return "It orders the rows."
     return None if column.type == "number" else "It is not a number."
 
 
