@@ -204,8 +204,9 @@ def _members(
         return (member for member in found if not (few and member.uses_shared))
 
     if "terms" in blocks:
-        yield from ridge([0.25], terms=1.0, embedding=0.4, dense=0.7)
+        yield from ridge([0.15], terms=1.0, embedding=0.4, dense=0.7)
     if "embedding" in blocks:
+        yield from ridge([0.1], terms=1.0)
         yield from ridge([1.0], embedding=1.0)
     if "dense" not in blocks:
         return

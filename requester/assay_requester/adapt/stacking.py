@@ -17,6 +17,7 @@ from assay_requester.adapt.members import Member
 
 _MOST_ROWS = 5_000
 _WEIGHT_PENALTY = 4.0
+_LABEL_WEIGHT_PENALTY = 1.0
 _BIAS_PENALTY = 10.0
 _LEAST_WEIGHT = 1e-3
 
@@ -125,7 +126,7 @@ def _for_labels(scores: Floats, truth: Places, trust: Floats) -> Mix:
     along = means @ shares / (shares @ shares + 1e-9)
     terms = (scores - (along[:, None] * shares)[:, None]) / spreads[:, None, None]
     terms = np.vstack([terms.reshape(members, -1), np.tile(shares, rows)]).astype(np.float32)
-    penalties = np.r_[np.full(members, _WEIGHT_PENALTY), 0.01, np.full(labels, _BIAS_PENALTY)]
+    penalties = np.r_[np.full(members, _LABEL_WEIGHT_PENALTY), 0.01, np.full(labels, _BIAS_PENALTY)]
     hits, usual = (np.arange(rows), truth), np.r_[trust * spreads, 1, np.zeros(labels)]
 
     def loss(point: Floats) -> tuple[float, Floats]:
