@@ -48,6 +48,8 @@ def read_table(source: Any, sheet: str | None = None) -> Table:
     if isinstance(source, list | tuple):
         return from_records("The table", source)
     if "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):
+        if source.index.dtype.kind == "M" and (source.index.name or "time") not in source:
+            source = source.reset_index(names=source.index.name or "time")
         columns = [_series(column) for _, column in source.items()]
         return from_columns("The table", list(source.columns), columns)
     raise InputError(

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from assay_core.base.errors import InputError
-from assay_core.data.arrow import as_arrow, as_mask, as_numpy, distinct
+from assay_core.data.arrow import as_arrow, as_numpy, distinct
 from assay_core.data.days import read_days, readings
 from assay_core.data.manifest import Column
 from assay_core.data.names import fold, role_by_name, words
@@ -22,7 +22,7 @@ from assay_core.data.numbers import NO_NUMBER, is_number, read_numbers, sample
 from assay_core.data.table import Table
 from assay_core.data.zones import DAY, Seconds, from_clock
 
-_HEAD = r"(?s)^(?:(?P<day>.*?)[\sTt,_@-]+)??(?P<hour>\d\d?)$"
+_HEAD = r"(?s)^(?:(?P<day>.*?)(?:[\s,_@-]+|[Tt]))??(?P<hour>\d\d?)$"
 _TAIL = (
     r"(?s)^(?P<minute>[0-5]\d)(?::(?P<second>(?:[0-5]\d|60)(?:[.,]\d+)?))?[\s\p{Z}]*"
     r"(?:(?P<half>[AaPp])\.?\s?[Mm]\.?)?(?P<rest>.*)$"
@@ -75,7 +75,10 @@ def read_times(table: Table, column: Column) -> tuple[Seconds, Mask]:
 
 def is_stamp(text: str) -> bool:
     """Whether `text` has the form of a date, with or without a time of day."""
-    day = re.sub(r"(?i)[\sT,_]*(?<!\d)\d\d?(?::\d\d|(?= ?[ap]m$)).*", "", text[:80])
+    clock = r"(?i)(?:(?<=\d)T)?(?<!\d)\d\d?(?::\d\d[\d:.,]*|(?= ?[ap]m$))(?: ?[ap]\.?m\.?)?"
+    day, *after = re.split(clock, text[:80], maxsplit=1)
+    if after:
+        day += " " + _zone_and_date(after[0])[1]
     day = re.sub(r"(?i)(?<=\d)[ T](?:\d\d?\.\d\d(?:\.\d\d)?|\d{6}z?)$", "", day)
     if is_number(text) or not re.search(r"\d{4}|\d\D+\d.*\d\d|\d.*[a-zA-Z]{3}.*\d|[a-z] \d", day):
         return False
@@ -166,8 +169,7 @@ def _iso(cells: Any) -> tuple[Seconds, Seconds] | None:
 def _spelt(where: str, cells: Any, order: Any) -> tuple[Seconds, Seconds]:
     """Each stamp is cut at its first colon. Both halves repeat, so each is parsed only once."""
     cells = pc.utf8_trim_whitespace(cells.cast(pa.large_string())).combine_chunks()
-    if not as_mask(pc.match_substring(cells, ":")).all():
-        cells = _with_colons(cells)
+    cells = _with_colons(cells)
     halves = pc.split_pattern(cells, ":", max_splits=1)
     timed = as_numpy(pc.list_value_length(halves).cast(pa.int64()), np.int64, 0) == 2
     heads = pc.list_element(halves, 0).dictionary_encode()
@@ -221,11 +223,12 @@ def _days(where: str, texts: Sequence[str], in_file: NDArray[np.intp], order: An
 
 
 def _with_colons(cells: Any) -> Any:
-    """`20241231T0815`, `31.12.2024 08.15` and `8 AM` get the usual clock."""
-    some = [text for text in cells.drop_null()[:50].to_pylist() if ":" not in text]
+    """`20241231T0815`, `31.12.2024 08.15` and `31DEC2024:08:15` get the usual clock."""
+    some = sample(cells, 100)
     for pattern, form in (
         (_COMPACT, r"\1 \2:\3:\4\5"),
         (_DOTTED_CLOCK, r"\1:\2:\3"),
+        (r"([A-Za-z]/?\d{4}):(\d\d:)", r"\1 \2"),
         (_HOUR_ALONE, r"\1:00 \2"),
     ):
         if any(re.search(pattern, text) for text in some):

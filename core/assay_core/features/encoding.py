@@ -9,12 +9,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from assay_core.base.errors import InputError
 from assay_core.base.exact import length
 from assay_core.base.frozen import Frozen, Hash
 from assay_core.data.manifest import Column, ColumnType, Rows
+from assay_core.data.zones import on_clock
 from assay_core.features.arrays import Float32Array, channels_first, in_parts, layout
+from assay_core.features.calendar import NO_CYCLE, WIDTHS, Cycle, calendar_inputs, find_cycles
 from assay_core.features.encoder import embed
 from assay_core.features.graphs import serialise_texts
 from assay_core.features.scaling import Scale, ScaleSearch, find_scales
@@ -38,6 +41,8 @@ class Encoding(Frozen):
     """One for a number, and one a channel for an array."""
     categories: dict[str, tuple[str, ...]]
     """Those that have an indicator. Any other category, like a missing one, gives all zeros."""
+    cycles: dict[str, tuple[Cycle, ...]] = Field({}, exclude_if=lambda cycles: not cycles)
+    """For a time, the cycles whose calendar inputs it gives."""
 
     def of(self, kind: ColumnType) -> list[Column]:
         return [column for column in self.features if column.type == kind]
@@ -45,15 +50,23 @@ class Encoding(Frozen):
     @property
     def width(self) -> int:
         """The number of columns in `table`."""
-        return len(self.of("number")) + sum(map(len, self.categories.values()))
+        calendar = sum(WIDTHS[cycle] for cycles in self.cycles.values() for cycle in cycles)
+        return len(self.of("number")) + calendar + sum(map(len, self.categories.values()))
 
     def table(self, rows: Rows) -> Float32Array:
-        """The scaled numbers, 0 where missing, and then an indicator for each category."""
+        """The scaled numbers and the calendar inputs, 0 where missing, and then the indicators."""
         table = np.zeros((len(rows[self.features[0].name]), self.width), np.float32)
         numbers = self.of("number")
         for at, column in enumerate(numbers):
             table[:, at] = _scaled(rows[column.name], self.scales[column.name][0])
         start = len(numbers)
+        for column in self.of("time"):
+            times = rows[column.name]
+            for values in calendar_inputs(
+                on_clock(times, column.timezone), self.cycles[column.name]
+            ):
+                table[:, start] = np.where(np.isnan(times), 0, values[:, 0])
+                start += 1
         for column in self.of("category"):
             found = positions(rows[column.name], self.categories[column.name])
             known = np.flatnonzero(found >= 0)
@@ -108,10 +121,21 @@ class Encoding(Frozen):
         return held
 
 
+def why_hidden(column: Column) -> str:
+    """Why `survey` left a feature out."""
+    return NO_CYCLE if column.type == "time" else HIDDEN_FEATURE
+
+
 def survey(
     columns: Sequence[Column], predicted: Column, allocator: BudgetAllocator, labels: Target | None
 ) -> Asking[tuple[Encoding, Target]]:
     """Learn the categories and the scales. A feature that the noise hides is left out."""
+    cycles = yield from find_cycles(columns, allocator)
+    if columns and not cycles and all(column.type == "time" for column in columns):
+        raise InputError(
+            "too_few_rows",
+            f"{columns[0].name!r} cannot be an input. {NO_CYCLE} Name more features.",
+        )
     categories = yield from _categories(columns, allocator)
     searches = {
         column.name: _searches(column, column is predicted)
@@ -122,7 +146,7 @@ def survey(
     target = labels or _numeric(predicted, searches.pop(predicted.name)[0])
     scales = {name: found for name, some in searches.items() if (found := _scales(some))}
     categories = {name: found for name, found in categories.items() if found}
-    features = [c for c in columns if c.type == "text" or c.name in {*scales, *categories}]
+    features = [c for c in columns if c.type == "text" or c.name in {*scales, *categories, *cycles}]
     hidden = [
         name for name, some in searches.items() if name not in scales and some[0].missing < 0.5
     ]
@@ -131,7 +155,8 @@ def survey(
         raise InputError(
             "too_few_rows", f"The values of {names} do not stand out of the noise. {ADVICE}"
         )
-    return Encoding(features=tuple(features), scales=scales, categories=categories), target
+    kept = tuple(features)
+    return Encoding(features=kept, scales=scales, categories=categories, cycles=cycles), target
 
 
 def _searches(column: Column, is_target: bool) -> list[ScaleSearch]:

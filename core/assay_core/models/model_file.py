@@ -84,6 +84,9 @@ def _check_encoding(header: Header) -> None:
     categories = {column.name: True for column in encoding.of("category")}
     if categories != {name: bool(known) for name, known in encoding.categories.items()}:
         raise ValueError("its categories do not match its features")
+    times = {column.name: True for column in encoding.of("time")}
+    if times != {name: 0 < len(found) == len({*found}) for name, found in encoding.cycles.items()}:
+        raise ValueError("its calendar inputs do not match its features")
     if recipe.vertices and recipe.buckets != serialised_size(len(recipe.vertices)):
         raise ValueError("its context graph does not match its vertices")
     reads_text = recipe.buckets or recipe.encoder or recipe.vertices

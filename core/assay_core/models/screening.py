@@ -53,6 +53,8 @@ def _inspect(encoding: Encoding, column: Column, values: NDArray[Any]) -> tuple[
     if column.type == "number":
         absent = missing = np.isnan(values)
         far = _far_out(values, encoding.scales[name][0], column.range)
+    elif column.type == "time":
+        absent = missing = np.isnan(values)
     elif column.type == "array":
         absent, missing, far = _inspect_array(values, column, encoding.scales[name])
     elif column.type == "text":

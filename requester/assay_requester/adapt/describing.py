@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from assay_core.data.manifest import Column, Rows
 from assay_core.features import arrays
 from assay_core.features.arrays import Float32Array, Tensors, channels_first
+from assay_core.features.calendar import cycles_in
 from assay_core.features.encoding import LIMIT, Encoding
 from assay_core.features.scaling import Scale
 from assay_core.features.target import distinct
@@ -44,7 +45,7 @@ def scale_of(values: NDArray[Any]) -> Scale | None:
 def encoding_of(columns: Sequence[Column], rows: Rows, shared: Encoding) -> Encoding:
     """The plant's own scales, and the categories that either side knows."""
     scales: dict[str, tuple[Scale, ...]] = {}
-    categories = {}
+    categories, cycles = {}, {}
     for column in columns:
         name, values = column.name, rows[column.name]
         if column.type == "category":
@@ -52,11 +53,13 @@ def encoding_of(columns: Sequence[Column], rows: Rows, shared: Encoding) -> Enco
             categories[name] = distinct([*shared.categories.get(name, ()), *dict(common)])
         elif column.type == "number":
             scales[name] = (_covering(values, shared.scales.get(name, ())),)
+        elif column.type == "time":
+            cycles[name] = shared.cycles.get(name) or cycles_in(values, column.timezone) or ("day",)
         elif column.type == "array":
             planes = channels_first(values[:: len(values) // _SAMPLE + 1], column.shape)
             scales[name] = tuple(_of_channel(planes[:, at]) for at in range(planes.shape[1]))
     fields = {"features": tuple(columns), "scales": scales, "categories": categories}
-    return shared.model_copy(update=fields)
+    return shared.model_copy(update=fields | {"cycles": cycles})
 
 
 def _covering(values: NDArray[Any], shared: tuple[Scale, ...]) -> Scale:

@@ -11,7 +11,9 @@ from assay_core.base.frozen import Hash
 from assay_core.data.manifest import Column
 from assay_core.data.names import label_key
 from assay_core.data.numbers import parse
+from assay_core.data.zones import changes
 from assay_core.features.arrays import channels_first, unit
+from assay_core.features.calendar import calendar_inputs
 from assay_core.features.encoding import LIMIT, Encoding
 from assay_core.privacy.steps import Examples
 from assay_requester.export import word_pieces
@@ -26,6 +28,10 @@ class GraphEncoding(Encoding):
 
     def table(self, rows: Any) -> Any:
         parts = [self.array(rows[column.name], column) for column in self.of("number")]
+        for column in self.of("time"):
+            times = rows[column.name]
+            inputs = calendar_inputs(_on_clock(times, column.timezone), self.cycles[column.name])
+            parts += [values.unless(np.isnan(times[:, None]), 0) for values in inputs]
         for column in self.of("category"):
             for category in self.categories[column.name]:
                 found = rows[column.name].op("RegexFullMatch", pattern=_pattern(category))
@@ -72,6 +78,14 @@ def input_for(graph: Graph, column: Column) -> Value:
         return graph.input(column.name, np.int32, (ROWS, f"length of {column.name}"))
     kind = object if column.type == "category" else np.float64
     return graph.input(column.name, kind, (ROWS, *column.shape))
+
+
+def _on_clock(times: Any, zone: str | None) -> Any:
+    """The zone's changes of clock are constants of the graph."""
+    moments, offsets = changes(zone)
+    if len(moments):
+        times = times + (times[:, None] >= moments).astype(np.float64) @ np.diff(offsets)
+    return times + offsets[0]
 
 
 def _pattern(category: str) -> str:

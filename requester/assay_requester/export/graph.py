@@ -196,6 +196,7 @@ _OPERATORS = {
     np.maximum: "Max",
     np.sqrt: "Sqrt",
     np.cos: "Cos",
+    np.floor: "Floor",
     np.log: "Log",
     np.exp: "Exp",
     np.arcsinh: "Asinh",

@@ -12,7 +12,7 @@ from typing import Any
 from assay_core.aggregation.calls import Calling
 from assay_core.chain.records import SCORE_UNIT, UNSCORED, Share
 from assay_core.defence import pipeline
-from assay_core.features.encoding import HIDDEN_FEATURE
+from assay_core.features.encoding import why_hidden
 from assay_core.features.target import classes
 from assay_core.models import shrinkage
 from assay_core.models.model import Model
@@ -89,8 +89,8 @@ class TrainingProgram:
         found = yield from offsets.measured(model, state, pooling.weights.claimed, for_offsets)
         if found:
             about["plant_offsets"] = found
-        if unused := [column.name for column in task.features if column not in model.features]:
-            about["unused"] = dict.fromkeys(unused, HIDDEN_FEATURE)
+        if unused := [column for column in task.features if column not in model.features]:
+            about["unused"] = {column.name: why_hidden(column) for column in unused}
         if sealed:
             about["sealing"] = {"rounds": rounds.sealed_rounds, "fell_back": pooling.fell_back}
         shares = (
