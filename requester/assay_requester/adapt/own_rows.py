@@ -72,7 +72,9 @@ def own_rows(
     table, rows = table.take(np.flatnonzero(kept)), {k: v[kept] for k, v in rows.items()}
 
     drafted = [declared.get(c.name, c) for c in _drafted(table, named, excluded)]
-    times = (column.name for column in drafted if column.role == "time")
+    ordering = [manifest.time_column] if manifest and manifest.time_column else []
+    timed = [c for c in (*sources[1:], *drafted) if "time" in (c.role, c.type)]
+    times = (column.name for column in (*ordering, *timed) if column.name in table.columns)
     time = next((name for name in times if len(spellings(table.columns[name])[0]) > 1), None)
     order = np.arange(count) if time is None else _time_order(table, time)
     unit = _name_in(table, unit) if unit else _guessed_unit(table, drafted, order if time else None)

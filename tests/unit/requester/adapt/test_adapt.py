@@ -13,10 +13,12 @@ from assay import Model, adapt
 from assay.main import app
 from assay_core.base.errors import InputError
 from assay_core.data.manifest import Column, Manifest
+from assay_core.data.reading import read_table
 from assay_core.models.adapted.shared import shared_in
 from assay_core.models.evaluation import evaluate
 from assay_core.privacy.accounting import cost_of
 from assay_node.datasets.store import Datasets
+from assay_requester.adapt.own_rows import own_rows
 from tests.unit.requester import test_export as exports
 
 
@@ -166,6 +168,12 @@ def test_a_manifest_says_which_columns_are_inputs(regression, plant):
     manifest = Manifest(name="own", columns=(Column(name="cost", type="number", role="outcome"),))
     assert adapt(regression, own).report.own_columns == ("cost",)
     assert adapt(regression, own, manifest=manifest).report.own_columns == ()
+
+
+def test_a_time_that_the_model_reads_orders_the_folds_too(plant):
+    table = read_table(plant(40, 0).assign(when=pd.date_range("2024", periods=40).astype(str)))
+    columns = [Column(name="y", type="number"), Column(name="when", type="time")]
+    assert own_rows(table, columns).folds.method == "forward"
 
 
 def test_bad_input_is_named(regression, plant):
