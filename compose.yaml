@@ -94,6 +94,39 @@ services:
     command: [assay, compose, provider, concrete-lab]
     volumes: ["concrete-lab:/var/lib/assay", *addresses, *network, *join]
 
+  # A plant whose rows arrive over MQTT, from a simulated pump on the plant's own network.
+  pump-plant:
+    <<: *provider
+    command: [assay, compose, live-provider, pump-plant, "mqtt://broker"]
+    networks: [inside, shop-floor]
+    volumes: ["pump-plant:/var/lib/assay", *addresses, *network, *join]
+    depends_on: {supernode-1: *healthy, supernode-2: *healthy, sensor: *healthy}
+
+  broker:
+    <<: *member
+    command:
+      - sh
+      - -c
+      - |
+        printf '%s\n' 'listener 1883' 'allow_anonymous true' 'max_queued_messages 100000' \
+          'persistence true' 'persistence_location /var/lib/assay/' 'autosave_interval 5' \
+          'log_type error' > /tmp/mosquitto.conf
+        exec /usr/sbin/mosquitto -c /tmp/mosquitto.conf
+    networks: [shop-floor]
+    volumes: ["broker:/var/lib/assay"]
+    healthcheck:
+      <<: *checked
+      test: [CMD, python, -c, "import socket; socket.create_connection(('127.0.0.1', 1883))"]
+
+  sensor:
+    <<: *member
+    command: [assay, compose, sensor, "mqtt://broker"]
+    networks: [shop-floor]
+    depends_on: {broker: *healthy}
+    healthcheck:
+      <<: *checked
+      test: [CMD-SHELL, "find /tmp/published -newermt '10 seconds ago' | grep -q ."]
+
   requester:
     <<: *member
     command: [assay, compose, requester, "http://127.0.0.1:${ASSAY_PORT:-8000}"]
@@ -104,12 +137,15 @@ services:
       plant-c: *healthy
       plant-d: *healthy
       concrete-lab: *healthy
+      pump-plant: *healthy
     healthcheck:
       <<: *checked
       test: [CMD, test, -e, /tmp/ready]
 
 networks:
   inside:
+    internal: true
+  shop-floor:
     internal: true
   # Docker publishes no port of an internal network. Without masquerading, this one reaches
   # the host, and nothing beyond it.
@@ -129,4 +165,6 @@ volumes:
   plant-c:
   plant-d:
   concrete-lab:
+  pump-plant:
+  broker:
   requester:

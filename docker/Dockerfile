@@ -1,7 +1,7 @@
 # One image for every role. Build it from the repository's root: docker build -f docker/Dockerfile .
 FROM debian:bookworm-slim AS base
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates curl python3 \
+    && apt-get install --yes --no-install-recommends ca-certificates curl mosquitto python3 \
     && rm -rf /var/lib/apt/lists/*
 ENV PATH=/opt/assay/bin:/usr/sbin:/usr/bin:/sbin:/bin
 
@@ -15,7 +15,7 @@ ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 COPY constraints.txt .
 RUN pip install --no-cache-dir --no-deps --index-url "$TORCH_INDEX" --constraint constraints.txt torch
 COPY . .
-RUN pip install --no-cache-dir --constraint constraints.txt '.[joins]' \
+RUN pip install --no-cache-dir --constraint constraints.txt '.[joins,sources]' \
     && python -c "import torch; assert torch.version.cuda is None, 'This is not the CPU build.'"
 RUN version="$(python -P -c 'from assay.chain.anvil import VERSION; print(VERSION)')" \
     && npm install --prefix /anvil --ignore-scripts --no-audit --no-fund \

@@ -19,6 +19,12 @@ Home = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout.")]
+PasswordFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A file that holds the password of URL's user.")
+]
+CaFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The authority of an mqtts:// certificate.")
+]
 
 
 def member_home(folder: Path) -> home.Home:

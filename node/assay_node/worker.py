@@ -25,6 +25,7 @@ from assay_node.datasets.registration import register
 from assay_node.jobs.link import Link
 from assay_node.jobs.provider import Provider
 from assay_node.site import Site
+from assay_node.sources.feed import Feeds
 
 log = logging.getLogger(__name__)
 
@@ -47,11 +48,13 @@ class Worker:
         """What was last logged of each data set that cannot be registered."""
 
     def run(self, stopped: threading.Event) -> None:
-        due, last = 0.0, ""
+        due, last, site = 0.0, "", self._provider.site
+        feeds = Feeds(site)
         while not stopped.is_set():
             try:
+                datasets = [each.published(time.time()) for each in site.datasets.all()]
+                feeds.follow(datasets)
                 self._provider.turns.take()
-                datasets = self._provider.site.datasets.all()
                 if datasets != self._datasets or time.monotonic() > due:
                     self._publish(datasets)
                     self._link(self._provider.chain.members())
@@ -65,6 +68,7 @@ class Worker:
                 self._heartbeat.touch()
             stopped.wait(1)
         self._link(())
+        feeds.stop()
 
     def _publish(self, datasets: list[Dataset]) -> None:
         try:

@@ -87,6 +87,9 @@ class RequestError(AssayError):
 
 
 def _spending(result: Result) -> str:
+    if result.epsilon_on_counts:
+        spent = f"ε = {result.epsilon_on_counts:.2g} on counting new rows"
+        return f"It spent {spent}, and ε = {result.epsilon_spent or 0:.3g} on a job."
     if not result.epsilon_spent:
         return "Nothing was spent."
     return f"It spent ε = {result.epsilon_spent:.3g} of the {result.epsilon:g} that it asked for."

@@ -43,6 +43,7 @@ def rebuilt(
         id=told.id,
         progress=told.progress,
         passed_over=told.passed_over,
+        epsilon_on_counts=told.epsilon_on_counts if question.new_rows else 0.0,
         task=task,
         salts=told.salts,
         epsilon=task.epsilon,

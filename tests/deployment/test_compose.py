@@ -14,6 +14,9 @@ from tests.network import plant
 
 DOCKERFILE = (ROOT / "docker/Dockerfile").read_text()
 HOME = "/var/lib/assay"
+OUTSIDERS = {"chain", "broker", "sensor"}
+FLOOR = ["shop-floor"]
+NETWORKS = {"broker": FLOOR, "sensor": FLOOR, "pump-plant": ["inside", *FLOOR]}
 
 
 def services(project, *files):
@@ -37,7 +40,7 @@ def project(tmp_path):
 
 
 def test_containers_share_no_home(project):
-    mounts = [(name, mount) for name, service in project.items() for mount in service["volumes"]]
+    mounts = [(name, mount) for name, s in project.items() for mount in s.get("volumes", ())]
     for name, mount in mounts:
         if mount["source"] not in ("addresses", "network", "join"):
             assert [n for n, m in mounts if m["source"] == mount["source"]] == [name]
@@ -45,15 +48,19 @@ def test_containers_share_no_home(project):
         assert [n for n, m in mounts if m["source"] == volume and not m.get("read_only")] == [
             "admin"
         ]
-    assert {n for n, m in mounts if m["source"] == "join"} == project.keys() - {"chain"}
-    assert {name for name, mount in mounts if mount["target"] == HOME} == project.keys()
+    assert {n for n, m in mounts if m["source"] == "join"} == project.keys() - OUTSIDERS
+    assert {name for name, mount in mounts if mount["target"] == HOME} == project.keys() - {
+        "sensor"
+    }
 
 
 def test_only_supernodes_are_published_and_only_on_loopback(project):
     for name, service in project.items():
         published = name.startswith("supernode")
         assert [port["host_ip"] for port in service.get("ports", [])] == ["127.0.0.1"] * published
-        assert list(service["networks"]) == ["inside"] + ["published"] * published
+        assert (
+            list(service["networks"]) == NETWORKS.get(name, ["inside"]) + ["published"] * published
+        )
         assert service["cap_drop"] == ["ALL"] and "user" not in service
     assert re.findall(r"^USER (.*)", DOCKERFILE, re.MULTILINE) == ["assay"]
     assert f"useradd --uid {USER} " in DOCKERFILE
@@ -72,7 +79,7 @@ def test_the_besu_file_fits_what_the_command_writes(assay, tmp_path):
 def create(lab, name, service):
     host = lab.host(name)
     host.environment = dict(re.findall(r"(ASSAY_\w+)=(\S+)", DOCKERFILE)) | service["environment"]
-    for mount in service["volumes"]:
+    for mount in service.get("volumes", ()):
         source = lab.volume(mount["source"]) if mount["type"] == "volume" else mount["source"]
         host.mounts.append((source, mount["target"], mount.get("read_only", False)))
 
@@ -115,7 +122,13 @@ def document(host, *command):
     return json.loads(done.stdout.splitlines()[-1])
 
 
+def pump(lab):
+    (listed,) = document(lab.hosts["pump-plant"], "assay", "node", "list", "--json")["datasets"]
+    return [batch["rows"] for batch in listed["batches"]], listed["source"]
+
+
 def test_the_services_answer_and_keep_their_history(lab, project):
+    require("/usr/sbin/mosquitto")
     for name, service in project.items():
         create(lab, name, service)
     running, requester = up(lab, project), lab.hosts["requester"]
@@ -138,11 +151,19 @@ def test_the_services_answer_and_keep_their_history(lab, project):
     assert lab.hosts["chain"].ports() >= {"0.0.0.0:8545"}
     assert not any(lab.hosts[name].ports() for name in project if "plant" in name)
 
+    until(lambda: sum(pump(lab)[0][1:]), "the sensor's rows")
+    live = document(requester, "assay", "ask", "--target", "bearing_temperature", "--json")
+    assert [provider["name"] for provider in live["providers"]] == ["pump-plant"]
+
     down(lab, running)
+    before = sum(pump(lab)[0])
     running = up(lab, project)
     assert running["requester"].log() == printed
     suggested = re.search(r"docker compose exec requester (.*)", printed)[1]
     again = document(requester, "sh", "-c", f"{suggested} --json")
     assert again["cached"] and again["model"] == first["model"]
     audit = document(requester, "assay", "audit", "--replay", "--json")
-    assert (audit["ok"], audit["blocks"]) == (True, 2)
+    assert (audit["ok"], audit["blocks"]) == (True, 3)
+    until(lambda: sum(pump(lab)[0]) > before, "the sensor's rows after the restart")
+    batches, source = pump(lab)
+    assert (batches[0], len(batches), source["state"], source["set_aside"]) == (3_000, 3, "ok", {})

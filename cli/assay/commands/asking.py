@@ -99,6 +99,14 @@ def ask(
     min_organisations: Annotated[
         int | None, Option(metavar="N", help="Fail rather than train with fewer organisations.")
     ] = None,
+    new_rows: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            help="Wait for about N more rows than this request's last model had. Each new batch "
+            "is counted once, at 1% of a job's cost.",
+        ),
+    ] = None,
     skip_absent: Annotated[
         bool, Option("--skip-absent", help="Train without providers that are away.")
     ] = False,
@@ -164,6 +172,8 @@ def show_cost(result: dict[str, Any]) -> None:
     say(f"{result['target']} at ε = {result['epsilon']:g}, δ = {result['delta']:g} ({cost})")
     if not result["cached"]:
         say(f"Spent: at most ε = {result['epsilon_spent']:.3g} on each data set.")
+    if counts := result.get("epsilon_on_counts"):
+        say(f"Counting the new rows cost each new batch ε = {counts:.2g} beside that.")
     if privacy := result["privacy"]:
         say(f"This ε assumes: {privacy['assumption']}")
         say(f"If all the others collude, ε = {privacy['epsilon_if_all_collude']:g}.")

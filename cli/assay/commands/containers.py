@@ -60,6 +60,31 @@ def provider(
     providing.run(_SCRATCH / "linked", home, as_json)
 
 
+def live_provider(name: str, broker: str, home: Home = HOME, as_json: Json = False) -> None:
+    """Run a provider whose data set grows by the simulated pump's readings."""
+    from assay.commands.sources import connect
+    from assay.deployment.sensor import TOPIC, write_past
+    from assay.testbed.provisioning import stock
+    from assay_node.consent.policy import POLICY_FILE
+
+    if not (stocked := home / "connected").exists():  # Or a restart would undo a disconnection.
+        if not (home / POLICY_FILE).exists():
+            with tempfile.TemporaryDirectory() as scratch:
+                stock(home, write_past(Path(scratch), name), 8.0, "nobody")
+        connect(name, broker, topic=TOPIC, every="5s", home=home)
+        stocked.touch()
+    provider(name, home=home, as_json=as_json)
+
+
+def sensor(broker: str, home: Home = HOME, as_json: Json = False) -> None:
+    """Publish a simulated pump's readings to an MQTT broker, one a second."""
+    from assay.deployment.sensor import publish
+    from assay_core.data.servers import Server
+
+    log_to_stderr()
+    publish(Server.at(broker, None), _SCRATCH / "published")
+
+
 def requester(console: str, home: Home = HOME, as_json: Json = False) -> None:
     """Print how to ask, and then wait for `docker compose exec`."""
     from assay import demo_data
@@ -86,4 +111,4 @@ def requester(console: str, home: Home = HOME, as_json: Json = False) -> None:
     signal.pause()
 
 
-COMMANDS = (admin, supernode, provider, requester)
+COMMANDS = (admin, supernode, provider, live_provider, sensor, requester)

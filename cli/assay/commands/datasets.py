@@ -134,6 +134,7 @@ def list_(home: Home = HOME, as_json: Json = False) -> None:
     from assay_node.datasets.profiling import listing_of
     from assay_node.datasets.store import Datasets
     from assay_node.site import Site
+    from assay_node.sources.state import state_of
 
     found: list[dict[str, Any]] = []
     for dataset in Datasets(home / "datasets").all():
@@ -148,7 +149,9 @@ def list_(home: Home = HOME, as_json: Json = False) -> None:
         ]
         profile = listing_of(site, dataset, dataset.version).profile if live else None
         words = list(profile.terms) if profile else None
-        found.append(_summary(dataset) | {"batches": batches, "public_words": words})
+        source = (state := state_of(site.datasets, dataset)) and state.model_dump()
+        details = {"batches": batches, "public_words": words, "source": source}
+        found.append(_summary(dataset) | details)
     lines = [
         (d["name"], d["manifest"]["title"], _state(d), at, *batch.values())
         for d in found
@@ -156,7 +159,13 @@ def list_(home: Home = HOME, as_json: Json = False) -> None:
     ]
     headers = ["name", "title", "state", "batch", "rows", "ε spent", "ε budget"]
     empty = f"{home} holds no data set. Add one with `assay node add`."
-    emit({"datasets": found}, as_json, (lambda _: table(headers, lines)) if found else empty)
+
+    def show(_: object) -> None:
+        table(headers, lines)
+        for fed in filter(lambda each: each["source"], found):
+            say("\nThe source of {name} is {source[state]}. {source[summary]}".format(**fed))
+
+    emit({"datasets": found}, as_json, show if found else empty)
 
 
 def edit(

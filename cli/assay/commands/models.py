@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from assay.commands import anomalies
+from assay.commands import anomalies, following
 from assay.commands.datasets import Sheet
-from assay.options import HOME, Home, Json
+from assay.options import HOME, CaFile, Home, Json, PasswordFile
 from assay.output import emit, progress, say, table
 
 if TYPE_CHECKING:
@@ -58,12 +58,20 @@ def _load(path: Path, plant: str | None, part: str | None = None) -> Model:
 
 def predict(
     model: ModelFile,
-    file: RowsFile,
+    file: Annotated[
+        Path | None, typer.Argument(metavar="FILE", help="Rows with the model's features.")
+    ] = None,
     threshold: Threshold = None,
     label: Label = None,
     plant: Plant = None,
     part: Part = None,
     sheet: Sheet = None,
+    follow: following.Follow = False,
+    mqtt: following.Broker = None,
+    topic: following.Topic = None,
+    password_file: PasswordFile = None,
+    ca_file: CaFile = None,
+    drift_rate: following.DriftRate = 0.001,
     home: Home = HOME,
     as_json: Json = False,
 ) -> None:
@@ -75,9 +83,13 @@ def predict(
     from assay_core.models.intervals import Intervals
     from assay_core.models.prediction import answers_of
 
-    answers = answers_of(_load(model, plant, part), read_table(file, sheet)).at_threshold(
-        threshold, label
-    )
+    origin = following.Origin(file, mqtt, topic, password_file, ca_file)
+    loaded = _load(model, plant, part)
+    if follow:
+        return following.follow(loaded, origin, drift_rate, threshold, label, as_json)
+    if file is None or origin != following.Origin(file):
+        raise typer.BadParameter("Give a FILE, or else --follow for a stream.")
+    answers = answers_of(loaded, read_table(file, sheet)).at_threshold(threshold, label)
     if as_json:  # For a million rows this is several times quicker than `emit`.
         print(to_json(answers.prediction().fields(), ensure_ascii=True).decode())
     else:
@@ -87,6 +99,7 @@ def predict(
             progress(intervals.note)
         if report := answers.threshold_report():
             progress(_at_threshold(report))
+    return None
 
 
 def _at_threshold(report: Mapping[str, Any]) -> str:

@@ -23,6 +23,7 @@ from assay_core.protocol.grants import grant_in
 from assay_core.protocol.job import ANY, MAX_SKEW
 from assay_node.consent.policy import POLICY_FILE, Policy, named_columns
 from assay_node.datasets.store import Datasets
+from assay_node.sources.state import SourceState, state_of
 
 _NOTICE_DAYS = 30
 
@@ -54,6 +55,10 @@ def examine(home: Home) -> list[Check]:
         return checks[-1].state != "failed"
 
     has_key = passes("key", member.key)
+    with suppress(AssayError):  # The policy's check reports a damaged store.
+        for dataset in (store := Datasets(home.folder / "datasets")).all():
+            if state := state_of(store, dataset):
+                passes(f"source of {dataset.manifest.name}", partial(_source, state))
     if not passes("chain", member.chain):
         return checks
     if member.refusal and not has_key:
@@ -217,6 +222,14 @@ class _Checks:
             told = parsedate_to_datetime(response.headers["date"])
             self._ahead[f"the {role} at {public_part(url)}"] = time.time() - told.timestamp()
         return response.status_code, expiry
+
+
+def _source(found: SourceState) -> str:
+    if found.state in ("down", "overdue"):
+        raise UnavailableError("source_down", found.summary)
+    if found.set_aside or found.session_lost:
+        raise _NotUrgentError("rows_missing", found.summary)
+    return found.summary
 
 
 def _with_certificate(found: str, expiry: float | None) -> str:

@@ -85,6 +85,23 @@ class Offer(Frozen):
     """The noisy count of these rows that earlier jobs released and paid for, if any did."""
 
 
+class NewRowsEnquiry(Frozen):
+    """How many rows do the batches from `first_batch` on hold? A new count is paid for."""
+
+    kind: Literal["new rows enquiry"] = "new rows enquiry"
+    enquiry: Enquiry
+    first_batch: int = Field(ge=0, lt=2**32)
+
+
+class NewRows(Frozen):
+    """A noisy count of new rows, if there is a batch to count."""
+
+    kind: Literal["new rows"] = "new rows"
+    count: RowCount | None
+    paid: bool
+    """Whether this request has paid for any part of it."""
+
+
 class AllowanceEnquiry(Frozen):
     """How much can the holder of this grant still spend on these data sets?"""
 
@@ -282,9 +299,20 @@ class Presence(Frozen):
     """Requests that wait for the owner. Some may have been cancelled while it was away."""
 
 
-LinkCall = Enquiry | AllowanceEnquiry | Cancellation | Proposal | Advance | Recall | Settle | Lead
+LinkCall = (
+    Enquiry
+    | NewRowsEnquiry
+    | AllowanceEnquiry
+    | Cancellation
+    | Proposal
+    | Advance
+    | Recall
+    | Settle
+    | Lead
+)
 Answer = (
     Offer
+    | NewRows
     | Allowances
     | Noted
     | Consent

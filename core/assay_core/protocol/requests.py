@@ -150,6 +150,8 @@ class Result(Frozen):
     delta: float = DELTA
     epsilon_spent: float | None = None
     """The most that this request cost any one data set. Null until it has ended."""
+    epsilon_on_counts: float = Field(0.0, ge=0)
+    """What `new_rows` cost each new batch for its count. `epsilon_spent` does not include it."""
     providers: tuple[ProviderResult, ...] = ()
     passed_over: tuple[Candidate, ...] = ()
     leader: str | None = None

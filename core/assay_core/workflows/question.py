@@ -53,9 +53,18 @@ class Question(Subject):
     skip_absent: bool = Field(
         False, description="Go on without providers that are away, and do not wait for them."
     )
+    new_rows: int | None = Field(
+        None,
+        ge=1,
+        le=10**12,
+        description="Wait until about this many rows have come since the same request was last "
+        "answered. Each new batch is counted once, at 1% of a job's cost.",
+    )
 
     @model_validator(mode="after")
     def _can_be_met(self) -> Self:
+        if self.new_rows and self.cached_only:
+            raise ValueError("new_rows asks for a new job, and cached_only forbids one")
         if self.max_providers and (self.min_organisations or 1) > self.max_providers:
             raise ValueError("min_organisations may not be more than max_providers")
         return self

@@ -36,15 +36,20 @@ from assay_core.protocol.messages import (
     Allowances,
     Consent,
     Enquiry,
+    NewRows,
+    NewRowsEnquiry,
     Offer,
     Refusal,
+    awaiting_approval,
 )
+from assay_core.protocol.orders import unsigned
 from assay_core.protocol.requests import NOTHING_ALLOWED
 from assay_core.workflows.joins.task import JoinTask
 from assay_core.workflows.registry import workflow_of
 from assay_node.consent import orders
 from assay_node.consent.allowance import Limits
 from assay_node.consent.joins import check_join
+from assay_node.consent.new_rows import NewRowCounter
 from assay_node.consent.policy import Policy
 from assay_node.consent.reservations import Reservations
 from assay_node.datasets.catalogue import Dataset
@@ -79,7 +84,7 @@ class Consents:
         """Each job that has a consent and has not begun: its fingerprint, and until when."""
         self._ended: deque[str] = deque(maxlen=1_000)
         """A call to end a job can overtake the call for its consent."""
-        self._lock = threading.Lock()
+        self._lock, self._counting = threading.Lock(), threading.Lock()
 
     def offer(self, enquiry: Enquiry) -> Offer:
         if abs(skew := time.time() - enquiry.sent) > MAX_SKEW:
@@ -126,6 +131,22 @@ class Consents:
             awaiting_approval=undecided,
             row_count=None if undecided else count,
         )
+
+    def new_rows(self, call: NewRowsEnquiry) -> NewRows:
+        """Only for a request that could get a consent, and whose requester asked for the count."""
+        enquiry = call.enquiry
+        if enquiry.request is None:
+            raise ProtocolError("malformed_message", "A count must name its request.")
+        if (offer := self.offer(enquiry)).awaiting_approval:
+            raise awaiting_approval()
+        if (order := enquiry.grant.verified_order()) and not order.question.new_rows:
+            raise unsigned("It asked for no count of new rows.")
+        allowed = self._allowed(enquiry.dataset, enquiry.task, enquiry.grant, enquiry.purpose)
+        request = order.id if order else enquiry.request
+        counter = NewRowCounter(self._site, enquiry.task, allowed.use, allowed.limits, request)
+        first = max(call.first_batch, offer.seat.first_batch)
+        with self._counting:
+            return counter.count(offer.seat.model_copy(update={"first_batch": first}))
 
     def allowances(self, enquiry: AllowanceEnquiry) -> Allowances:
         requester, policy = self._requester(enquiry.grant), self._site.policy

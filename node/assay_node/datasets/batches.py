@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -195,6 +195,22 @@ def unit_key(value: object) -> str:
     return key
 
 
+def joined(tables: Sequence[Table]) -> Table:
+    """The rows of several tables that `ingest` made with one manifest."""
+    tables = [table for table in tables if len(table)]
+    columns = {}
+    for name, first in tables[0].columns.items():
+        parts = [table.columns[name] for table in tables]
+        if isinstance(first, np.ndarray):
+            columns[name] = np.concatenate(parts)
+        else:
+            chunks = [chunk for part in parts for chunk in part.cast(pa.large_string()).chunks]
+            texts = pa.chunked_array(chunks).combine_chunks()
+            coded = pa.types.is_dictionary(first.type)
+            columns[name] = pa.chunked_array([texts.dictionary_encode() if coded else texts])
+    return Table(tables[0].source, columns, np.arange(sum(map(len, tables))))
+
+
 def write_columns(path: Path, columns: Mapping[str, Cells]) -> None:
     """An Arrow file, safely on disk. It counts only once the catalogue names it."""
     arrays, shapes = {}, {}
@@ -229,6 +245,8 @@ def read_columns(path: Path, names: Collection[str] | None = None) -> Table:
 
 
 def _as_numpy(cells: Any) -> NDArray[Any]:
+    if not len(cells):
+        return np.zeros(0)
     parts = [np.from_dlpack(chunk) for chunk in cells.chunks]
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 

@@ -62,8 +62,7 @@ def plan_batches(
     if not keep.any():
         return [], notes
     rows, hashes = _rows(rows, keep), hashes.where(keep)
-    # A unit spends the budget of the batch where it first has a row.
-    paying = ~np.any([np.zeros(len(rows), bool), *(_in_units(hashes, old) for old in own)], axis=0)
+    paying = _paying(hashes, own)
     known, shares = np.zeros(len(rows), bool), []
     for each in others:
         repeated, in_units = _repeated(hashes, each.hashes), _in_units(hashes, each.hashes) & paying
@@ -83,6 +82,23 @@ def plan_batches(
         return [Part(rows, shares)], notes
     notes.append(f"The other rows are new, and have a budget of their own: {(~known).sum():,}.")
     return [Part(_rows(rows, known), shares), Part(_rows(rows, ~known))], notes
+
+
+def budgeted_elsewhere(dataset: Dataset, hashes: RowHashes, earlier: Sequence[Earlier]) -> Mask:
+    """The new rows that `plan_batches` would give a share in another data set's budget."""
+    paying = _paying(hashes, [each.hashes for each in earlier if each.dataset.id == dataset.id])
+    known = np.zeros(len(hashes), bool)
+    for each in (each for each in earlier if each.dataset.id != dataset.id):
+        known |= _in_units(hashes, each.hashes) & paying
+        if (repeated := _repeated(hashes, each.hashes)) is not None:
+            known |= repeated if repeated.any() else True  # They cannot be told from the others.
+    return known
+
+
+def _paying(hashes: RowHashes, own: Sequence[RowHashes]) -> Mask:
+    """A unit spends the budget of the batch where it first has a row."""
+    held = [np.zeros(len(hashes), bool), *(_in_units(hashes, old) for old in own)]
+    return np.asarray(~np.any(held, axis=0))
 
 
 def _not_yet_stored(

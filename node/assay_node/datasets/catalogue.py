@@ -23,6 +23,8 @@ class Batch(Frozen):
     accounts: tuple[str, ...]
     """The names under which the ledger charges it: its own, and those of rows that it repeats."""
     limit: Cost
+    due: float | None = None
+    """For a batch that a source fills: the time at which it is published."""
 
 
 class Dataset(Frozen):
@@ -36,6 +38,11 @@ class Dataset(Frozen):
     @property
     def version(self) -> int:
         return len(self.batches)
+
+    def published(self, now: float) -> Dataset:
+        """Without a source's batch that is not yet due, and any after it."""
+        early = (at for at, batch in enumerate(self.batches) if (batch.due or 0) > now)
+        return self.model_copy(update={"batches": self.batches[: next(early, None)]})
 
     @property
     def accounts(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""A provider's data sets, in batches that never change.
+"""A provider's data sets, in batches that never change once a job has read them.
 
 Writers take turns under a lock. Each writes its batch's files first and replaces the catalogue
 last, so a reader needs no lock, and a crash leaves at most files that the next writer removes.
@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import secrets
 import shutil
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -18,6 +18,7 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
+from assay_core.base.disk import sync_folder
 from assay_core.base.errors import InputError, NotFoundError, StorageError
 from assay_core.data.conforming import spellings, values_of
 from assay_core.data.manifest import Column, Manifest, Rows, checked_manifest
@@ -31,6 +32,7 @@ from assay_node.datasets.batches import (
     damaged,
     default_name,
     ingest,
+    joined,
     manifest_for,
     read_columns,
     unit_key,
@@ -110,6 +112,48 @@ class Datasets:
             rows, report = ingest(table, dataset.manifest)
             return self._store(dataset, rows, limit or dataset.batches[0].limit, report)
 
+    def open_batch(self, id: str, due: float) -> None:
+        """Add an empty batch for a source to fill. It has the limit of the first."""
+        with self._writing():
+            if (dataset := self.get(id)).withdrawn:
+                return
+            empty = read_columns(self._file(id, 0, "rows")).take(np.zeros(0, np.int64))
+            write_columns(self._file(id, dataset.version, "rows"), empty.columns)
+            limit = dataset.batches[0].limit
+            batch = Batch(accounts=(secrets.token_hex(16),), limit=limit, due=due)
+            self._save(dataset.model_copy(update={"batches": (*dataset.batches, batch)}))
+
+    def fill(
+        self,
+        id: str,
+        choose: Callable[[Dataset, Sequence[Earlier]], Table | None],
+        while_open: Callable[[Batch], AbstractContextManager[bool]],
+    ) -> int | None:
+        """Add the chosen rows to the newest batch, and say how many. None if it is not open."""
+        with self._writing():
+            if (dataset := self.get(id)).withdrawn:
+                return None
+            if (rows := choose(dataset, self.earlier(self.all()))) is None:
+                return 0
+            path = self._file(id, dataset.version - 1, "rows")
+            whole = joined([read_columns(path), rows])
+            write_columns(draft := path.with_suffix(".draft"), whole.columns)
+            with while_open(dataset.batches[-1]) as is_open:
+                if is_open:
+                    draft.replace(path)
+            self._save(dataset)  # That removes an unused draft.
+            sync_folder(path.parent)
+            return len(rows) if is_open else None
+
+    def earlier(self, datasets: Sequence[Dataset]) -> list[Earlier]:
+        """Their batches that hold rows, or did until they were withdrawn."""
+        batches = ((each, at) for each in datasets for at in range(each.version))
+        found = (Earlier(each, at, self._hashes(each, at)) for each, at in batches)
+        return [each for each in found if len(each.hashes)]
+
+    def source_folder(self, id: str) -> Path:
+        return self._folder / "sources" / id
+
     def edit(self, name: str, **changes: str | bool) -> Dataset:
         """Change a manifest's title, description or `profile`. Rows and budgets stay."""
         if fixed := changes.keys() - _EDITABLE:
@@ -127,6 +171,7 @@ class Datasets:
             for at in range(dataset.version):
                 self._hashes(dataset, at).save(self._file(dataset.id, at, "marks"))
             self._save(dataset := dataset.model_copy(update={"withdrawn": True}))
+            shutil.rmtree(self.source_folder(dataset.id), ignore_errors=True)
         return dataset
 
     def snapshot(
@@ -157,7 +202,7 @@ class Datasets:
         if (unit := dataset.manifest.privacy_unit) is None:
             return Snapshot(rows, None)
         numbers = _units(self._batches(id, range(version), [unit]), unit)
-        older = max((int(part.max()) + 1 for part in numbers[:first_batch]), default=0)
+        older = max((int(part.max(initial=-1)) + 1 for part in numbers[:first_batch]), default=0)
         units = np.concatenate(numbers[first_batch:]) - older
         if (paying := units >= 0).all():
             return Snapshot(rows, units)
@@ -166,12 +211,7 @@ class Datasets:
     def _store(
         self, dataset: Dataset, rows: Table, limit: Cost, report: Report
     ) -> tuple[Dataset, Report]:
-        earlier = [
-            Earlier(each, at, self._hashes(each, at))
-            for each in self.all()
-            for at in range(each.version)
-        ]
-        parts, notes = plan_batches(dataset, rows, earlier, report.place)
+        parts, notes = plan_batches(dataset, rows, self.earlier(self.all()), report.place)
         for part in parts:
             accounts, own_limit = [secrets.token_hex(16)], limit
             for shared in part.shares:

@@ -23,6 +23,7 @@ from assay_core.protocol.messages import (
     Lead,
     Led,
     LinkCall,
+    NewRowsEnquiry,
     Noted,
     Proposal,
     Recall,
@@ -72,6 +73,8 @@ class Provider:
             match question:
                 case Enquiry():
                     return self._consents.offer(question)
+                case NewRowsEnquiry():
+                    return self._consents.new_rows(question)
                 case AllowanceEnquiry():
                     return self._consents.allowances(question)
                 case Cancellation():

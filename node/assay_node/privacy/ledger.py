@@ -65,7 +65,7 @@ SELECT max(mu2), max(delta) FROM (
 class Use(Frozen):
     """Why something leaves, for the owner's log and the quotas."""
 
-    kind: Literal["job", "profile", "cache hit", "found on the chain"]
+    kind: Literal["job", "profile", "cache hit", "count of new rows", "found on the chain"]
     dataset: str
     requester: str = ""
     token: str = ""

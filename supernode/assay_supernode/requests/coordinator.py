@@ -33,6 +33,7 @@ from assay_supernode.jobs.quorum import LOST_SECONDS
 from assay_supernode.jobs.recovery import ConsentsReleasedError, recover
 from assay_supernode.jobs.rounds import Rounds
 from assay_supernode.requests.answers import describe_answer
+from assay_supernode.requests.new_rows import NewRowsWait
 from assay_supernode.requests.running import CANCELLED, RunningRequest
 from assay_supernode.storage.artifacts import Artifacts
 from assay_supernode.storage.store import Store
@@ -87,9 +88,10 @@ class Coordinator:
 
     async def _run(self, request: RunningRequest) -> None:
         opening = self._opening(request)
+        new_rows = NewRowsWait(self._view, self._store, self._links, request)
         while (job := await opening.job()) is None:
             plan = await opening.retrieve()
-            if not await opening.wait_for_equal(plan):
+            if await new_rows.is_over(plan) and not await opening.wait_for_equal(plan):
                 await opening.open(plan)
         if job.state == "open":
             await self._train_and_commit(request, job)

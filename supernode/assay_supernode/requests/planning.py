@@ -22,6 +22,7 @@ from assay_supernode.requests import absence
 from assay_supernode.requests.allowances import AllowanceReader
 from assay_supernode.requests.candidates import Shaped, shape
 from assay_supernode.requests.joining import obstacles, shape_join
+from assay_supernode.requests.new_rows import last_versions
 from assay_supernode.requests.plan import NotPicked, Plan, Refused, Willing
 from assay_supernode.requests.withheld import WithheldColumns
 from assay_supernode.retrieval.catalogue import Catalogue, ListedDataset
@@ -66,7 +67,12 @@ class Planner:
             plan.task.cost.delta,
         )
         outlook = await asyncio.to_thread(self._outlook, plan)
-        return plan.preview(self.expected(plan), allowances).model_copy(update={"outlook": outlook})
+        preview = plan.preview(self.expected(plan), allowances)
+        if await asyncio.to_thread(last_versions, self._store, plan):
+            waiting = (*preview.waiting_for, f"{ask.new_rows:,} new rows")
+            changes = {"cached": False, "epsilon": plan.task.epsilon, "waiting_for": waiting}
+            preview = preview.model_copy(update=changes)
+        return preview.model_copy(update={"outlook": outlook})
 
     def _outlook(self, plan: Plan) -> Outlook | None:
         """Of earlier jobs it uses only the requester's own results, on the same data sets."""

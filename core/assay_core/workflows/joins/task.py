@@ -24,6 +24,7 @@ DISCLOSURE = (
     "counts. This assumes that the partners follow the protocol and keep the ids to themselves."
 )
 _ONLY_IN_TRAINING = (
+    "new_rows",
     *("model", "rounds", "mechanism", "proximal", "defence", "aggregator", "target_quality"),
     *("validation", "pick"),
 )

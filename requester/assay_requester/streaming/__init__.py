@@ -1,0 +1,1 @@
+"""Scoring rows as they arrive, and watching them for drift."""
