@@ -21,6 +21,7 @@ from assay.attacks.attacker import Attack, Attacker
 from assay_core.aggregation.calls import Call
 from assay_core.aggregation.plain import Released
 from assay_core.data.manifest import Rows
+from assay_core.data.series import Series, Timeline
 from assay_core.defence.rejection import ValidationScores
 from assay_core.privacy.accounting import Cost, cost_of
 from assay_core.privacy.pooled import Asking, Result
@@ -38,6 +39,7 @@ from assay_node.privacy.filter import PrivacyFilter
 from assay_node.privacy.joined import join_filter
 from assay_node.privacy.ledger import Ledger, Use
 from assay_node.privacy.masks import Masks
+from assay_node.privacy.windows import Windows
 
 
 def simulate(
@@ -65,7 +67,7 @@ class Simulation:
         units: Sequence[NDArray[np.int64]] | None = None,
     ) -> None:
         """`units` numbers each provider's rows by their unit of privacy."""
-        self._units = units
+        self._units, self._providers = units, providers
         task, _ = with_validation(task, validation)
         self._task, self._validation = task, Examples(validation or {})
         self._folder = tempfile.TemporaryDirectory()
@@ -134,9 +136,19 @@ class Simulation:
             column = self._task.owners[participant].id.name
             return join_filter(self._ledger, str(participant), examples, units, column, letters)
         masks = Masks(self._keys[participant], participant, publics) if self._keys else None
+        task, rows = self._task, self._providers[participant].rows
+        windows = Windows(_timeline(task.series, rows), participant) if task.series else None
         return PrivacyFilter(
-            self._ledger, str(participant), examples, units, self._task.mechanism, masks
+            self._ledger, str(participant), examples, units, task.mechanism, masks, windows=windows
         )
+
+
+def _timeline(series: Series, rows: Rows) -> Timeline:
+    count, times = len(Examples(rows)), rows[series.time.name] if series.time else None
+    if (name := next((name for name in series.names if name in rows), None)) is None:
+        return Timeline.of(count, times)
+    names, codes = np.unique(rows[name].astype(str), return_inverse=True)
+    return Timeline.of(count, times, names.tolist(), codes)
 
 
 def release_alone(asking: Asking[Result], rows: Rows, epsilon: float = 1.0) -> Result:

@@ -73,6 +73,7 @@ def _check_task(question: Question, task: BaseTask, own: JobRecord, made: JobRec
     )
     asked, _ = with_validation(*workflow.shape(question, task.columns))
     asked = workflow.with_encoder(asked, signed.get("encoder"))
+    asked = asked.model_copy(update={"series": task.series})  # It follows from the manifests.
     excluded = set(map(name_key, question.wanted().exclude))
     used = {name_key(name) for column in task.features for name in (column.name, *column.aliases)}
     _require(

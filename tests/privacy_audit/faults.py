@@ -4,6 +4,7 @@ from dataclasses import replace
 from unittest.mock import patch
 
 from assay_core.privacy.accounting import FREE
+from assay_core.privacy.cuts import Grid
 from assay_node.privacy import filter as module
 from assay_node.privacy.filter import PrivacyFilter
 from assay_node.privacy.ledger import Ledger
@@ -39,7 +40,11 @@ def units_ignored():
 
 
 def parts_overlap():
-    return _wrapping(PrivacyFilter, "_weights", lambda real, self, step: self._row_weights)
+    return _wrapping(PrivacyFilter, "_weights", lambda real, self, step: self.seen_by(step).weights)
+
+
+def windows_unpaid():
+    return patch.object(Grid, "reach", lambda self, lags: 1)
 
 
 def no_masks():
@@ -56,6 +61,7 @@ FAULTS = {
     "an uncharged count": (uncharged_count, "a count and a sum"),
     "units ignored": (units_ignored, "a unit of 50 rows"),
     "held-out rows also trained on": (parts_overlap, "training and held-out parts"),
+    "windows not paid for": (windows_unpaid, "a row in three windows"),
     "no masks": (no_masks, "sealed: one share"),
 }
 """Each fault, and the game that has to catch it."""

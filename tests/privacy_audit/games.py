@@ -17,13 +17,16 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from scipy import sparse, stats
 
 from assay_core.aggregation.masked import Seal
+from assay_core.data.series import Lag, Timeline
 from assay_core.privacy.accounting import MU2_UNIT, SAMPLING_REMAINDER, Cost
+from assay_core.privacy.cuts import Cut, Grid
 from assay_core.privacy.grid import unpack_values
 from assay_core.privacy.steps import Examples, LocalDpSgd, Outer, Schedule, Sum
 from assay_core.protocol.details import public_hex
 from assay_node.privacy.filter import PrivacyFilter
 from assay_node.privacy.ledger import Use
 from assay_node.privacy.masks import Masks
+from assay_node.privacy.windows import Windows
 from tests.privacy_audit.jobs import extreme, joined, ordinary, steps_of, taken
 
 MU = 2.0
@@ -147,6 +150,24 @@ def _both_parts():
     return Game(_FAR, trial)
 
 
+def _windows(grid, times):
+    """The canary is the row at time 8. Each example that reads it pushes up, and all others down
+    where they could take its place."""
+    cut = Cut((Lag(rows=1), Lag(rows=2)), lambda rows, _, found: {"x": _held(rows, found)}, (grid,))
+    step = replace(_RAW, cut=cut, part="all")
+
+    def _held(rows, found):
+        marks = np.where(found < 0, 0, rows["mark"][found]).sum(axis=0)
+        return np.where(marks > 0, 1e6, 0.0 if grid.strict else -1e6)[:, None]
+
+    def trial(ledger, job, examples):
+        timeline = Timeline.of(len(examples), examples.rows["time"])
+        return _value(PrivacyFilter(ledger, job, examples, windows=Windows(timeline, 0)), step)[0]
+
+    rows = {"time": np.array([*times, 8.0]), "mark": np.array([0] * len(times) + [1])}
+    return Game((Examples(taken(rows, slice(-1))), Examples(rows)), trial)
+
+
 def _count_and_sum():
     """Two releases in one job, of which the count takes nine tenths."""
     count = Sum("count", lambda e: [Outer(np.ones((len(e), 1)))], 1, 1.0, COST.share(0.9))
@@ -220,6 +241,9 @@ GAMES = {
     "profile edges": partial(_summed, "profile", "profile edges"),
     "a unit of 50 rows": partial(_summed, "table, number", "gradient", copies=50),
     "a row a million clips long": _far_row,
+    "a row in three windows": partial(_windows, Grid(1.0, strict=True), [5, 6, 7, 9, 10, 11]),
+    "a row that repeats a stamp": partial(_windows, Grid(1.0), range(5, 12)),
+    "a row that shifts its neighbours' windows": partial(_windows, Grid(), [5, 6, 7, 9, 10, 11]),
     "a count and a sum": _count_and_sum,
     "training and held-out parts": _both_parts,
     "DP-SGD: every row sampled": partial(_sampled, 1, 1),

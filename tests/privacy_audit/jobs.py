@@ -1,7 +1,7 @@
 """Small real jobs and profiles of every kind, and the steps that they yield."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -10,10 +10,12 @@ from assay.attacks.kinds import KINDS
 from assay.simulation import Simulation, release_alone
 from assay_core.base.errors import AssayError
 from assay_core.data.manifest import Column, Manifest
+from assay_core.data.series import Series
 from assay_core.defence.rejection import ValidationScores
 from assay_core.features import encoder, profiles
 from assay_core.models.task import Task
 from assay_core.privacy.accounting import cost_of
+from assay_core.privacy.cuts import STRETCH
 from assay_core.privacy.grid import LARGEST
 from assay_core.privacy.steps import Examples, SparseHistogram
 from assay_core.workflows.anomalies.task import AnomalyTask
@@ -33,9 +35,12 @@ COLUMNS = {
         Column(name="note", type="text"),
         Column(name="image", type="array", shape=(8, 8)),
         Column(name="window", type="array", shape=(2, 40)),
+        Column(name="time", type="time"),
+        Column(name="level", type="number"),
     )
 }
 _SIGN_FLIP = {3: KINDS["sign-flip"]}
+_RANGED = {"epsilon": 0.09, "ranged": True}
 JOBS = {
     "table, number": ("auto", "power", "heat shift", {"target_quality": 0.0}),
     "table, classes": ("auto", "state", "heat power shift", {}),
@@ -55,6 +60,9 @@ JOBS = {
     "arrays": ("auto", "state", "image window", {}),
     "arrays, linear": ("linear", "power", "image", {}),
     "arrays, cnn": ("cnn", "state", "image window", {}),
+    "table, declared ranges": ("linear", "power", "heat speed load level", _RANGED),
+    "series, forecast": ("linear", "level", "heat time", {"horizon": "1h", "epsilon": 32}),
+    "series, window": ("linear", "state", "heat power", {"window": 6}),
     "statistics, number": ("statistics", "heat", "shift", {}),
     "statistics, categories": ("statistics", "state", "shift", {"sealed": True}),
     "anomalies": ("anomalies", None, "heat power", {"false_alarms": 0.05}),
@@ -80,6 +88,8 @@ def ordinary(count, seed=0):
         "window": draw.normal(kind[:, None, None], 1, (count, 2, 40)),
         "speed": draw.lognormal(0, 1, count),
         "load": draw.random(count),
+        "time": (time := 900.0 * np.arange(count)),
+        "level": 9.0 * (time % 86_400 > 40_000) + heat / 20,
     }
 
 
@@ -103,6 +113,22 @@ def taken(rows, chosen):
     return {name: values[chosen] for name, values in rows.items()}
 
 
+def _on_plain_rows(step):
+    """A series' step, for rows that are each a whole example: every lag names the row itself.
+
+    `test_windows.py` checks how real examples are cut and weighed.
+    """
+    if (cut := getattr(step, "cut", None)) is None:
+        return step
+
+    def measure(examples):
+        found = np.tile(np.arange(len(examples)), (1 + len(cut.lags), 1))
+        built = cut.build(examples.rows, examples.rows["time"], found)
+        return step.measure(Examples(built | {STRETCH: 0 * found[0]}))
+
+    return replace(step, measure=measure, cut=None)
+
+
 @dataclass
 class _Recorder:
     collect: object
@@ -111,7 +137,7 @@ class _Recorder:
 
     def __call__(self, call, number):
         if not isinstance(call.step, ValidationScores):
-            self.steps.append(call.step)
+            self.steps.append(_on_plain_rows(call.step))
         released = self.collect(call, number)
         if number >= self.lies_from:
             lie = np.resize(np.int32([LARGEST, LARGEST, -LARGEST]), getattr(call.step, "size", 0))
@@ -128,6 +154,8 @@ def task_of(model, target, features, options):
     columns = {"target": COLUMNS[target], "features": [COLUMNS[name] for name in features.split()]}
     if model == "statistics":
         return StatisticsTask(workflow=model, **columns, **options)
+    if options.keys() & {"horizon", "window"}:
+        options = options | {"series": Series(time=COLUMNS["time"])}
     return Task(model=model, **columns, **options)
 
 
@@ -139,7 +167,11 @@ def steps_of(job, lies_from=np.inf):
     model, target, features, options = JOBS[job]
     options = {"epsilon": 8} | ({} if model in WORKFLOWS else {"rounds": 3}) | options
     sealed, attacks = options.pop("sealed", False), options.pop("attacks", None)
+    ranged = options.pop("ranged", False)
     task = task_of(model, target, features, options)
+    if ranged:
+        first, *rest = (c.model_copy(update={"range": (-50, 450)}) for c in task.columns)
+        task = task.model_copy(update={"target": first, "features": tuple(rest)})
     providers = [Examples(ordinary(600, seed)) for seed in range(4)]
     with seeded(0), Simulation(task, providers, sealed, attacks) as simulation:
         simulation.collect = recorder = _Recorder(simulation.collect, [], lies_from)

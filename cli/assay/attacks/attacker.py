@@ -101,7 +101,7 @@ class Attacker:
             return pack_values(
                 np.rint(attack.forge(View(own, self._like(own, seen), self._random)))
             )
-        effect = self._exact(step, self.poisoned) - self._exact(step, self._clean)
+        effect = self._exact(step, self._poisoned_filter) - self._exact(step, self._filter)
         push = effect * (self._unnoticed(effect) if attack.stealthy else attack.boost)
         self._smuggled = self._smuggled + push
         return pack_values(np.rint(own + push))
@@ -123,10 +123,11 @@ class Attacker:
             ]
         )
 
-    def _exact(self, step: Step, examples: Examples) -> Floats:
+    def _exact(self, step: Step, own: PrivacyFilter) -> Floats:
         assert isinstance(step, Sum)
-        weights = np.full(len(examples), 1 - step.held_out)
-        total = clipped_sum(step.measure(examples), weights, step.clip)
+        seen = own.seen_by(step)
+        weights = seen.weights * (1 - step.held_out)
+        total = clipped_sum(step.measure(seen.examples), weights, step.clip)
         return total * (GRID / step.sigma(self._program.task.mechanism))
 
     def _unnoticed(self, effect: Floats) -> float:

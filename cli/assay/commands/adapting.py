@@ -84,7 +84,7 @@ def rows_given(home: Path, model: Model) -> Rows | None:
     from assay_node.datasets.store import Datasets
 
     shared, parts = shared_in(model), []
-    columns = [shared.target, *shared.features]
+    columns = shared.columns
     plants = (shared.about.get("quality") or {}).get("providers")
     nodes = [node for node in home.glob("nodes/*") if not plants or node.name in plants]
     for store in (Datasets(folder / "datasets") for folder in (home, *nodes)):

@@ -70,6 +70,12 @@ def ask(
     feature: Annotated[list[str] | None, Option(help="An input. Repeat for each.")] = None,
     exclude: Annotated[list[str] | None, Option(help="A column to leave out.")] = None,
     label: Annotated[list[str] | None, Option(help="A class. Repeat for each.")] = None,
+    horizon: Annotated[
+        str | None, Option(metavar="1h|N", help="Forecast this far ahead: a duration, or rows.")
+    ] = None,
+    window: Annotated[
+        str | None, Option(metavar="10min|N", help="Read this much history: a duration, or rows.")
+    ] = None,
     rounds: Annotated[int | None, Option(help="By default, the model's own choice.")] = None,
     queries: Annotated[Path | None, Option(help="Rows to answer. They stay here.")] = None,
     validation: Annotated[

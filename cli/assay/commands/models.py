@@ -187,6 +187,10 @@ def _show_evaluation(found: dict[str, Any]) -> None:
     trivial = "median" if "mae" in found else "commonest label"
     verdict = "beats" if found["beats_baseline"] else "does not beat"
     say(f"\nThe model {verdict} the baseline of always answering these rows' {trivial}.")
+    for earlier in filter(None, map(found.get, ("last_value", "seasonal_value"))):
+        name = f"the value of {earlier['lag']} earlier" if "lag" in earlier else "the last value"
+        figure = f"{'MAE' if 'mae' in found else 'accuracy'} {earlier['value']:.4g}"
+        say(f"It {'beats' if earlier['beaten'] else 'does not beat'} repeating {name} ({figure}).")
     if found["measure"] == "auc":
         say("Some labels are rare, so this goes by recall and not by accuracy.")
     if missed := [label for label in rare if not found["recall"][label]["value"]]:
@@ -224,7 +228,8 @@ def export(
     exported = to_onnx(loaded, plant)
     write_atomically(out, exported.SerializeToString())
     sides = {"inputs": signature(exported.graph.input), "outputs": signature(exported.graph.output)}
-    emit({"file": str(out), **sides}, as_json, _show_export)
+    series = loaded.header.history is not None
+    emit({"file": str(out), **sides, "series": series}, as_json, _show_export)
 
 
 def _show_export(found: dict[str, Any]) -> None:
@@ -237,6 +242,10 @@ def _show_export(found: dict[str, Any]) -> None:
     table(["", "name", "type", "shape"], rows)
     if any(value["type"] == "int32" for value in found["inputs"]):
         say("\nA text goes in as its Unicode code points, padded with zeros.")
+    if found["series"]:
+        say(
+            "\nPass one series at a time, in the order of its time, with the earlier rows in front."
+        )
 
 
 COMMANDS = (predict, evaluate, export)

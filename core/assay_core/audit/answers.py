@@ -22,7 +22,8 @@ def answer_fields(
     """`own` is the request's job or cache hit. `unused` is why other columns were not chosen."""
     made, about = history.origin(own), artifact.about
     assert made.block
-    block, features = block_report(history, made.block), [c.name for c in artifact.features]
+    block = block_report(history, made.block)
+    features = [column.name for column in workflow_of(question).inputs(artifact)]
     set_aside = (about.get("defence") or {}).get("set_aside", ())
     return {
         "state": "done",

@@ -20,6 +20,7 @@ from assay_core.features.arrays import Float32Array, channels_first, in_parts, l
 from assay_core.features.calendar import NO_CYCLE, WIDTHS, Cycle, calendar_inputs, find_cycles
 from assay_core.features.encoder import embed
 from assay_core.features.graphs import serialise_texts
+from assay_core.features.ranges import scale_by_ranges
 from assay_core.features.scaling import Scale, ScaleSearch, find_scales
 from assay_core.features.target import Target, distinct, positions
 from assay_core.features.terms import hashed
@@ -142,7 +143,9 @@ def survey(
         for column in (*columns, predicted)
         if column.type in ("number", "array")
     }
-    yield from find_scales([search for some in searches.values() for search in some], allocator)
+    every = [search for some in searches.values() for search in some]
+    yield from scale_by_ranges(every, allocator)
+    yield from find_scales([search for search in every if not search.scale], allocator)
     target = labels or _numeric(predicted, searches.pop(predicted.name)[0])
     scales = {name: found for name, some in searches.items() if (found := _scales(some))}
     categories = {name: found for name, found in categories.items() if found}

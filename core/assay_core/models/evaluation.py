@@ -15,9 +15,11 @@ from sklearn import metrics
 from assay_core.base.errors import InputError
 from assay_core.base.exact import Floats
 from assay_core.data.conforming import conform
+from assay_core.data.manifest import Rows
 from assay_core.data.names import label_key
 from assay_core.data.reading import read_table
 from assay_core.features.target import positions
+from assay_core.features.windows import LAST, SEASONAL, History
 from assay_core.models.anomalies import ANOMALIES
 from assay_core.models.anomaly_evaluation import evaluate_alarms
 from assay_core.models.intervals import LEVEL, Intervals
@@ -50,6 +52,10 @@ def evaluate(
         figures["threshold"] = answers.threshold_report()
     else:
         figures = _numbers(model, truth, outputs) | {"coverage": _coverage(model, truth, outputs)}
+    if (history := model.header.history) and history.horizon:
+        figures |= _forecast(
+            model, history, {k: v[scored] for k, v in answers.rows.items()}, figures
+        )
     counts = {
         "rows": int(scored.sum()),
         "unlabelled_rows": int((~labelled).sum()),
@@ -78,6 +84,27 @@ def _numbers(model: Model, truth: Floats, outputs: Floats) -> dict[str, Any]:
         "rmse": beside(metrics.root_mean_squared_error, truth.mean()),
         "beats_baseline": mae["value"] < mae["baseline"],
     }
+
+
+def _forecast(
+    model: Model, history: History, examples: Rows, figures: dict[str, Any]
+) -> dict[str, Any]:
+    """The MAE or accuracy of repeating the last value, and the value of a season ago."""
+    truth = examples[model.target.name]
+
+    def of(key: str) -> dict[str, Any]:
+        if model.labels:
+            keys = [np.array([*map(label_key, each)]) for each in (truth, examples[key])]
+            value = float(np.mean(keys[0] == keys[1]))
+            return {"value": value, "beaten": figures["accuracy"]["value"] > value}
+        value = float(np.nan_to_num(np.abs(truth - examples[key]).mean()))
+        return {"value": value, "beaten": figures["mae"]["value"] < value}
+
+    found: dict[str, Any] = {"last_value": of(LAST), "seasonal_value": None}
+    if history.season is not None:
+        lag = history.lag_name(history.others[history.season])
+        found["seasonal_value"] = of(SEASONAL) | {"lag": lag}
+    return found
 
 
 def _coverage(model: Model, truth: Floats, outputs: Floats) -> dict[str, float] | None:

@@ -8,10 +8,12 @@ from typing import Any, Protocol
 from pydantic import Field, PositiveInt, field_validator
 
 from assay_core.base.frozen import Frozen
+from assay_core.data.manifest import Column
 from assay_core.features.arrays import Shapes, Tensors
 from assay_core.features.encoding import Encoding
 from assay_core.features.feature_map import Recipe
 from assay_core.features.target import Target
+from assay_core.features.windows import History
 from assay_core.models.registry import HEADS
 from assay_core.privacy.steps import Examples
 
@@ -33,6 +35,8 @@ class Header(Frozen):
     """The widths of a network's hidden layers."""
     settings: dict[str, Any] = Field(default_factory=dict)
     """Any other structure that the family needs, as JSON. Its `shapes` validates it."""
+    history: History | None = None
+    """For a model of a series, how rows become the examples that the fields above describe."""
     about: dict[str, Any] = Field(default_factory=dict)
 
     @field_validator("head")
@@ -41,6 +45,10 @@ class Header(Frozen):
         if head not in HEADS:
             raise ValueError(f"choose one of {', '.join(HEADS)}")
         return head
+
+    @property
+    def inputs(self) -> tuple[Column, ...]:
+        return self.history.columns if self.history else self.encoding.features
 
     @property
     def predicting(self) -> Predicting:

@@ -40,7 +40,9 @@ class Intervals:
                 raise ValueError(offsets)
         except (LookupError, TypeError, ValueError, AttributeError):
             return cls(None, "No intervals: the model file's record of its errors is damaged.")
-        return cls((low, high) if offsets else None, note, header.target.column.range)
+        anchored = header.history and header.history.anchored
+        target = header.history.target if header.history and anchored else header.target.column
+        return cls((low, high) if offsets else None, note, target.range)
 
     def around(self, predictions: Floats) -> Floats | None:
         """(rows, 2): each interval's lower and upper end."""

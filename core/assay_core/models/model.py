@@ -15,6 +15,7 @@ from assay_core.base.errors import InputError
 from assay_core.base.exact import Floats
 from assay_core.data.manifest import Column, Rows
 from assay_core.features.arrays import Tensors
+from assay_core.features.windows import History
 from assay_core.models import model_file
 from assay_core.models.anomalies import ANOMALIES
 from assay_core.models.gradients import softmax
@@ -44,6 +45,16 @@ class Model:
     @property
     def features(self) -> tuple[Column, ...]:
         return self.header.encoding.features
+
+    @property
+    def inputs(self) -> tuple[Column, ...]:
+        """The columns of a file that it reads. For a series, the features are made from them."""
+        return self.header.inputs
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        """The target, and then the other columns that a file with labelled rows holds."""
+        return self.target, *(column for column in self.inputs if column.name != self.target.name)
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -80,6 +91,10 @@ class Model:
         scale = target.scale.model_copy(update={"centre": target.scale.centre + offset})
         moved = target.model_copy(update={"scale": scale})
         return replace(self, header=self.header.model_copy(update={"target": moved}))
+
+    def reading(self, history: History) -> Model:
+        """The same model, for the examples that `history` makes."""
+        return replace(self, header=self.header.model_copy(update={"history": history}))
 
     @property
     def baseline(self) -> Floats:

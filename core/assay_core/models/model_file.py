@@ -12,6 +12,7 @@ from assay_core.base.errors import InputError, LimitError, describe
 from assay_core.base.frozen import canonical
 from assay_core.data.manifest import MAX_COLUMNS
 from assay_core.features.arrays import Tensors, layout, usable
+from assay_core.features.encoding import Encoding
 from assay_core.features.graphs import serialised_size
 from assay_core.features.target import Target
 from assay_core.models.header import VERSION, Header
@@ -57,6 +58,7 @@ def check(header: Header, tensors: Tensors) -> None:
     """Raise a ValueError unless the parts fit each other."""
     _check_target(header.target)
     _check_encoding(header)
+    _check_history(header)
     _check_tensors(header, tensors)
 
 
@@ -70,8 +72,19 @@ def _check_target(target: Target) -> None:
         raise ValueError("its target has neither a scale nor distinct labels with their shares")
 
 
-def _check_encoding(header: Header) -> None:
-    encoding, recipe = header.encoding, header.recipe
+def _check_history(header: Header) -> None:
+    if (history := header.history) is None:
+        return
+    _check_columns(history.inputs)
+    made = {feature.column.name: feature.column.type for feature in history.features}
+    if any(made.get(column.name) != column.type for column in header.encoding.features):
+        raise ValueError("its history does not make its features")
+    own, theirs = header.target.column, history.target
+    if (own.name, own.type) != (theirs.name, theirs.type):
+        raise ValueError("its history is that of another target")
+
+
+def _check_columns(encoding: Encoding) -> None:
     names = {column.name for column in encoding.features}
     if not 1 <= len(names) == len(encoding.features) <= MAX_COLUMNS:
         raise ValueError(f"it needs 1 to {MAX_COLUMNS} features with distinct names")
@@ -87,6 +100,11 @@ def _check_encoding(header: Header) -> None:
     times = {column.name: True for column in encoding.of("time")}
     if times != {name: 0 < len(found) == len({*found}) for name, found in encoding.cycles.items()}:
         raise ValueError("its calendar inputs do not match its features")
+
+
+def _check_encoding(header: Header) -> None:
+    encoding, recipe = header.encoding, header.recipe
+    _check_columns(encoding)
     if recipe.vertices and recipe.buckets != serialised_size(len(recipe.vertices)):
         raise ValueError("its context graph does not match its vertices")
     reads_text = recipe.buckets or recipe.encoder or recipe.vertices

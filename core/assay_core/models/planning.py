@@ -73,12 +73,20 @@ def check(task: Task) -> None:
             f"The model {task.model!r} samples rows, which is accounted for Gaussian noise only. "
             "Choose the Gaussian mechanism, or the model 'auto'.",
         )
+    _check_series(task)
     _check_size(task, len(target.categories) or 1)
 
 
 def prepare(task: Task, allocator: BudgetAllocator, labels: Target | None) -> Asking[Learner[Any]]:
     """Ask for the one-off statistics, and return a learner whose rounds spend the rest."""
     encoding, target = yield from survey(task.features, task.target, allocator, labels)
+    return (yield from learner_for(task, encoding, target, allocator))
+
+
+def learner_for(
+    task: Task, encoding: Encoding, target: Target, allocator: BudgetAllocator
+) -> Asking[Learner[Any]]:
+    """The same, where the scales and categories are known."""
     _check_size(task, target.outputs)
     planned = _planning(task).prepare(task, encoding, target, allocator)
     return (yield from planned) if isinstance(planned, Generator) else planned
@@ -86,6 +94,16 @@ def prepare(task: Task, allocator: BudgetAllocator, labels: Target | None) -> As
 
 def _planning(task: Task) -> Planning:
     return import_module(f"{task.family.package}.planning")
+
+
+def _check_series(task: Task) -> None:
+    if not (task.features or task.horizon):
+        raise InputError("no_features", f"No column is left to predict {task.target.name!r} from.")
+    if task.reads_history != (task.series is not None):
+        raise InputError("malformed_request", "A horizon or a window goes with a series.")
+    if task.series:
+        for span in filter(None, (task.horizon, task.window)):
+            task.series.lag(span)
 
 
 def _check_size(task: Task, outputs: int) -> None:

@@ -22,9 +22,9 @@ from assay_core.data.table import Table, spell
 from assay_core.data.warnings import RowWarning, bounded, listed, warning
 from assay_core.features.arrays import Tensors
 from assay_core.models.anomalies.alarms import Alarms
+from assay_core.models.examples import examples_of, in_real_units, rows_to_keep, series_column
 from assay_core.models.header import Header
 from assay_core.models.intervals import Intervals
-from assay_core.models.screening import screen
 from assay_core.models.thresholds import Threshold
 
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -126,7 +126,7 @@ class Answers:
     def sheet(self) -> tuple[list[str], list[list[Any]]]:
         """The CSV form: line, ids and times, the prediction, and its probabilities or interval."""
         table, target, labels = self.table, self._target, self._target.categories
-        features = {column.name for column in locate(table, self.header.encoding.features)}
+        features = {column.name for column in locate(table, self.header.inputs)}
         carried = [n for n in ids_and_times(table, features) if n != _name_in(table, target)]
         names = [*carried, target.name]
         columns = [self._placed(_texts(table.columns[name]), keep=True) for name in carried]
@@ -185,8 +185,8 @@ class Answers:
 def answers_of(model: Predictor, source: Any) -> Answers:
     """`source` is a file, a data frame or a list of records."""
     table, header = read_table(source), model.header
-    rows = conform(table, header.encoding.features)
-    answered, warnings = screen(header.encoding, table, rows)
+    examples = examples_of(header, table)
+    rows, answered, warnings = examples.rows, examples.answered, examples.warnings
     parts = list(model.outputs_in_parts(rows))
     outputs = (
         np.concatenate(parts)
@@ -197,15 +197,23 @@ def answers_of(model: Predictor, source: Any) -> Answers:
         header, model.tensors, rows, outputs
     ):  # Its answers say what is far out.
         warnings = [each for each in warnings if each["code"] != "far_out"]
+    outputs = in_real_units(header, outputs, rows)
     warnings = bounded([*(warning("left_out", note) for note in table.notes), *warnings])
     return Answers(
         header, table, outputs, answered, [*warnings, *_ignored(header, table)], rows, alarms=alarms
     )
 
 
+def history_for_next(model: Predictor, table: Table) -> NDArray[np.intp]:
+    """The table's rows to keep in front of later rows, so that those get the same answers."""
+    history = model.header.history
+    return rows_to_keep(history, table) if history else np.zeros(0, np.intp)
+
+
 def _ignored(header: Header, table: Table) -> list[RowWarning]:
-    features = locate(table, header.encoding.features)
+    features = locate(table, header.inputs)
     used = {_name_in(table, header.target.column), *(column.name for column in features)}
+    used.add(series_column(header.history.series, table) if header.history else None)
     extra = [n for n in table.names if n not in used and role_by_name(n) not in ("id", "time")]
     return [warning("ignored_columns", f"The model does not use {listed(extra)}.")] if extra else []
 

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field
 
 from assay_core.base.frozen import Hash
 from assay_core.data.manifest import MAX_COLUMNS, Column
+from assay_core.data.series import Span
 from assay_core.models.family import Family
 from assay_core.models.registry import FAMILIES
 from assay_core.privacy.accounting import SAMPLING_REMAINDER, THRESHOLD_REMAINDER, Cost, cost_of
@@ -41,6 +42,14 @@ class Options(BaseOptions):
     """How the other updates are combined."""
     target_quality: float | None = Field(None, ge=0)
     """Stop once the held-out MAE is this low (numbers) or the accuracy this high (classes)."""
+    horizon: Span | None = Field(None, exclude_if=lambda span: span is None)
+    """Forecast this far ahead: a duration such as `1h`, or a number of rows."""
+    window: Span | None = Field(None, exclude_if=lambda span: span is None)
+    """Read this much recent history: a duration such as `10min`, or a number of rows."""
+
+    @property
+    def reads_history(self) -> bool:
+        return bool(self.horizon or self.window)
 
     @property
     def family(self) -> Family:
@@ -57,6 +66,7 @@ class Task(Options, BaseTask):
     """A training task. A category as its target makes it a classification."""
 
     target: Column
-    features: tuple[Column, ...] = Field(min_length=1, max_length=MAX_COLUMNS)
+    features: tuple[Column, ...] = Field(max_length=MAX_COLUMNS)
+    """Only a forecast may have none."""
     encoder: Hash | None = None
     """The public text encoder that every provider holds, where there is one."""

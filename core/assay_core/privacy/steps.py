@@ -4,7 +4,8 @@ A step is never sent. Every member derives it from the transcript with its own c
 has no way to ask for a different statistic or for less noise.
 
 The one rule for a step's `measure`: what it gives for a row depends on that row and on public
-values alone. The privacy filter does the rest: it clips, sums, adds noise and charges.
+values alone. The privacy filter does the rest: it clips, sums, adds noise and charges. In a step
+with a `cut`, the rows that `measure` sees are examples, which the filter has cut from the series.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ from numpy.typing import NDArray
 
 from assay_core.data.manifest import Rows
 from assay_core.privacy.accounting import FREE, Cost
+from assay_core.privacy.cuts import Cut
 from assay_core.privacy.grid import unpack_keys, unpack_values
 from assay_core.privacy.parcels import Parcel
 
@@ -98,6 +100,8 @@ class _Step:
     held_out: float = 0.0
     audience: Audience | tuple[int, ...] = Audience.EVERYONE
     purpose: Purpose | None = None
+    cut: Cut | None = None
+    """For a series: how rows become the examples that `measure` sees in their place."""
 
     @property
     def deposit(self) -> Cost:

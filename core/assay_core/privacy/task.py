@@ -6,6 +6,7 @@ from pydantic import Field
 
 from assay_core.base.frozen import Frozen, Hash
 from assay_core.data.manifest import MAX_COLUMNS, Column
+from assay_core.data.series import Series
 from assay_core.privacy.accounting import Cost, cost_of
 from assay_core.privacy.steps import Mechanism
 
@@ -37,6 +38,8 @@ class BaseTask(BaseOptions):
     """All other columns that the job reads."""
     validation: Hash | None = None
     """The requester's validation rows, where there are any."""
+    series: Series | None = Field(None, exclude_if=lambda series: series is None)
+    """How the rows are ordered, for a job that reads earlier rows."""
 
     @property
     def columns(self) -> tuple[Column, ...]:

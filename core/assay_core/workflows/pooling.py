@@ -23,23 +23,14 @@ class Pooling:
         self, state: JobState, counts: Mapping[int, RowCount], robust: bool = True
     ) -> None:
         """Unless it is `robust`, open sums are plain: no claim is capped, and none is left out."""
-        rows = {participant: max(count.rows, 1.0) for participant, count in counts.items()}
-        claimed = {at: rows.get(at, median(rows.values())) for at in state.participants}
-        noise = median(count.noise for count in counts.values())
-        noise = max(noise, count_noise(state.cost, state.mechanism))
-        self.weights = RowWeights(
-            claimed,
-            capped(claimed) if robust else claimed,
-            spare_rows=8 * noise * (1 if state.mechanism == "gaussian" else 3),
-            uncounted=frozenset(claimed) - set(counts),
-        )
+        self._state, self._robust = state, robust
+        self.weights = self._weights_of(counts)
         self.statistics = RobustStatistics()
         self.seal = (
             masked.Seal.over(state.organisations, state.active) if state.organisations else None
         )
         self.fell_back: str | None = None
         """Why a sealed job went on in open mode."""
-        self._state, self._robust = state, robust
 
     @property
     def row_counts(self) -> RowCounts:
@@ -50,6 +41,10 @@ class Pooling:
     def hold_out(self, share: float) -> None:
         """From now on, steps read either the training rows or the held-out ones."""
         self._state.held_out, self.weights = share, self.weights.of_training_rows(share)
+
+    def recount(self, counts: Mapping[int, RowCount]) -> None:
+        """From now on, steps read examples that have these weights in place of the rows."""
+        self.weights = self._weights_of(counts)
 
     def pooled(self, asking: Asking[Result]) -> Calling[Result]:
         """Answer each step of `asking` with the participants' sum."""
@@ -79,6 +74,19 @@ class Pooling:
     def unseal(self, cause: str) -> None:
         self.seal, self.fell_back = None, cause
         self._state.notes.append(f"{cause} The job goes on in open mode.")
+
+    def _weights_of(self, counts: Mapping[int, RowCount]) -> RowWeights:
+        state = self._state
+        rows = {participant: max(count.rows, 1.0) for participant, count in counts.items()}
+        claimed = {at: rows.get(at, median(rows.values())) for at in state.participants}
+        noise = median(count.noise for count in counts.values())
+        noise = max(noise, count_noise(state.cost, state.mechanism))
+        return RowWeights(
+            claimed,
+            capped(claimed) if self._robust else claimed,
+            spare_rows=8 * noise * (1 if state.mechanism == "gaussian" else 3),
+            uncounted=frozenset(claimed) - set(counts),
+        )
 
     def _sum(self, step: Step) -> Calling[Pooled]:
         pooled = None

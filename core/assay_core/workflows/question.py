@@ -23,6 +23,10 @@ class Wanted:
     exclude: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     query_columns: tuple[str, ...] = ()
+    ordered: bool = False
+    """Whether it reads earlier rows, and so needs to know their order."""
+    forecasts: bool = False
+    """Whether the target's own past is an input, so that it needs no other."""
 
 
 class Subject(BaseOptions):

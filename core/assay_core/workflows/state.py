@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
+from statistics import median
 from typing import Any
 
 from assay_core.aggregation.calls import Call, Calling, Phase, Result
@@ -13,8 +14,13 @@ from assay_core.base.errors import ProtocolError
 from assay_core.chain.records import COMMITTEE, quorum
 from assay_core.data.manifest import Column
 from assay_core.privacy.accounting import FREE, Cost
+from assay_core.privacy.cuts import Cut
 from assay_core.privacy.row_counts import RowCount, RowCountStep
 from assay_core.privacy.steps import Audience, Exchange, Mechanism, Part, Step
+
+_ROUGH = 0.2
+"""A count is rough if its noise is above this share of it."""
+_RECOUNT_SHARE = 0.04
 
 
 class JobState:
@@ -36,6 +42,8 @@ class JobState:
         self.suspects: tuple[int, ...] = ()
         self.held_out: float | None = None
         """The share of the rows that is held out. Until it is chosen, steps read all rows."""
+        self.cut: Cut | None = None
+        """For a series, how its rows become examples. Until it is chosen, steps read plain rows."""
         self.phase: Phase = "statistics"
         self.round = self.rounds = 0
         self.notes: list[str] = []
@@ -58,6 +66,7 @@ class JobState:
 
     def call(self, step: Step, seal: Seal | None = None) -> Calling[Released]:
         """Call the step's audience. A sealed step calls its roster, and needs a quorum of all."""
+        step = replace(step, cut=step.cut or self.cut)
         if self.held_out is None:
             step = replace(step, part="all")
         else:
@@ -92,11 +101,26 @@ class JobState:
         counts = {participant: count for participant, count in enumerate(remembered) if count}
         step = RowCountStep.of(target, self.cost)
         if step.is_needed(remembered, self.mechanism):
-            released = yield from self.call(step)
-            for participant, (value,) in released.values.items():
-                fresh = step.count_of(int(value), self.mechanism)
-                counts[participant] = fresh.combined(counts.get(participant))
+            counts = yield from self._counted(step, counts)
         return dict(sorted(counts.items()))
+
+    def count_again(
+        self, target: Column | None, counts: dict[int, RowCount]
+    ) -> Calling[dict[int, RowCount]]:
+        """Better counts, if these are rough. Few units, such as machines, make them so."""
+        if median(count.rows / count.noise for count in counts.values()) * _ROUGH >= 1:
+            return counts
+        step = replace(RowCountStep.of(target, self.cost), cost=self.cost.share(_RECOUNT_SHARE))
+        return dict(sorted((yield from self._counted(step, counts)).items()))
+
+    def _counted(
+        self, step: RowCountStep, counts: dict[int, RowCount]
+    ) -> Calling[dict[int, RowCount]]:
+        released = yield from self.call(step)
+        return counts | {
+            at: step.count_of(int(value), self.mechanism).combined(counts.get(at))
+            for at, (value,) in released.values.items()
+        }
 
     def _audience(self, step: Step) -> tuple[int, ...]:
         if isinstance(step.audience, tuple):

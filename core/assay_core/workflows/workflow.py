@@ -163,6 +163,10 @@ class Workflow(ABC, Generic[Q, T, A]):
     ) -> Outlook | None:
         return None
 
+    def inputs(self, artifact: A) -> tuple[Column, ...]:
+        """The columns of a file that the artifact reads. A result lists them as its features."""
+        return artifact.features
+
     def answers(self, question: Q, artifact: A) -> dict[str, Any]:
         """The fields of the result that this workflow fills, such as `report`."""
         return {}

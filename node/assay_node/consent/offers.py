@@ -259,6 +259,8 @@ class Consents:
         if len(set(names)) < len(names):
             raise InputError("features_repeated", "Name each feature once, and not the target.")
         workflow_of(task).check(task)
+        if task.series:
+            task.series.time_in(dataset.manifest)
         joined = {}
         if isinstance(task, JoinTask):
             joined["join"] = check_join(policy, dataset.manifest, task, dataset_id)

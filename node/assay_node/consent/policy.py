@@ -159,8 +159,10 @@ class Policy(Frozen):
             )
         if ANY not in self.features:
             index, inputs = Index(manifest.columns), set(allowed_columns(self.features, manifest))
-            features = columns[bool(target) :]
-            if barred := [c.name for c in features if index.counterpart(c).name not in inputs]:
+            read = {column.name: index.counterpart(column) for column in columns[bool(target) :]}
+            if task.series and task.series.time and (time := task.series.time_in(manifest)):
+                read[task.series.time.name] = time
+            if barred := [name for name, own in read.items() if own.name not in inputs]:
                 raise FeaturesRefusedError(barred)
         if task.target is None:  # Such a job describes every column, and each one from the others.
             index = Index(manifest.columns)

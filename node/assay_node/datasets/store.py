@@ -25,6 +25,7 @@ from assay_core.data.manifest import Column, Manifest, Rows, checked_manifest
 from assay_core.data.matching import Index
 from assay_core.data.names import fold
 from assay_core.data.reading import read_table
+from assay_core.data.series import Series, Timeline
 from assay_core.data.table import Table
 from assay_core.privacy.accounting import Cost
 from assay_node.datasets.batches import (
@@ -52,6 +53,8 @@ class Snapshot:
     rows: Rows
     units: NDArray[np.int64] | None
     """Each row's unit of privacy, numbered from 0. None where the unit is the row."""
+    timeline: Timeline | None = None
+    """For a job on series."""
 
 
 class Datasets:
@@ -175,7 +178,12 @@ class Datasets:
         return dataset
 
     def snapshot(
-        self, id: str, first_batch: int, version: int, columns: Sequence[Column]
+        self,
+        id: str,
+        first_batch: int,
+        version: int,
+        columns: Sequence[Column],
+        series: Series | None = None,
     ) -> Snapshot:
         """The batches from `first_batch` up to `version`. No value in them makes this fail.
 
@@ -199,14 +207,31 @@ class Datasets:
             parts = [values_of(table, source, wanted)[0] for table in tables]
             whole = len(parts) == 1 and parts[0].flags.writeable
             rows[wanted.name] = parts[0] if whole else np.concatenate(parts)
+        timeline = self._timeline(dataset, range(first_batch, version), series) if series else None
         if (unit := dataset.manifest.privacy_unit) is None:
-            return Snapshot(rows, None)
+            return Snapshot(rows, None, timeline)
         numbers = _units(self._batches(id, range(version), [unit]), unit)
         older = max((int(part.max(initial=-1)) + 1 for part in numbers[:first_batch]), default=0)
         units = np.concatenate(numbers[first_batch:]) - older
         if (paying := units >= 0).all():
-            return Snapshot(rows, units)
-        return Snapshot({name: values[paying] for name, values in rows.items()}, units[paying])
+            return Snapshot(rows, units, timeline)
+        timeline = timeline and Timeline(timeline.times[paying], timeline.series[paying])
+        rows = {name: values[paying] for name, values in rows.items()}
+        return Snapshot(rows, units[paying], timeline)
+
+    def _timeline(self, dataset: Dataset, batches: range, series: Series) -> Timeline:
+        """By the owner's own manifest. A series goes on from one of these batches to the next."""
+        time, name = series.time_in(dataset.manifest), dataset.manifest.series
+        parts, names = [], {name, time.name if time else None}
+        for table in self._batches(dataset.id, batches, [*filter(None, names)]):
+            times = (
+                values_of(table, _as_stored(time), series.time)[0] if time and series.time else None
+            )
+            named = spellings(table.columns[name]) if name else ((), None)
+            parts.append(Timeline.of(len(table), times, *named))
+        numbers = np.concatenate([part.series for part in parts])
+        stored = np.arange(len(numbers), dtype=np.float64)
+        return Timeline(np.concatenate([part.times for part in parts]) if time else stored, numbers)
 
     def _store(
         self, dataset: Dataset, rows: Table, limit: Cost, report: Report

@@ -29,6 +29,7 @@ from assay_node.privacy.filter import PrivacyFilter
 from assay_node.privacy.joined import join_filter
 from assay_node.privacy.ledger import Charge
 from assay_node.privacy.masks import Masks
+from assay_node.privacy.windows import Windows
 from assay_node.site import Site
 
 
@@ -65,7 +66,9 @@ class Session:
         columns = task.columns_at(seat.dataset)
         if isinstance(task, JoinTask):
             columns += (task.owner(seat.dataset).id,)
-        return self._site.datasets.snapshot(seat.dataset, seat.first_batch, seat.version, columns)
+        return self._site.datasets.snapshot(
+            seat.dataset, seat.first_batch, seat.version, columns, task.series
+        )
 
     @cached_property
     def _filter(self) -> PrivacyFilter:
@@ -79,8 +82,10 @@ class Session:
             return join_filter(self._site.ledger, self.job.id, examples, units, column, letters)
         masks = Masks(exchange_key(self.key), self.place, keys) if self.job.sealed else None
         ledger, mechanism = self._site.ledger, self.job.task.mechanism
+        units, timeline = self.snapshot.units, self.snapshot.timeline
+        windows = Windows(timeline, self.place) if timeline else None
         return PrivacyFilter(
-            ledger, self.job.id, examples, self.snapshot.units, mechanism, masks=masks
+            ledger, self.job.id, examples, units, mechanism, masks, windows=windows
         )
 
     def release(self, call: Call) -> bytes:

@@ -3,6 +3,7 @@
 What it guarantees, whoever calls it:
 
 1. One unit of privacy moves a sum by at most `step.clip`. A row that is not finite counts as zero.
+   That holds too where a row stands in several examples of a series: see `windows.py`.
 2. The noise follows from the cost. It and the samples of DP-SGD come from a cipher (ChaCha20 or
    AES-CTR) under a fresh key from the operating system. Nothing can seed it.
 3. The cost and the bytes are on disk before the bytes are returned. A repeated step gets the stored
@@ -30,6 +31,7 @@ from randomgen import ChaCha
 from assay_core.aggregation.masked import SEALED_GRID, Seal
 from assay_core.base.errors import AssayError
 from assay_core.privacy.accounting import DELTA_UNIT
+from assay_core.privacy.cuts import Cut
 from assay_core.privacy.grid import MAX_KEY_LENGTH, MAX_KEYS, pack_keys, pack_masked, pack_values
 from assay_core.privacy.sampling import noise_multiplier
 from assay_core.privacy.steps import (
@@ -46,6 +48,7 @@ from assay_core.privacy.steps import (
 from assay_node.privacy.ledger import Charge, Ledger
 from assay_node.privacy.masks import Masks
 from assay_node.privacy.normals import normals
+from assay_node.privacy.windows import Weighted, Windows
 
 log = logging.getLogger(__name__)
 
@@ -69,24 +72,26 @@ class PrivacyFilter:
         mechanism: Mechanism = "gaussian",
         masks: Masks | None = None,
         exchange: Callable[[Exchange], bytes] | None = None,
+        windows: Windows | None = None,
     ) -> None:
         """`exchange` answers the steps of a join. It is `joined.JoinedRows.answer`."""
-        self._ledger, self._job, self._examples = ledger, job, examples
+        self._ledger, self._job, self._units, self._windows = ledger, job, units, windows
         self._mechanism, self._masks, self._exchange = mechanism, masks, exchange
-        self._units = np.arange(len(examples)) if units is None else units
-        # A unit's rows share one row's weight, so a whole unit moves a sum no more than a row does.
-        sizes = np.bincount(self._units)
-        self._row_weights = 1 / sizes[self._units]
+        units = np.arange(len(examples)) if units is None else units
         # Coins go by position. So, like the noise, they protect only while they are secret.
-        coins = hashlib.shake_256(ledger.secret + job.encode()).digest(4 * len(sizes))
-        self._coins = np.frombuffer(coins, "<u4")[self._units] / 2**32
+        coins = hashlib.shake_256(ledger.secret + job.encode()).digest(
+            4 * int(units.max(initial=-1) + 1)
+        )
+        self._coins = np.frombuffer(coins, "<u4") / 2**32
+        self._rows = Weighted.by_unit(examples, units, self._coins)
+        self._last_cut: tuple[Cut | None, Weighted] = None, self._rows
 
     def release(self, step: Step, number: int, context: str, seal: Seal | None = None) -> bytes:
         """Release step `number` of the job, where `context` is the transcript so far."""
         stored = self._ledger.released(self._job, number, context)
         if stored is not None:
             return stored
-        charge = Charge(step.name, step.part, step.cost, step.held_out)
+        charge = Charge(step.name, step.part, step.cost, _division(step))
         match step:
             case SparseHistogram():
                 draw = partial(self._sparse_histogram, step)
@@ -124,17 +129,19 @@ class PrivacyFilter:
         """DP-SGD (Abadi et al. 2016). Every step's noisy sum is paid for, as if it left too."""
         if seal or self._mechanism != "gaussian":
             raise ValueError("sampled descent is accounted for open Gaussian noise only")
-        steps, weights = step.schedule.steps, self._weights(step)
+        steps, weights, seen = step.schedule.steps, self._weights(step), self.seen_by(step)
+        if steps > 1 and step.cut and self._units is None:
+            raise ValueError("sampling is not accounted for examples that share rows")
         sigma = step.clip * noise_multiplier(step.schedule)
-        generator, units = _generator(), self._units.max(initial=0) + 1
+        generator, units = _generator(), seen.units.max(initial=0) + 1
         total, trained = np.zeros(step.size, np.float32), weights > 0
         for _ in range(steps):
             sampled = generator.integers(steps, size=units, dtype=np.uint16) == 0
-            rows = np.flatnonzero(sampled[self._units] & trained)
+            rows = np.flatnonzero(sampled[seen.units] & trained)
             noisy = normals(generator, step.size, sigma)
             for start in range(0, len(rows) or 1, _BATCH):  # An empty batch fails alike.
                 batch = rows[start : start + _BATCH]
-                blocks = step.measure(self._examples, batch, total)
+                blocks = step.measure(seen.examples, batch, total)
                 _add_clipped(noisy, blocks, weights[batch], step.clip, _NEGLIGIBLE * step.clip)
             noisy += total if step.keep == 1 else total * np.float32(step.keep)
             total = noisy
@@ -146,28 +153,31 @@ class PrivacyFilter:
         name = f"{step.name}, {schedule.rounds} × {schedule.steps} steps for {schedule.cost}"
         first = self._ledger.count(self._job, name) % schedule.rounds == 0
         cost = step.cost + step.deposit if first else step.cost
-        return Charge(name, step.part, cost, step.held_out)
+        return Charge(name, step.part, cost, _division(step))
 
     def _sparse_histogram(self, step: SparseHistogram) -> bytes:
         """The Gaussian sparse histogram (Gopi et al. 2020, "weighted Gaussian")."""
-        weights = self._weights(step)
+        weights, seen = self._weights(step), self.seen_by(step)
+        unit_weights = np.bincount(seen.units, weights).tolist()
         held: dict[int, dict[str, None]] = defaultdict(dict)
         for unit, weight, keys in zip(
-            self._units.tolist(), weights.tolist(), step.measure(self._examples), strict=True
+            seen.units.tolist(), weights.tolist(), step.measure(seen.examples), strict=True
         ):
             if weight and keys:
                 held[unit].update(dict.fromkeys(keys))
         totals: dict[str, float] = defaultdict(float)
-        for distinct in held.values():
+        for unit, distinct in held.items():
             kept = [key for key in distinct if len(key) <= MAX_KEY_LENGTH][: step.most]
             for key in kept:
-                totals[key] += len(kept) ** -0.5
+                totals[key] += unit_weights[unit] * len(kept) ** -0.5
         # A unit alone with k keys gives each 1/√k. The chance that any of them passes is at most δ.
         delta = step.cost.delta * DELTA_UNIT
         threshold = max(
             k**-0.5 / step.sigma() - NormalDist().inv_cdf(delta / k)
             for k in range(1, step.most + 1)
         )
+        if seen.reach > 1:  # A row's examples can hold different keys, or all the same one.
+            threshold = 1 / step.sigma() - NormalDist().inv_cdf(delta / (step.most * seen.reach))
         noisy = np.fromiter(totals.values(), float) / step.sigma() + noise(len(totals), "gaussian")
         passed = sorted(
             (-round(value * GRID), key)
@@ -178,7 +188,7 @@ class PrivacyFilter:
 
     def _in_sigmas(self, step: Sum) -> NDArray[np.float64]:
         """The clipped sum, in units of the full noise. It has no noise yet."""
-        examples, weights = self._examples, self._weights(step)
+        examples, weights = self.seen_by(step).examples, self._weights(step)
         if step.part == "held_out":  # They are few, so only they are measured.
             examples, weights = examples.among(weights > 0), weights[weights > 0]
         blocks = step.measure(examples)
@@ -190,11 +200,31 @@ class PrivacyFilter:
         return total / step.sigma(self._mechanism)
 
     def _weights(self, step: Step) -> NDArray[np.float64]:
-        """Each row's weight in the step's part. The ledger allows one held-out share a job."""
-        if step.part == "all":
-            return self._row_weights
-        in_part = (self._coins < step.held_out) == (step.part == "held_out")
-        return np.where(in_part, self._row_weights, 0.0)
+        """Each example's weight in the step's part. The ledger allows one division a job."""
+        return self.seen_by(step).weights_in(step.part, step.held_out)
+
+    def seen_by(self, step: Step) -> Weighted:
+        """The rows, or the examples that the step has cut from them. They must never leave."""
+        if (cut := step.cut) is None:
+            return self._rows
+        if self._windows is None:
+            raise ValueError("this job was not agreed as one on a series")
+        if cut is not self._last_cut[0]:
+            rows = self._rows.examples.rows
+            if self._units is None:
+                self._last_cut = cut, self._windows.in_slots(cut, rows)
+            else:
+                self._last_cut = (
+                    cut,
+                    self._windows.within_units(cut, rows, self._units, self._coins),
+                )
+        return self._last_cut[1]
+
+
+def _division(step: Step) -> float | str:
+    """All that decides which part an example is in."""
+    cut = step.cut
+    return repr((step.held_out, cut.lags, cut.grids, cut.by_time)) if cut else step.held_out
 
 
 def clipped_sum(

@@ -80,8 +80,8 @@ class Charge:
     name: str
     part: Part
     cost: Cost
-    held_out: float = 0.0
-    """The share of the units that is held out, which divides the rows into the two parts."""
+    held_out: float | str = 0.0
+    """What divides the rows into the two parts: the held-out share, or a series' cut as text."""
 
 
 class Ledger:
@@ -298,7 +298,7 @@ class Ledger:
         query = "UPDATE jobs SET ended = 1 WHERE id = ? RETURNING spent_mu2, spent_delta"
         return self._cost(query, job)
 
-    def _fix_held_out(self, job: str, share: float) -> None:
+    def _fix_held_out(self, job: str, share: float | str) -> None:
         """The higher of the two parts is charged, which is right only if no unit is in both."""
         self._sql("INSERT OR IGNORE INTO held_out VALUES (?, ?)", job, share)
         if self._sql("SELECT share FROM held_out WHERE job = ?", job) != [(share,)]:

@@ -17,6 +17,7 @@ from assay_core.models.model import Model
 from assay_requester.adapt.anomalies import OwnOperatingPoint, at_own_point
 from assay_requester.adapt.fitting import Adaptation, adapt_rows
 from assay_requester.adapt.own_rows import among, own_rows
+from assay_requester.adapt.own_series import own_series
 
 __all__ = ["Adaptation", "OwnOperatingPoint", "adapt"]
 
@@ -42,11 +43,19 @@ def adapt(
     shared = shared_in(model if isinstance(model, Model) else Model.load(str(model)))
     if shared.header.head == ANOMALIES.head:
         return at_own_point(shared, own)
-    columns = [shared.target, *shared.features]
-    found = own_rows(read_table(own), columns, exclude, unit, manifest)
+    table, columns = read_table(own), shared.columns
+    if shared.header.history:
+        found, history, places = own_series(table, shared, exclude, manifest)
+        rows = {name: values[places] for name, values in conform(table, columns).items()}
+    else:
+        found, history = own_rows(table, columns, exclude, unit, manifest), None
+        rows = found.rows
     if seen is None or isinstance(seen, bool):
         marked = np.full(len(found.folds.units), bool(seen))
     else:
-        marked = among(found.rows, conform(read_table(seen), columns))
+        marked = among(rows, conform(read_table(seen), columns))
     adaptation = adapt_rows(shared, found.rows, found.own_columns, found.folds, marked)
+    if history:
+        model, alone = (each.reading(history) for each in (adaptation.model, adaptation.alone))
+        adaptation = Adaptation(model, adaptation.report, alone)
     return adaptation.noting(*found.notes)

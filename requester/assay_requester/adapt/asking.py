@@ -55,7 +55,7 @@ class Own:
         return adapt(
             model,
             self.table,
-            exclude=self._left_out([model.target, *model.features]),
+            exclude=self._left_out(model.columns),
             unit=self.unit,
             seen=took_part if seen is None else seen,
             manifest=self.manifest,

@@ -44,53 +44,22 @@ def own_rows(
     manifest: Manifest | None = None,
 ) -> OwnRows:
     """`columns` are a model's target and then its features. Any fault of the file is an error."""
-    declared = {column.name: column for column in (manifest.columns if manifest else ())}
-    unit, sources = unit or (manifest and manifest.privacy_unit) or None, locate(table, columns)
-    marks = [declared.get(source.name, source).missing for source in sources]
-    marked = [
-        c.model_copy(update={"missing": (*c.missing, *m)})
-        for c, m in zip(columns, marks, strict=True)
-    ]
-    target, rows = columns[0], conform(table, marked)
-    named = {source.name for source in sources}
-    excluded = {_name_in(table, name) for name in exclude}
-    if used := (excluded & named):
-        raise InputError(
-            "shared_column",
-            f"{min(used)!r} cannot be left out, because the shared model uses it. Ask for a model "
-            "without it.",
-        )
+    unit = unit or (manifest and manifest.privacy_unit) or None
+    target, rows = columns[0], conform(table, with_marks(table, columns, manifest))
+    named, excluded = _named_and_excluded(table, columns, exclude)
     kept = _present(rows[target.name]) & np.any([_present(rows[c.name]) for c in columns[1:]], 0)
-    if (count := int(kept.sum())) < FEWEST_ROWS:
-        raise InputError(
-            "too_few_rows",
-            f"{table.source} has {count} rows with a feature and a value for {target.name!r}. "
-            f"Adapting needs at least {FEWEST_ROWS}.",
-        )
-    notes = [f"Rows left out for lack of a target or of any feature: {len(kept) - count:,}."]
-    notes = notes * (count < len(kept))
+    count, notes = int(kept.sum()), require_rows(table, kept, target.name)
     table, rows = table.take(np.flatnonzero(kept)), {k: v[kept] for k, v in rows.items()}
 
-    drafted = [declared.get(c.name, c) for c in _drafted(table, named, excluded)]
+    drafted = _as_declared(_drafted(table, named, excluded), manifest)
     ordering = [manifest.time_column] if manifest and manifest.time_column else []
-    timed = [c for c in (*sources[1:], *drafted) if "time" in (c.role, c.type)]
+    timed = [c for c in (*locate(table, columns[1:]), *drafted) if "time" in (c.role, c.type)]
     times = (column.name for column in (*ordering, *timed) if column.name in table.columns)
     time = next((name for name in times if len(spellings(table.columns[name])[0]) > 1), None)
     order = np.arange(count) if time is None else _time_order(table, time)
     unit = _name_in(table, unit) if unit else _guessed_unit(table, drafted, order if time else None)
-    candidates = [
-        column
-        for column in drafted
-        if column.role == "feature"
-        and column.name not in {unit, *excluded, *rows}
-        and (column.type != "array" or usable(column.shape))
-    ]
-    extra = conform(table, candidates[: MAX_COLUMNS - len(columns)])
-    own = tuple(c for c in candidates if c.name in extra and _varies(extra[c.name]))
-    rows = {
-        name: values[order]
-        for name, values in (rows | {c.name: extra[c.name] for c in own}).items()
-    }
+    own, extra = _further(table, drafted, {unit, *excluded, *rows}, MAX_COLUMNS - len(columns))
+    rows = {name: values[order] for name, values in (rows | extra).items()}
 
     units = None if unit is None else _units(table, unit)[order]
     if time is not None:
@@ -102,13 +71,50 @@ def own_rows(
         division = folds.grouped(_copies(features) if units is None else units, labels)
     if unit is not None:
         notes.append(f"Rows of one {unit!r} stayed in one fold.")
+    require_folds(table, division, unit)
+    return OwnRows(rows, own, division, tuple(notes))
+
+
+def with_marks(table: Table, columns: Sequence[Column], manifest: Manifest | None) -> list[Column]:
+    """The columns, with the further marks for a missing value that the manifest declares."""
+    sources = _as_declared(locate(table, columns), manifest)
+    marks = (dict.fromkeys((*c.missing, *s.missing)) for c, s in zip(columns, sources, strict=True))
+    return [c.model_copy(update={"missing": (*m,)}) for c, m in zip(columns, marks, strict=True)]
+
+
+def further_columns(
+    table: Table,
+    columns: Sequence[Column],
+    exclude: Collection[str],
+    unit: str | None,
+    manifest: Manifest | None,
+) -> tuple[tuple[Column, ...], Rows]:
+    """The measurements that the file holds beside a model's `columns`, and their values."""
+    named, excluded = _named_and_excluded(table, columns, exclude)
+    taken = {unit, *excluded, *(column.name for column in columns)}
+    drafted = _as_declared(_drafted(table, named, excluded), manifest)
+    return _further(table, drafted, taken, MAX_COLUMNS // 5)
+
+
+def require_rows(table: Table, kept: Mask, target: str) -> list[str]:
+    """Returns a note, if any rows are left out."""
+    if (count := int(kept.sum())) < FEWEST_ROWS:
+        raise InputError(
+            "too_few_rows",
+            f"{table.source} has {count} rows with a feature and a value for {target!r}. "
+            f"Adapting needs at least {FEWEST_ROWS}.",
+        )
+    note = f"Rows left out for lack of a target or of any feature: {len(kept) - count:,}."
+    return [note] * (count < len(kept))
+
+
+def require_folds(table: Table, division: Folds, unit: str | None) -> None:
     if len(division.folds) < 3:
         raise InputError(
             "too_few_units",
             f"{table.source} has too few different {'rows' if unit is None else repr(unit)} to "
             f"cross-validate. Adapting works best with {FOLDS + 2} or more.",
         )
-    return OwnRows(rows, own, division, tuple(notes))
 
 
 def among(rows: Rows, others: Rows) -> Mask:
@@ -116,6 +122,40 @@ def among(rows: Rows, others: Rows) -> Mask:
     codes = _codes([np.concatenate([rows[name], values]) for name, values in others.items()])
     count = len(next(iter(rows.values())))
     return np.isin(codes[:count], codes[count:])
+
+
+def _as_declared(columns: Sequence[Column], manifest: Manifest | None) -> list[Column]:
+    declared = {column.name: column for column in (manifest.columns if manifest else ())}
+    return [declared.get(column.name, column) for column in columns]
+
+
+def _named_and_excluded(
+    table: Table, columns: Sequence[Column], exclude: Collection[str]
+) -> tuple[set[str], set[str]]:
+    named = {column.name for column in locate(table, columns)}
+    excluded = {_name_in(table, name) for name in exclude}
+    if used := (excluded & named):
+        raise InputError(
+            "shared_column",
+            f"{min(used)!r} cannot be left out, because the shared model uses it. Ask for a model "
+            "without it.",
+        )
+    return named, excluded
+
+
+def _further(
+    table: Table, drafted: Sequence[Column], taken: Collection[str | None], most: int
+) -> tuple[tuple[Column, ...], Rows]:
+    candidates = [
+        column
+        for column in drafted
+        if column.role == "feature"
+        and column.name not in taken
+        and (column.type != "array" or usable(column.shape))
+    ]
+    extra = conform(table, candidates[:most])
+    own = tuple(c for c in candidates if c.name in extra and _varies(extra[c.name]))
+    return own, {column.name: extra[column.name] for column in own}
 
 
 def _name_in(table: Table, name: str) -> str:

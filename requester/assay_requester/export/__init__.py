@@ -12,12 +12,14 @@ import numpy as np
 from onnx import ModelProto
 
 from assay_core.base.frozen import canonical, sha256
+from assay_core.features.windows import ANCHOR
 from assay_core.models.adapted import ADAPTED, NOTICE
 from assay_core.models.anomalies import ANOMALIES
 from assay_core.models.model import Model
 from assay_core.privacy.steps import Examples
 from assay_requester.export.columns import GraphEncoding, input_for
-from assay_requester.export.graph import ROWS, Graph
+from assay_requester.export.graph import ROWS, Graph, Value
+from assay_requester.export.series import examples_in_graph
 
 
 def to_onnx(model: Model, plant: str | None = None) -> ModelProto:
@@ -27,7 +29,10 @@ def to_onnx(model: Model, plant: str | None = None) -> ModelProto:
     header = model.header.model_copy(
         update={"encoding": GraphEncoding(**vars(model.header.encoding))}
     )
-    rows: dict[str, Any] = {column.name: input_for(graph, column) for column in model.features}
+    rows: dict[str, Any] = {column.name: input_for(graph, column) for column in model.inputs}
+    unanswered = None
+    if history := header.history:
+        rows, unanswered = examples_in_graph(history, rows)
     scores = header.predicting.export(header, model.tensors, Examples(rows))
     if header.head == ANOMALIES.head:
         scores = scores.reshape(-1)
@@ -36,19 +41,28 @@ def to_onnx(model: Model, plant: str | None = None) -> ModelProto:
     elif scale := header.target.scale:
         values = scores.astype(np.float64) * scale.spread + scale.centre
         values = np.clip(values, *model.target.range) if model.target.range else values
-        graph.output("predictions", values.reshape(-1), [ROWS])
+        values = values.reshape(-1)
+        if history and history.anchored:
+            values = values + rows[ANCHOR]
+            values = np.clip(values, *history.target.range) if history.target.range else values
+        graph.output("predictions", _answered(values, unanswered, np.nan), [ROWS])
     else:
         best = scores.op("ArgMax", axis=1, keepdims=0)
-        graph.output("predictions", graph.constant(model.labels, object)[best], [ROWS])
+        labels = graph.constant(model.labels, object)[best]
+        graph.output("predictions", _answered(labels, unanswered, ""), [ROWS])
         graph.output("probabilities", scores.op("Softmax"), [ROWS, len(model.labels)])
     metadata = {
         "assay_model_sha256": file_hash,
         "target": model.target.name,
         "labels": canonical(model.labels).decode(),
-        "units": canonical({c.name: c.unit for c in (model.target, *model.features)}).decode(),
+        "units": canonical({c.name: c.unit for c in model.columns}).decode(),
     }
     metadata |= {"plant": plant} if plant else {}
     return graph.model(
         metadata
         | ({"notice": NOTICE} if header.head == ADAPTED.head or "notice" in header.about else {})
     )
+
+
+def _answered(values: Value, unanswered: Value | None, nothing: object) -> Value:
+    return values if unanswered is None else values.unless(unanswered, nothing)

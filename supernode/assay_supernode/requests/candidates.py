@@ -16,6 +16,7 @@ from assay_core.workflows.question import Question
 from assay_core.workflows.registry import workflow_of
 from assay_core.workflows.validation import with_validation
 from assay_supernode.requests.selection import Selection, select
+from assay_supernode.requests.series import with_series
 from assay_supernode.retrieval.catalogue import Catalogue, ListedDataset
 from assay_supernode.retrieval.reputation import reputation
 
@@ -49,7 +50,10 @@ def shape(
     manifests = {key: by_id[key].listing.manifest for key in order if key not in strangers}
     wanted = ask.wanted()
     wanted = replace(wanted, exclude=(*wanted.exclude, *withheld))
-    selection = select(manifests, ask.target, **vars(wanted))
+    named = {name: value for name, value in vars(wanted).items() if name != "ordered"}
+    selection, series = select(manifests, ask.target, **named), None
+    if wanted.ordered:
+        selection, series = with_series(selection, manifests, wanted)
     unfit = dict.fromkeys(strangers, "Others fit what the request is about, and this one does not.")
     fitting = selection.fitting
     if ask.pick == "random":
@@ -57,6 +61,7 @@ def shape(
     selection = replace(selection, fitting=fitting, unfit={**selection.unfit, **unfit})
     workflow = workflow_of(ask)
     task, validation = with_validation(*workflow.shape(ask, selection.columns))
+    task = task.model_copy(update={"series": series})
     workflow.check(task)
     return Shaped(history, by_id, selection, task, validation)
 

@@ -78,6 +78,7 @@ def select(
     labels: Sequence[str] = (),
     query_columns: Sequence[str] = (),
     automatic: bool = True,
+    forecasts: bool = False,
 ) -> Selection:
     """`manifests` is ordered by relevance, best first. The other arguments are a `Wanted`.
 
@@ -103,6 +104,10 @@ def select(
     unused: dict[str, str] = {}
     if automatic or features:
         chosen, unused = _features(catalogue, family, goal, features, exclude, query_columns)
+        if not (chosen or forecasts):
+            reasons = " ".join(f"{name}: {why}" for name, why in sorted(unused.items())[:8])
+            aim = f"to predict {goal.name!r} from" if goal else "to watch for anomalies"
+            raise InputError("no_features", f"No column is left {aim}. {reasons}".strip())
     objections = {key: catalogue.objection(key, [*goals, *chosen]) for key in manifests}
     fitting = tuple(key for key, objection in objections.items() if objection is None)
     if not fitting:
@@ -188,10 +193,6 @@ def _features(
     _check_spelling(unmatched, exclude, unused)
     if not features and not query_columns:
         chosen = _best_covered(catalogue, family, chosen, unused)
-    if not chosen:
-        reasons = " ".join(f"{name}: {why}" for name, why in sorted(unused.items())[:8])
-        aim = f"to predict {target.name!r} from" if target else "to watch for anomalies"
-        raise InputError("no_features", f"No column is left {aim}. {reasons}".strip())
     return tuple(chosen), unused
 
 

@@ -16,6 +16,7 @@ from assay_core.privacy.allocator import BudgetAllocator
 from assay_core.privacy.steps import Schedule
 
 ROUNDS = 20
+MOST_FULL_ROUNDS = 100
 BATCH = 256
 MOST_STEPS = 64
 """Beyond this many steps a round, the batches grow instead."""
@@ -48,7 +49,10 @@ def prepare(
 
     rows = allocator.rows / len(row_counts.rows)
     steps = min(max(round(rows / BATCH), 1), MOST_STEPS)
-    schedule = Schedule(task.rounds or ROUNDS, steps, allocator.left)
+    rounds = ROUNDS
+    if task.series and not task.series.in_units:  # Examples that share rows cannot be sampled.
+        rounds, steps = min(rounds * steps, MOST_FULL_ROUNDS), 1
+    schedule = Schedule(task.rounds or rounds, steps, allocator.left)
     # The rate is as high as the noise allows, or else as the largest provider's steps stay stable.
     noise = CLIP * schedule.nominal_noise * row_counts.noise * math.sqrt(steps * schedule.rounds)
     rate = min(WANDER * len(row_counts.rows) / noise, STEEPEST * steps / max(row_counts.rows))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from assay_core.base.errors import LimitError
 from assay_core.data.manifest import MAX_CLASSES, MAX_COLUMNS, Column, Name
@@ -69,8 +69,15 @@ class Ask(Queried, _Inputs, Options):  # The bases fix the fields' order, and so
             return [str(label) if isinstance(label, int | float) else label for label in labels]
         return labels
 
+    @model_validator(mode="after")
+    def _validates_plain_rows(self) -> Self:
+        if self.validation is not None and self.reads_history:
+            raise ValueError("validation rows cannot be used with a horizon or a window")
+        return self
+
     def wanted(self) -> Wanted:
-        return Wanted(self.features, True, self.exclude, self.labels, self.queried_columns())
+        named = self.features, True, self.exclude, self.labels, self.queried_columns()
+        return Wanted(*named, ordered=self.reads_history, forecasts=bool(self.horizon))
 
 
 def answers_to(queries: Records | None, model: Model) -> dict[str, Any]:
@@ -83,7 +90,13 @@ def answers_to(queries: Records | None, model: Model) -> dict[str, Any]:
 def has_features(model: Model, wanted: Wanted) -> bool:
     """Whether the job read just the features that were named, if any were."""
     hidden = (Column(name=name, type="number") for name in model.about.get("unused", ()))
-    features = Index(columns := (*model.features, *hidden))
+    history = model.header.history
+    read = (
+        (history.columns if history.cycles else history.inputs.features)
+        if history
+        else model.features
+    )
+    features = Index(columns := (*(c for c in read if c.name != model.target.name), *hidden))
     excluded = set(map(name_key, wanted.exclude))
     named = {features.find(n) for n in wanted.features if name_key(n) not in excluded}
     return not named or named == set(columns)

@@ -36,7 +36,7 @@ def outlook(
     known = [count for count in counts if count]
     tabular = all(column.type in ("number", "category") for column in task.features)
     usual = task.model == Options().model and task.mechanism == "gaussian" and not task.rounds
-    if not known or len(known) < len(counts) or not (tabular and usual):
+    if not known or len(known) < len(counts) or not (tabular and usual) or task.series:
         return None
     reports = [job for job in earlier if _same_but_epsilon(job.task, task)]
     if any(job.quality["measure"] == "auc" for job in reports):  # Some labels are rare.

@@ -16,7 +16,7 @@ from assay_core.features.encoding import why_hidden
 from assay_core.features.target import classes
 from assay_core.models import shrinkage
 from assay_core.models.model import Model
-from assay_core.models.planning import check, prepare
+from assay_core.models.planning import check, learner_for, prepare
 from assay_core.models.task import Task
 from assay_core.privacy.accounting import FREE, Cost
 from assay_core.privacy.allocator import BudgetAllocator
@@ -27,9 +27,11 @@ from assay_core.workflows.election import elect
 from assay_core.workflows.pooling import Pooling
 from assay_core.workflows.state import JobState, answered
 from assay_core.workflows.training import offsets
-from assay_core.workflows.training.feasibility import rows_needed
+from assay_core.workflows.training.feasibility import is_ranged, rows_needed
 from assay_core.workflows.training.quality import report, thresholds
+from assay_core.workflows.training.quality.series import Comparison
 from assay_core.workflows.training.rounds import TrainingRounds
+from assay_core.workflows.training.series import planning
 from assay_core.workflows.workflow import Outcome
 
 _OPEN_UPDATE_SHARE = 0.02
@@ -49,8 +51,11 @@ class TrainingProgram:
     def run(self) -> Calling[Outcome[Model]]:
         task, state, sealed = self.task, self.state, bool(self.state.organisations)
         check(task)
-        counts = yield from state.count_rows(task.target)
-        rows_needed(task, sealed).require(state.cost, list(counts.values()))
+        counts, needed = (yield from state.count_rows(task.target)), rows_needed(task, sealed)
+        needed.require(state.cost, list(counts.values()))
+        if is_ranged(task):  # Such a job can go on with so few rows that their count is rough.
+            counts = yield from state.count_again(task.target, counts)
+            needed.require(state.cost, list(counts.values()))
         pooling = self.pooling = Pooling(state, counts, pipeline.is_robust(task))
 
         open_update = state.cost.share(_OPEN_UPDATE_SHARE) if sealed else FREE
@@ -59,12 +64,20 @@ class TrainingProgram:
         labels = None
         if task.target.type == "category":
             labels = yield from pooling.pooled(classes(task.target, allocator))
-        pooling.hold_out(report.held_out_share(allocator.row_counts.rows, state.cost, labels))
-        allocator.row_counts = pooling.row_counts
+        series = None
+        if task.series:
+            series = yield from planning.plan(task, state, pooling, allocator, labels)
+        else:
+            pooling.hold_out(report.held_out_share(allocator.row_counts.rows, state.cost, labels))
+            allocator.row_counts = pooling.row_counts
         for_shrinkage, for_report = shrinkage.reserve(allocator), report.reserve(allocator, labels)
         for_thresholds = thresholds.reserve(allocator, labels)
         for_offsets = offsets.reserve(allocator, labels)
-        learner = yield from pooling.pooled(prepare(task, allocator, labels))
+        learner = yield from pooling.pooled(
+            learner_for(series.task, series.encoding, series.target, allocator)
+            if series
+            else prepare(task, allocator, labels)
+        )
 
         defence = self.defence = pipeline.DefencePipeline(
             task, state.cost, state.names, pooling.weights, pooling.statistics.differences
@@ -82,14 +95,16 @@ class TrainingProgram:
 
         state.phase = "quality"
         model = yield from pooling.pooled(shrinkage.shrunk_if_harmful(model, for_shrinkage))
+        model = model.reading(series.history) if series else model
         about = {
-            "quality": (yield from self._assess(model, counts, for_report, for_thresholds)),
+            "quality": (yield from self._assess(model, counts, for_report, for_thresholds, series)),
             "defence": defence.report(rounds.contributed, pooling.statistics.left_out),
         }
         found = yield from offsets.measured(model, state, pooling.weights.claimed, for_offsets)
         if found:
             about["plant_offsets"] = found
-        if unused := [column for column in task.features if column not in model.features]:
+        used = {column.name for column in model.inputs}
+        if unused := [column for column in task.features if column.name not in used]:
             about["unused"] = {column.name: why_hidden(column) for column in unused}
         if sealed:
             about["sealing"] = {"rounds": rounds.sealed_rounds, "fell_back": pooling.fell_back}
@@ -105,7 +120,12 @@ class TrainingProgram:
         return Outcome(model.described(model.about | about), tuple(shares))
 
     def _assess(
-        self, model: Model, counts: Mapping[int, RowCount], cost: Cost, for_thresholds: Cost
+        self,
+        model: Model,
+        counts: Mapping[int, RowCount],
+        cost: Cost,
+        for_thresholds: Cost,
+        series: planning.Planned | None,
     ) -> Calling[dict[str, Any]]:
         """The report covers everyone who was not expelled, so the defence has no say in it."""
         state, rows = self.state, self.pooling.weights.claimed
@@ -116,6 +136,7 @@ class TrainingProgram:
 
         assert state.held_out
         plants = {state.names[at]: counts.get(at) for at in state.active}
+        comparison = Comparison(model, series.plants(state)) if series else None
         measuring = report.assess(
             model,
             plants,
@@ -124,5 +145,6 @@ class TrainingProgram:
             cost,
             lambda: state.held_out_room,
             for_thresholds,
+            comparison,
         )
         return answered(measuring, by_plant)

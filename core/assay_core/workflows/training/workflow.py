@@ -92,13 +92,18 @@ class Training(Workflow[Ask, Task, "Model"]):
     ) -> Outlook | None:
         return outlook.outlook(task, counts, sealed, earlier)
 
+    def inputs(self, artifact: Model) -> tuple[Column, ...]:
+        return artifact.inputs
+
     def answers(self, question: Ask, artifact: Model) -> dict[str, Any]:
         return answers_to(question.queries, artifact)
 
     def matches(self, question: Ask, artifact: Model) -> dict[str, bool]:
-        labels = set(map(label_key, question.labels))
+        labels, history = set(map(label_key, question.labels)), artifact.header.history
+        spans = (history.horizon, history.window) if history else (None, None)
         return {
             "model": artifact.header.head == question.family.head,
+            "history": spans == (question.horizon, question.window),
             "features": has_features(artifact, question.without_rows().wanted()),
             "labels": not labels or labels == set(map(label_key, artifact.labels)),
         }

@@ -14,6 +14,7 @@ from assay_core.privacy.row_counts import RowCount
 from assay_core.privacy.steps import Mechanism
 from assay_core.workflows.training.quality import classification, regression, thresholds
 from assay_core.workflows.training.quality.estimates import figure
+from assay_core.workflows.training.quality.series import Comparison
 from assay_core.workflows.training.quality.summary import summary
 from assay_core.workflows.training.quality.sums import Measuring, NoPlantCoveredError, Plants
 
@@ -56,10 +57,15 @@ def assess(
     cost: Cost,
     room: Callable[[], Cost],
     for_thresholds: Cost,
+    series: Comparison | None = None,
 ) -> Measuring[dict[str, Any]]:
     """`counts` names every plant that was not expelled. `cost` is what `reserve` set aside."""
     plants = Plants({name: count for name, count in counts.items() if count}, held_out)
     try:
+        if series:
+            plants = series.plants
+            yield from series.measure(cost.share(0.15), room)
+            cost = cost.share(0.85)
         if model.labels:
             report = yield from classification.assess(model, plants, cost, room)
             report["thresholds"] = yield from thresholds.assess(
@@ -85,4 +91,5 @@ def assess(
         "provider_spread": [min(values), max(values)] if values else None,
         "not_covered": [name for name in counts if name not in plants.names],
     }
+    report = series.added_to(report) if series else report
     return report | {"summary": summary(report)}

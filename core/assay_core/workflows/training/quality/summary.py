@@ -19,7 +19,15 @@ _MOST_NAMED = 3
 
 
 def summary(report: dict[str, Any]) -> str:
-    parts = (_headline, _rare_labels, _baseline, _worst_plants, _new_plant, _coverage)
+    parts = (
+        _headline,
+        _rare_labels,
+        _baseline,
+        _earlier_values,
+        _worst_plants,
+        _new_plant,
+        _coverage,
+    )
     return " ".join(sentence for part in parts for sentence in part(report))
 
 
@@ -28,12 +36,12 @@ def _headline(report: dict[str, Any]) -> Iterator[str]:
     if report["value"] is None:
         yield f"{name} could not be measured: the held-out rows are too few for this ε."
         return
-    low, high = report["interval"]
+    (low, high), rows = report["interval"], report.get("measured_on", "held-out rows")
     if high is not None:
-        yield f"{name} {_span(report)} on held-out rows."
+        yield f"{name} {_span(report)} on {rows}."
         return
     large = report["large_errors"]
-    yield f"{name} at least {low:.3g} on held-out rows."
+    yield f"{name} at least {low:.3g} on {rows}."
     if large["seen"]:
         yield f"Some errors exceed {large['above']:.3g}, and their size could not be measured."
     else:
@@ -50,7 +58,26 @@ def _rare_labels(report: dict[str, Any]) -> Iterator[str]:
         yield f"For {labels}: recall {recall}, precision {precision}."
 
 
+def _earlier_values(report: dict[str, Any]) -> Iterator[str]:
+    """A forecast's own baselines."""
+    for key in ("last_value", "seasonal_value"):
+        if not (found := report.get(key)):
+            continue
+        name = f"the value of {found['lag']} earlier" if "lag" in found else "the last value"
+        measure = "MAE" if report["measure"] == "mae" else "accuracy"
+        size = "" if found["value"] is None else f" ({measure} about {found['value']:.3g})"
+        if found["beaten"] is None:
+            yield f"Whether the model beats repeating {name}{size} could not be measured."
+        else:
+            verb = "beats" if found["beaten"] else "does not beat"
+            yield f"The model {verb} repeating {name}{size}."
+    if report.get("last_value") and not report["seasonal_value"]:
+        yield "No season stood out."
+
+
 def _baseline(report: dict[str, Any]) -> Iterator[str]:
+    if "baseline_is" in report:
+        return
     baseline, value = (
         f"the baseline of {_BASELINES[report['measure']]}",
         report["baseline"]["value"],
