@@ -84,7 +84,8 @@ class Comparison:
         assert history
         self._model, self._history, self.plants = model, history, plants
         scale = model.header.target.scale
-        self._unit = _REACH * scale.spread if scale else 1.0
+        heights = (pattern.height for pattern in history.patterns)
+        self._unit = max([_REACH * scale.spread, *heights]) if scale else 1.0
         self._baselines = {"last_value": LAST} if history.horizon else {}
         self._baselines |= {} if history.season is None else {"seasonal_value": SEASONAL}
         self._means: list[Noisy] = []
@@ -230,7 +231,8 @@ def _shifted(own: Figure, gain: Noisy, z: float, numbers: bool) -> Figure:
     most = math.inf if numbers else 1.0
     value = min(max(own["value"] + gain.value, 0.0), most)
     low, high = (end and end + value - own["value"] for end in own["interval"])
-    return _widened(figure(value, low or 0.0, high), z * gain.error, most)
+    # A gain counts only up to a limit, so a baseline's large errors can be larger than seen.
+    return _widened(figure(value, low or 0.0, None if numbers else high), z * gain.error, most)
 
 
 def _hypot(a: float, b: float) -> float:

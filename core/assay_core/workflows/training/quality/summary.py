@@ -65,7 +65,8 @@ def _earlier_values(report: dict[str, Any]) -> Iterator[str]:
             continue
         name = f"the value of {found['lag']} earlier" if "lag" in found else "the last value"
         measure = "MAE" if report["measure"] == "mae" else "accuracy"
-        size = "" if found["value"] is None else f" ({measure} about {found['value']:.3g})"
+        more = " or more" * (measure == "MAE")
+        size = "" if found["value"] is None else f" ({measure} about {found['value']:.3g}{more})"
         if found["beaten"] is None:
             yield f"Whether the model beats repeating {name}{size} could not be measured."
         else:
