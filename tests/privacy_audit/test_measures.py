@@ -17,6 +17,7 @@ from assay_core.privacy.steps import GRID, Examples, LocalDpSgd, Outer, SparseHi
 from assay_node.privacy.filter import PrivacyFilter
 from assay_node.privacy.ledger import Ledger, Use
 from tests.privacy_audit.jobs import JOBS, extreme, joined, ordinary, steps_of, taken
+from tests.privacy_audit.join_steps import JOINS, join_steps
 
 ROWS = joined(ordinary(24, seed=50), extreme())
 COUNT = len(ROWS["heat"])
@@ -74,6 +75,12 @@ def test_no_row_changes_what_another_gives_and_none_raises(job):
         check_rows_are_independent(step)
 
 
+@pytest.mark.parametrize("target", JOINS)
+def test_nor_in_a_join(target):
+    for step in join_steps(target):
+        check_rows_are_independent(step)
+
+
 def test_the_jobs_yield_every_step_that_the_source_names():
     sources = (path.read_text() for path in Path(assay_core.__file__).parent.rglob("*.py"))
     makers = r"Sum|SparseHistogram|LocalDpSgd|cls|allocator\.sum|allocator\.keys|plants\.measure"
@@ -81,6 +88,7 @@ def test_the_jobs_yield_every_step_that_the_source_names():
     named = {name for source in sources for name in re.findall(built, source)}
     jobs = [job for job in [*JOBS, "profile"] if "encoder" not in job or encoder.available()]
     missed = named - {step.name for job in jobs for step in steps_of(job)}
+    missed -= {step.name for target in JOINS for step in join_steps(target)}
     assert "row count" in named
     assert missed <= (set() if encoder.available() else {"text length"})
 

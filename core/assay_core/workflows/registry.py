@@ -49,6 +49,8 @@ def _as_registered(class_of: Callable[[AnyWorkflow], type[BaseModel]]) -> Before
             fields = {"workflow": AnomalyWorkflow.name} | fields
         elif fields.get("anomalies") is False:
             fields = {name: value for name, value in fields.items() if name != "anomalies"}
+        unset = {w.implied_by for w in WORKFLOWS.values() if fields.get(w.implied_by) is None}
+        fields = {name: value for name, value in fields.items() if name not in unset}
         workflow = workflow_named(fields)
         return class_of(workflow).model_validate({"workflow": workflow.name} | fields)
 

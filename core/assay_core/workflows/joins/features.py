@@ -14,6 +14,7 @@ import numpy as np
 
 from assay_core.base.exact import Floats, product, solve, total
 from assay_core.features.encoding import Encoding
+from assay_core.features.skew import unskewed
 from assay_core.features.whitening import normals, strongest, uniforms, whiten
 from assay_core.privacy.allocator import BudgetAllocator
 from assay_core.privacy.pooled import Asking
@@ -52,7 +53,7 @@ class OwnFeatures:
     def __call__(self, examples: Examples) -> Any:
         if not self.encoding.features:
             return np.tile(self.offset, (len(examples), 1))
-        table = self.encoding.table(examples.rows)
+        table = unskewed(self.encoding, examples.rows)
         waves = np.cos(table @ np.float32(self.frequencies) + np.float32(self.phases))
         return np.hstack([table, waves]) @ np.float32(self.weights) + np.float32(self.offset)
 

@@ -91,7 +91,7 @@ function finished(result) {
           result.passed_over.length > 0 && ["Passed over", passedOver(result.passed_over)],
         ]))),
       h("div.stack",
-        card("Election",
+        !result.join && card("Election",
           h("p.muted.small", "Each member's model is scored by the others. The lowest error leads."),
           election(result.providers, result.leader)),
         predictions(result))),

@@ -12,11 +12,12 @@ from assay_core.models.model import Model
 from assay_core.privacy.accounting import Cost, epsilon_of
 from assay_core.privacy.joint import Factor, Product, cost_of_sums
 from assay_core.privacy.steps import Examples, Sum
-from assay_core.workflows.joins.parts import part_of
+from assay_core.workflows.joins.features import OwnFeatures
+from assay_core.workflows.joins.parts import linear_model, part_of
 from assay_core.workflows.joins.workflow import Join
 from assay_core.workflows.registry import QUESTIONS
 from assay_requester.export import to_onnx
-from tests.joins import lots, split
+from tests.joins import lots, rows_of, split
 from tests.noise import seeded
 
 TEST = lots(2_000, seed=1)
@@ -72,6 +73,20 @@ def test_an_owner_applies_its_part_to_its_own_columns(model):
         part_of(model, "stranger")
 
 
+def test_the_model_file_computes_the_features_that_were_fitted(model):
+    scales = {
+        name: (scale.model_copy(update={"skew": 1.0}),)
+        for name, (scale,) in model.header.encoding.scales.items()
+    }
+    encoding = model.header.encoding.model_copy(update={"scales": scales})
+    random, width, target = np.random.default_rng(0), encoding.width, model.header.target
+    parts = [random.normal(size=size) for size in ((width, 3), 3, (width + 3, 1), 1)]
+    examples = Examples(rows_of(TEST))
+    expected = target.scale.centre + target.scale.spread * OwnFeatures(encoding, *parts)(examples)
+    outputs = linear_model(target, encoding, *parts).outputs(examples)
+    assert outputs == pytest.approx(expected[:, 0], abs=1e-2)
+
+
 def test_the_model_exports(model):
     session = onnxruntime.InferenceSession(to_onnx(model).SerializeToString())
     inputs = {one.name: TEST[one.name].to_numpy() for one in session.get_inputs()}
@@ -122,6 +137,7 @@ def test_the_cost_covers_both_an_outsider_and_the_partners():
 
 def test_the_field_join_selects_the_workflow_and_refuses_options_of_training():
     assert QUESTIONS.validate_python({"target": "y", "join": "lot"}).workflow == "join"
+    assert QUESTIONS.validate_python({"target": "y", "join": None}).workflow == "training"
     for option in ({"model": "mlp"}, {"mechanism": "laplace"}, {"max_providers": 1}):
         with pytest.raises(ValidationError, match="a join has"):
             QUESTIONS.validate_python({"target": "y", "join": "lot"} | option)
