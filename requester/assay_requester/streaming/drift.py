@@ -87,7 +87,9 @@ class DriftDetector:
         median = middle.clip(-1e100, 1e100)
         width = np.nanstd(window.clip(-LIMIT, LIMIT), axis=0)
         slack = np.where(self._drifted, _RECOVERY, 1)
-        moved = np.abs(median) > slack * self._quantile * np.sqrt(self._variance(counts))
+        # The median of a sensor with two states jumps between them, so the mean must agree.
+        distance = np.minimum(np.abs(median), np.abs(np.nanmean(window.clip(-1e9, 1e9), axis=0)))
+        moved = distance > slack * self._quantile * np.sqrt(self._variance(counts))
         drifted = np.where(seen, moved | (width > slack * _WIDE), self._drifted)
         teaches = seen & ~drifted & (self._windows < _CALIBRATION)
         if teaches.any():
