@@ -53,7 +53,7 @@ class Origin:
             return
         piped = self.file is None or str(self.file) == "-"
         with io.FileIO(sys.stdin.fileno() if piped else str(self.file), closefd=not piped) as file:
-            pipe = Pipe(file.read, model.features)
+            pipe = Pipe(file.read, model.inputs)
             for arrivals in pipe:
                 yield from scorer.score(arrivals, pipe.separator)
 

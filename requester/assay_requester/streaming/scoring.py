@@ -9,11 +9,12 @@ from itertools import groupby
 from typing import Any
 
 from assay_core.base.errors import AssayError
+from assay_core.data.manifest import Column
 from assay_core.data.names import role_by_name
 from assay_core.data.records import Fields, Record, salvaged
 from assay_core.data.table import Table, spell
 from assay_core.models.model import Model
-from assay_core.models.prediction import Answers, answers_of
+from assay_core.models.prediction import Answers, answers_of, history_for_next
 from assay_requester.streaming.arrivals import Arrival
 from assay_requester.streaming.drift import FALSE_ALARMS, DriftDetector
 
@@ -73,7 +74,7 @@ class StreamScorer:
         """`tell` is given a sentence for each warning, bad row and drift."""
         self._model, self._tell, self._threshold = model, tell, (threshold, label)
         self.drift = DriftDetector(model.header.encoding, false_alarms)
-        self._fields, self._carried = Fields(model.features), list[str]()
+        self._fields, self._carried = Fields(model.inputs), list[str]()
         self._history: list[tuple[int, Record]] = []
         self._drifted: dict[str, None] = {}
         self._memo: dict[str, Any] = {}
@@ -100,8 +101,14 @@ class StreamScorer:
 
     def _begin(self, first: Record) -> None:
         """The first row says which ids and times the answers repeat."""
-        inputs, own = self._model.features, self._fields.of(tuple(first))
+        inputs, own = self._model.inputs, self._fields.of(tuple(first))
         named = {own.get(column.name) for column in inputs if column.type == "time"}
+        if history := self._model.header.history:
+            wanted = Fields(Column(name=name, type="category") for name in history.series.names)
+            series = next(iter(wanted.of(tuple(first)).values()), None)
+            if series and series not in own.values():
+                self._fields = Fields([*inputs, Column(name=series, type="category")])
+            named |= {series, own.get(time.name) if (time := history.series.time) else None}
         if not self._rows:  # Or the CSV form's header has been written.
             self._carried = [k for k in first if k in named or role_by_name(k) in ("id", "time")]
 
@@ -115,6 +122,7 @@ class StreamScorer:
     def _with_history(self, separator: str | None, new: Sequence[tuple[int, Record]]) -> Answers:
         rows = [*self._history, *new]
         answers = self._answers(table := self._table(rows, separator))
+        self._history = [rows[at] for at in history_for_next(self._model, table).tolist()]
         if mark := table.memo.get("decimal"):  # One row alone may not show its decimal mark.
             self._memo["decimal"] = mark
         return answers

@@ -7,12 +7,14 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from assay.simulation import simulate
 from assay_core.base.errors import InputError
 from assay_core.data.manifest import Column
+from assay_core.data.series import Series
 from assay_core.models.task import Task
 from assay_core.workflows.anomalies.task import AnomalyTask
 from assay_requester.streaming.arrivals import Pipe
@@ -39,7 +41,7 @@ def followed(model, content, piece=2**18):
     """Each row's JSON form, and what was told, when the stream comes in pieces of this size."""
     source, told = io.BytesIO(content), []
     pipe, scorer = (
-        Pipe(lambda _: source.read(piece), model.features),
+        Pipe(lambda _: source.read(piece), model.inputs),
         StreamScorer(model, told.append),
     )
     scored = (each for arrivals in pipe for each in scorer.score(arrivals, pipe.separator))
@@ -85,6 +87,30 @@ def test_anomalies_come_with_their_scores_and_sensors():
     rows, _ = followed(model, b"heat,pressure\n20,1013\n90,1013\nx,1\n", 8)
     assert [row["prediction"] for row in rows] == [False, True, None]
     assert rows[0]["score"] < rows[1]["score"] and rows[1]["sensors"][0] == "heat"
+
+
+def machines(seed, rows):
+    """Two machines' readings by turns, each a minute after its last."""
+    frame, minutes = plant(seed, rows), np.arange(rows) // 2
+    power = 450 + 30 * np.sin(minutes / 20 + np.arange(rows) % 2) + frame.power / 20
+    machine = np.array(["A", "B"], object)[np.arange(rows) % 2]
+    return frame.assign(time=1.7e9 + 60 * minutes, machine=machine, power=power.round(2))
+
+
+@pytest.mark.parametrize("span", [{"horizon": "5"}, {"window": "4"}])
+def test_a_series_keeps_the_history_that_it_needs_and_no_more(span):
+    series = Series(time=Column(name="time", type="time", role="time"), names=("machine",))
+    target = Column(name="power", type="number")
+    task = Task(target=target, features=FEATURES, epsilon=30, rounds=3, series=series, **span)
+    plants = [{name: c.to_numpy() for name, c in machines(s, 2_000).items()} for s in range(2)]
+    model, frame = simulate(task, plants).model, machines(5, 300)
+    source, scorer = io.BytesIO(frame.to_csv(index=False).encode()), StreamScorer(model, print)
+    pipe = Pipe(lambda _: source.read(400), model.inputs)
+    scored = [each for arrivals in pipe for each in scorer.score(arrivals, pipe.separator)]
+    answers = [row["prediction"] for each in scored for row in each.objects()]
+    assert answers == pytest.approx(model.predict(frame).predictions) and answers[-1]
+    assert len(scored[-1].answers.table) < 150
+    assert scored[-1].sheet()[0][:4] == ["line", "time", "machine", "power"]
 
 
 def test_a_bad_row_costs_only_its_own_answer(power):
