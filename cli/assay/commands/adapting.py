@@ -64,16 +64,15 @@ def check_writable(out: Path | None) -> None:
 
 def own_table(file: Path, home: Path, sheet: str | None = None) -> tuple[Table, Manifest | None]:
     """A file's or a stored data set's rows, and their manifest if they have one."""
-    from assay_core.data.reading import read_table
-    from assay_node.datasets.manifest_file import load_manifest
+    from assay_core.data.reading import Reading
+    from assay_node.datasets.manifest_file import read_with_manifest
     from assay_node.datasets.store import Datasets
 
     if not file.exists():
         with suppress(NotFoundError):
             dataset = (store := Datasets(home / "datasets")).named(str(file))
             return store.table(dataset), dataset.manifest
-    rows, beside = read_table(file, sheet), Path(f"{file}.toml")
-    return rows, load_manifest(beside) if beside.exists() else None
+    return read_with_manifest(file, Reading(sheet=sheet))
 
 
 def rows_given(home: Path, model: Model) -> Rows | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from pathlib import Path
 from shlex import quote
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -14,18 +14,28 @@ from assay.output import emit, progress, say, table
 
 if TYPE_CHECKING:
     from assay_core.data.manifest import Manifest
+    from assay_core.data.reading import Reading
     from assay_core.data.table import Table
     from assay_core.privacy.accounting import Cost
     from assay_node.datasets.batches import Report
     from assay_node.datasets.catalogue import Dataset
 
-_KINDS = "A CSV, TSV, xlsx, Parquet, JSON Lines or .npz file, or a folder of texts."
+_KINDS = "A CSV, Excel, Parquet, JSON Lines or .npz file, or a folder of runs or of texts."
 File = Annotated[Path, typer.Argument(help=_KINDS)]
 Name = Annotated[str, typer.Argument(help="The data set's name.")]
 NewName = Annotated[
     str | None, typer.Option("--name", help="The data set's name. By default, the file's.")
 ]
 Sheet = Annotated[str | None, typer.Option(help="Which sheet of a workbook.")]
+Encoding = Annotated[
+    str | None, typer.Option(help="Of a text file that is not Unicode: windows-1252, gbk, ...")
+]
+Names = Annotated[
+    str | None, typer.Option(metavar="A,B,C", help="The columns of a file that has no header.")
+]
+DateOrder = Annotated[
+    Literal["dmy", "mdy", "ymd"] | None, typer.Option(help="How to read a date like 01/02/24.")
+]
 ManifestFile = Annotated[
     Path | None,
     typer.Option("--manifest", help="The manifest that you reviewed. By default, the draft."),
@@ -45,6 +55,9 @@ def inspect(
     manifest_file: ManifestFile = None,
     name: NewName = None,
     sheet: Sheet = None,
+    encoding: Encoding = None,
+    names: Names = None,
+    date_order: DateOrder = None,
     header: Header = False,
     home: Home = HOME,
     as_json: Json = False,
@@ -56,11 +69,12 @@ def inspect(
 
     if out and out.exists():
         raise InputError("file_exists", f"{out} exists already. Remove it, or choose another name.")
-    rows = _read(file, sheet, header)
+    how = reading(sheet, encoding, names, date_order, header, manifest_file)
+    rows = read_file(file, how)
     manifest = manifest_for(rows, load_manifest(manifest_file) if manifest_file else None, name)
     _, report = ingest(rows, manifest)
     if out:
-        save_manifest(manifest, out)
+        save_manifest(manifest, out, how)
 
     def show(_: object) -> None:
         say(manifest_text(manifest))
@@ -84,6 +98,9 @@ def add(
     budget: Annotated[float, typer.Option(help=_BUDGET)] = 8.0,
     name: NewName = None,
     sheet: Sheet = None,
+    encoding: Encoding = None,
+    names: Names = None,
+    date_order: DateOrder = None,
     header: Header = False,
     yes: Yes = False,
     home: Home = HOME,
@@ -96,7 +113,8 @@ def add(
     from assay_node.datasets.store import Datasets
 
     limit, manifest = _limit(budget), load_manifest(manifest_file) if manifest_file else None
-    store, rows = Datasets(home / "datasets"), _read(file, sheet, header)
+    how = reading(sheet, encoding, names, date_order, header, manifest_file)
+    store, rows = Datasets(home / "datasets"), read_file(file, how)
     if not (manifest := manifest or store.manifest_of(rows, name)):
         manifest = manifest_for(rows, None, name)
         if not (yes or _draft_is_confirmed(manifest)):
@@ -115,16 +133,19 @@ def append(
         float | None, typer.Option(help=f"{_BUDGET} By default, that of the first batch.")
     ] = None,
     sheet: Sheet = None,
+    encoding: Encoding = None,
+    names: Names = None,
+    date_order: DateOrder = None,
     yes: Yes = False,
     home: Home = HOME,
     as_json: Json = False,
 ) -> None:
     """Add new rows to a data set, as a batch with a budget of its own."""
-    from assay_core.data.reading import read_table
     from assay_node.datasets.store import Datasets
 
     limit = None if budget is None else _limit(budget)
-    stored = Datasets(home / "datasets").append(name, read_table(file, sheet), limit)
+    rows = read_file(file, reading(sheet, encoding, names, date_order))
+    stored = Datasets(home / "datasets").append(name, rows, limit)
     _finish_storing(home, *stored, yes, as_json, appended=True)
 
 
@@ -206,13 +227,31 @@ def withdraw(name: Name, home: Home = HOME, as_json: Json = False) -> None:
     emit(_summary(dataset), as_json, lambda _: say(said))
 
 
-def _read(file: Path, sheet: str | None, header: bool) -> Table:
-    from dataclasses import replace
+def reading(
+    sheet: str | None,
+    encoding: str | None,
+    names: str | None,
+    date_order: str | None,
+    header: bool = False,
+    manifest_file: Path | None = None,
+) -> Reading:
+    """The command's options for reading a file, over those that a manifest's file gives."""
+    from assay_core.data.reading import Reading
 
+    given = {"sheet": sheet, "encoding": encoding, "date_order": date_order, "header": header}
+    split = names and tuple(name.strip() for name in names.split(","))
+    chosen = {key: value for key, value in (given | {"names": split}).items() if value}
+    if manifest_file is None:
+        return Reading.model_validate(chosen)
+    from assay_node.datasets.manifest_file import load_reading
+
+    return load_reading(manifest_file).model_copy(update=chosen)
+
+
+def read_file(file: Path, how: Reading) -> Table:
     from assay_core.data.reading import read_table
 
-    rows = read_table(file, sheet)
-    return replace(rows, guessed_header=False) if header else rows
+    return read_table(file, **dict(how))
 
 
 def _public(manifest: Manifest) -> list[str]:
@@ -237,7 +276,9 @@ def _draft_is_confirmed(manifest: Manifest) -> bool:
     progress(f"This draft of {manifest.name!r} would become public:")
     width = max(len(column.name) for column in manifest.columns)
     for column in manifest.columns:
-        facts = filter(None, [column.type, column.role, column.unit])
+        duty = {manifest.series: "the series", manifest.order: "the order"}.get(column.name)
+        twin = column.restates and f"restates {column.restates}"
+        facts = filter(None, [column.type, column.role, column.unit, duty, twin])
         progress(f"  {column.name:{width}}  {', '.join(facts)}")
     progress("\n".join(_public(manifest)))
     return _agrees("Publish it?")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from assay.commands import anomalies, following
-from assay.commands.datasets import Sheet
+from assay.commands.datasets import DateOrder, Encoding, Names, Sheet, read_file, reading
 from assay.options import HOME, CaFile, Home, Json, PasswordFile
 from assay.output import emit, progress, say, table
 
@@ -66,6 +66,9 @@ def predict(
     plant: Plant = None,
     part: Part = None,
     sheet: Sheet = None,
+    encoding: Encoding = None,
+    names: Names = None,
+    date_order: DateOrder = None,
     follow: following.Follow = False,
     mqtt: following.Broker = None,
     topic: following.Topic = None,
@@ -79,7 +82,6 @@ def predict(
     from pydantic_core import to_json
 
     from assay_core.base.spreadsheet import csv_of_columns
-    from assay_core.data.reading import read_table
     from assay_core.models.intervals import Intervals
     from assay_core.models.prediction import answers_of
 
@@ -89,7 +91,8 @@ def predict(
         return following.follow(loaded, origin, drift_rate, threshold, label, as_json)
     if file is None or origin != following.Origin(file):
         raise typer.BadParameter("Give a FILE, or else --follow for a stream.")
-    answers = answers_of(loaded, read_table(file, sheet)).at_threshold(threshold, label)
+    rows = read_file(file, reading(sheet, encoding, names, date_order))
+    answers = answers_of(loaded, rows).at_threshold(threshold, label)
     if as_json:  # For a million rows this is several times quicker than `emit`.
         print(to_json(answers.prediction().fields(), ensure_ascii=True).decode())
     else:
@@ -157,14 +160,17 @@ def evaluate(
     plant: Plant = None,
     part: Part = None,
     sheet: Sheet = None,
+    encoding: Encoding = None,
+    names: Names = None,
+    date_order: DateOrder = None,
     home: Home = HOME,
     as_json: Json = False,
 ) -> None:
     """Score a model offline on your own labelled rows, beside the best constant answer."""
-    from assay_core.data.reading import read_table
     from assay_core.models.evaluation import evaluate
 
-    found = evaluate(_load(model, plant, part), read_table(file, sheet), threshold, label)
+    rows = read_file(file, reading(sheet, encoding, names, date_order))
+    found = evaluate(_load(model, plant, part), rows, threshold, label)
     emit(found, as_json, _show_evaluation)
 
 

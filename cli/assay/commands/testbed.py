@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typer import Option
 
+from assay.commands.datasets import DateOrder, Encoding, Names, Sheet, reading
 from assay.options import HOME, Home, Json
 from assay.output import emit, progress, say, table
 
@@ -20,7 +21,10 @@ if TYPE_CHECKING:
 def up(
     files: Annotated[
         list[Path] | None,
-        typer.Argument(help="A provider for each. Without any, this home's network starts again."),
+        typer.Argument(
+            help="A provider for each file or folder, with the manifest FILE.toml if it is there. "
+            "Without any, this home's network starts again."
+        ),
     ] = None,
     detach: Annotated[bool, Option("--detach", help="Return once the network is ready.")] = False,
     port: Annotated[
@@ -38,6 +42,10 @@ def up(
         list[str] | None,
         Option(metavar="NAME=KIND", help="Make a provider hostile, as in plant-2=label-flip."),
     ] = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    names: Names = None,
+    date_order: DateOrder = None,
     home: Home = HOME,
     as_json: Json = False,
 ) -> None:
@@ -48,7 +56,8 @@ def up(
     attacks = _attacks(attack or ())
     if files:
         layout = provisioning.lay_out(home, port, supernodes).attacked({})
-        layout = provisioning.add_providers(home, layout, files, budget, trust)
+        how = reading(sheet, encoding, names, date_order)
+        layout = provisioning.add_providers(home, layout, files, budget, trust, how)
     else:
         layout = Layout.load(home)
     if files or attacks:

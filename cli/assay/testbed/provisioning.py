@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from assay.deployment.joining import found
 from assay.deployment.tokens import issue_token
@@ -23,6 +23,9 @@ from assay_core.privacy.accounting import budget_of
 from assay_core.protocol.grants import grant_in, read_token_in
 from assay_core.protocol.job import ANY
 from assay_node.consent.policy import Policy
+
+if TYPE_CHECKING:
+    from assay_core.data.reading import Reading
 
 REQUESTER = "requester"
 REQUESTER_ROLES: tuple[Role, ...] = ("requester", "auditor")
@@ -48,7 +51,12 @@ def lay_out(home: Path, port: int, supernodes: int) -> Layout:
 
 
 def add_providers(
-    home: Path, layout: Layout, files: Sequence[Path], budget: float, trust: Trust
+    home: Path,
+    layout: Layout,
+    files: Sequence[Path],
+    budget: float,
+    trust: Trust,
+    how: Reading | None = None,
 ) -> Layout:
     """A provider for each file. If any file is refused, no provider is added."""
     places = [
@@ -68,7 +76,7 @@ def add_providers(
     try:
         for place, path in zip(places, files, strict=True):
             others = [other.name for other in (*layout.of("node"), *new) if other != place]
-            stock(place.folder(home), path, budget, trust, others)
+            stock(place.folder(home), path, budget, trust, others, how)
     except BaseException:
         for place in new:  # They never ran, so they never released anything.
             shutil.rmtree(place.folder(home), ignore_errors=True)
@@ -77,22 +85,25 @@ def add_providers(
 
 
 def stock(
-    folder: Path, file: Path, budget: float, trust: Trust, others: Sequence[str] = ()
+    folder: Path,
+    file: Path,
+    budget: float,
+    trust: Trust,
+    others: Sequence[str] = (),
+    how: Reading | None = None,
 ) -> None:
     """Store a provider's file, with the manifest `FILE.toml` if it is there, and an open policy.
 
     A testbed publishes drafts and profiles without asking, unless the manifest declines a profile.
     With the trust `partners`, the policy names the `others` as partners, and any column as an id.
     """
-    from assay_core.data.reading import read_table
     from assay_core.features.profiles import needs_release
     from assay_node.datasets.batches import manifest_for
-    from assay_node.datasets.manifest_file import load_manifest
+    from assay_node.datasets.manifest_file import read_with_manifest
     from assay_node.datasets.profiling import draft_profile, publish_profile
     from assay_node.site import Site
 
-    site, beside, table = Site(folder), file.with_name(f"{file.name}.toml"), read_table(file)
-    declared = load_manifest(beside) if beside.is_file() else None
+    site, (table, declared) = Site(folder), read_with_manifest(file, how)
     manifest = manifest_for(table, declared or site.datasets.manifest_of(table, None), None)
     if needs_release(manifest) and not (declared and "profile" in declared.model_fields_set):
         manifest = manifest.model_copy(update={"profile": True})

@@ -17,7 +17,7 @@ import numpy as np
 from assay_core.base.errors import InputError
 from assay_core.data.conforming import spellings
 from assay_core.data.header_check import is_header
-from assay_core.data.leakage import leaking_columns
+from assay_core.data.leakage import is_code, leaking_columns, restated_columns
 from assay_core.data.manifest import (
     MAX_CLASSES,
     Column,
@@ -82,9 +82,17 @@ def draft(table: Table, name: str) -> Manifest:
         else column
         for column in columns
     ]
+    restated = restated_columns(part, columns)
+    columns = [_restating(c, restated[c.name]) if c.name in restated else c for c in columns]
     manifest = checked_manifest(table.source, {"name": name, "series": series, "columns": columns})
     implied = manifest.time_column and manifest.time_column.name
     return manifest if order in (None, implied) else manifest.model_copy(update={"order": order})
+
+
+def _restating(column: Column, label: str) -> Column:
+    """A code adds nothing to its label, so it is an input only where a request names it."""
+    code = {"type": "category", "role": "outcome"} if is_code(column.name) else {}
+    return column.model_copy(update={"restates": label, **code})
 
 
 def _in_series(column: Column, series: str | None, order: str | None) -> Column:
@@ -245,7 +253,11 @@ def _of_words(table: Table, name: str, texts: list[str], role: Role) -> tuple[Co
     kinds = _kinds(counts.values())
     if last in _LABELS and kinds <= MAX_CLASSES:
         return "category", role
-    if last in _TEXTS or (length >= 5 and (last not in _KINDS or kinds > 50)):
+    if (
+        last in _TEXTS
+        or last.endswith(("text", "beschreibung"))
+        or (length >= 5 and (last not in _KINDS or kinds > 50))
+    ):
         return "text", role
     if kinds <= MAX_CLASSES and (rows < 20 or kinds <= 0.8 * rows):
         return "category", role

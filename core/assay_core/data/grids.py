@@ -18,24 +18,27 @@ from numpy.typing import NDArray
 
 from assay_core.base.errors import InputError
 from assay_core.data.arrow import as_arrow, as_mask, as_numpy
-from assay_core.data.headers import MAX_ROW_BYTES, TOP, Header, find_header, top_rows
+from assay_core.data.headers import MAX_ROW_BYTES, NO_SEPARATOR, TOP, Header, find_header, top_rows
 from assay_core.data.names import fold
 from assay_core.data.numbers import is_number, parse
+from assay_core.data.spaces import with_single_spaces
 from assay_core.data.table import Cells, Table, check_width, clean_names, spell
 
 _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "合计", "总计"}
 
 
-def read_delimited(source: str, content: bytes) -> Table:
+def read_delimited(source: str, content: bytes, names: Sequence[str] = ()) -> Table:
     """`content` is UTF-8."""
     separator, top, lines = top_rows(content)
-    header = find_header(source, top)
+    if separator == NO_SEPARATOR and (spaced := with_single_spaces(content)):
+        separator, top, lines = top_rows(content := spaced, " ")
+    header = find_header(source, top, names)
     widths = Counter(len(row) for row in top[header.end :] if len(row) >= len(header.cells))
     width = max(widths, key=widths.__getitem__, default=len(header.cells))
     check_width(source, width - 1)
-    above = lines[header.end - 1]
-    *_, last = islice(re.finditer(rb"\r\n?|\n|\Z", content), above)
-    columns, starts, uneven = _parse_body(source, content, last.end(), separator, width)
+    above = [0, *lines][header.end]
+    ends = (found.end() for found in islice(re.finditer(rb"\r\n?|\n|\Z", content), above))
+    columns, starts, uneven = _parse_body(source, content, max(ends, default=0), separator, width)
     shifted = [n + above for n, text in uneven.items() if text.strip(f'{separator} \t"')]
     table = _assemble(source, header, columns, starts + above, shifted)
     end = table.lines[-1] if len(table) else 0
@@ -46,9 +49,11 @@ def read_delimited(source: str, content: bytes) -> Table:
     return replace(table, separator=separator, blank=tuple(blank))
 
 
-def read_sheet(source: str, rows: Sequence[Sequence[object]], above: int) -> Table:
+def read_sheet(
+    source: str, rows: Sequence[Sequence[object]], above: int, names: Sequence[str] = ()
+) -> Table:
     check_width(source, len(rows[0]))
-    header = find_header(source, [[spell(cell) or "" for cell in row] for row in rows[:TOP]])
+    header = find_header(source, [[spell(cell) or "" for cell in row] for row in rows[:TOP]], names)
     body = rows[header.end :]
     columns = [
         pa.chunked_array([pa.array([spell(row[at]) for row in body], pa.large_string())])

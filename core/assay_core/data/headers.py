@@ -23,6 +23,9 @@ DATE = re.compile(
     r"(?:\d\d?,? )?\d{2,4}(?:,? .{4,30})?"
 )
 TOP = 200
+NO_SEPARATOR = "\x1f"
+_COUNTED = re.compile(r"(?:[km]?[$€£¥]|usd|eur|gbp|cny|rmb|chf|pcs|pieces|kvarh?)(?:/\w+)?")
+"""Units of money and of counts, which a row of units holds besides the physical ones."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Header:
     """The index of the first row below it."""
 
 
-def top_rows(content: bytes) -> tuple[str, list[list[str]], list[int]]:
+def top_rows(content: bytes, known: str | None = None) -> tuple[str, list[list[str]], list[int]]:
     """The separator that cuts the most rows alike, those rows, and the line each ends on."""
     text = content[:MAX_ROW_BYTES].decode(errors="ignore")
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
@@ -44,11 +47,13 @@ def top_rows(content: bytes) -> tuple[str, list[list[str]], list[int]]:
         read = [(row, reader.line_num) for row in islice(reader, TOP)]
         return separator, [row for row, _ in read], [line for _, line in read]
 
+    if known:
+        return cut(known)
     # Decimal commas cut rows alike too, so the comma comes last and loses a tie.
     cuts = [cut(separator) for separator in "\t;|," if separator in text]
     best = max(cuts, key=lambda each: _evenness(each[1]), default=None)
     # In a file of one column, commas belong to the values.
-    return best if best and _evenness(best[1]) else cut("\x1f")
+    return best if best and _evenness(best[1]) else cut(NO_SEPARATOR)
 
 
 def _evenness(top: list[list[str]]) -> float:
@@ -72,7 +77,7 @@ def _has_values(row: Sequence[str]) -> bool:
     return any(is_number(cell) or DATE.fullmatch(fold(cell[:80])) for cell in row)
 
 
-def find_header(source: str, top: list[list[str]]) -> Header:
+def find_header(source: str, top: list[list[str]], names: Sequence[str] = ()) -> Header:
     """The first row that is as full as the rows below it. It holds no number and no date."""
     filled = [sum(bool(cell.strip()) for cell in row) for row in top]
     counts = Counter(filter(None, filled))
@@ -94,16 +99,32 @@ def find_header(source: str, top: list[list[str]]) -> Header:
         if apart and all(_has_values(top[row]) for row in full if row >= below):
             start = at
             break
+    if names:
+        return _named(source, top, start, names)
     if _has_values(top[start]):
         raise InputError(
             "no_header",
             f"{source} has no header: its first full row holds numbers or dates. Add a row of "
-            "column names above it, each with a letter in it.",
+            "column names above it, each with a letter in it, or pass them as --names a,b,c.",
         )
     cells = [cell.strip().strip('"') for cell in top[start]]
     while cells[1:] and not cells[-1]:
         cells.pop()
     return _with_units(source, Header(cells, start + 1), top)
+
+
+def _named(source: str, top: list[list[str]], start: int, names: Sequence[str]) -> Header:
+    """The user's names. A row of words above rows of numbers is a header, which they replace."""
+    width = max(at for row in top[start:] for at, cell in enumerate(row, 1) if cell.strip())
+    if not width <= len(names) <= len(top[start]):
+        raise InputError(
+            "no_header",
+            f"{source} has {width:,} columns, and {len(names):,} names were given. Give one name "
+            "for each column.",
+        )
+    below = top[start + 1 : start + 4]
+    replaced = not _has_values(top[start]) and bool(below) and all(map(_has_values, below))
+    return Header(list(names), start + replaced)
 
 
 def _with_units(source: str, header: Header, top: list[list[str]]) -> Header:
@@ -118,7 +139,8 @@ def _with_units(source: str, header: Header, top: list[list[str]]) -> Header:
     if not over_numbers or _has_values(second) or fold(second[0]) == fold(header.cells[0]):
         return header
     units = {at: second[at].strip().strip("[]()") for at in over_numbers}
-    if not any(is_common_unit(unit) or unit != second[at].strip() for at, unit in units.items()):
+    known = (is_common_unit(unit) or _COUNTED.fullmatch(fold(unit)) for unit in units.values())
+    if not any(known) and all(unit == second[at].strip() for at, unit in units.items()):
         if len(over_numbers) == 1:
             return header
         raise InputError(

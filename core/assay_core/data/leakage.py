@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 from assay_core.data.conforming import spellings
 from assay_core.data.manifest import Column
 from assay_core.data.names import label_key, words
+from assay_core.data.numbers import is_number
 from assay_core.data.table import Table
 
 _YES = {"1", "true", "yes"}
 _NO = {"0", "false", "no", ""}
+_MOST_LABELS = 100
 _MOST_FLAGS = 32
 """More flags than this are pixels or terms, of which many imply each other."""
 
@@ -41,6 +43,43 @@ def leaking_columns(table: Table, columns: Sequence[Column]) -> set[str]:
     found -= outcomes
     features = {column.name for column in columns if column.role == "feature"}
     return found if features - found else set()
+
+
+def restated_columns(table: Table, columns: Sequence[Column]) -> dict[str, str]:
+    """Each column that is a code for a category, or maps one to one to it, and that category."""
+    usable = [c for c in columns if c.role in ("feature", "outcome") and not c.unit]
+    labels = [column for column in usable if column.type == "category"][:_MOST_LABELS]
+    codes = {
+        column.name: _codes(table, column.name)
+        for column in usable
+        if labels and column.type in ("category", "number")
+    }
+    found: dict[str, str] = {}
+    # Of two that say the same, an outcome stays, and otherwise the one in words.
+    for label in sorted(
+        labels, key=lambda c: (is_code(c.name), c.role != "outcome", _numeric(table, c))
+    ):
+        ours = codes[label.name]
+        for name, theirs in codes.items():
+            if label.name in found or name in (label.name, *found, *found.values()):
+                continue
+            named = is_code(name) and words(name)[:-1] == words(label.name)
+            alike = 0.8 * ours.max() <= theirs.max() <= 1.25 * ours.max() + 1
+            if named or (alike and _determines(ours, theirs) and _determines(theirs, ours)):
+                found[name] = label.name
+    return found
+
+
+def is_code(name: str) -> bool:
+    return words(name)[-1] in ("cd", "code")
+
+
+def _codes(table: Table, name: str) -> NDArray[np.intp]:
+    return np.unique(spellings(table.columns[name])[1], return_inverse=True)[1]
+
+
+def _numeric(table: Table, column: Column) -> bool:
+    return all(map(is_number, spellings(table.columns[column.name])[0][:20]))
 
 
 def _modes(name: str, flags: dict[str, NDArray[np.bool_]], is_outcome: bool) -> set[str]:

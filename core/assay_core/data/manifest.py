@@ -50,6 +50,8 @@ class Column(Frozen):
     categories: tuple[Name, ...] = Field((), max_length=MAX_CLASSES)
     range: tuple[float, float] | None = None
     shape: tuple[int, ...] = Field((), max_length=4)
+    restates: Name | None = Field(None, exclude_if=_unset)
+    """The column that says the same, as a code does its label. Neither predicts the other."""
     timezone: Name | None = Field(None, exclude_if=_unset)
     """For a time: the zone of stamps that state none, and of its hours. By default, UTC."""
     date_order: DateOrder | None = Field(None, exclude_if=_unset)
@@ -104,6 +106,8 @@ class Manifest(Frozen):
         flat = [column.name for column in self.columns if column.type != "array"]
         if self.privacy_unit is not None and self.privacy_unit not in flat:
             raise ValueError("privacy_unit must be the exact name of a column that is no array")
+        if any(c.restates and fold(c.restates) not in names for c in self.columns):
+            raise ValueError("restates must be the name of a column")
         shared = {column.name: column.type for column in self.columns if column.role != "private"}
         if self.series is not None and shared.get(self.series) not in ("category", "number"):
             raise ValueError("series must be the exact name of a category that is not private")

@@ -12,6 +12,7 @@ from assay_core.data.units import conversion
 from assay_core.data.zones import standard_offset
 
 UNCHANGED = (1.0, 0.0)
+_READABLE_AS = {("number", "category"), ("category", "text")}
 
 
 class Index:
@@ -33,7 +34,7 @@ class Index:
             raise InputError("missing_column", f"There is no column {wanted.name!r}.")
         if own.role == "private":
             raise InputError("private_column", f"The column {own.name!r} is private.")
-        if own.type != wanted.type and (own.type, wanted.type) != ("number", "category"):
+        if own.type != wanted.type and (own.type, wanted.type) not in _READABLE_AS:
             raise InputError(
                 "other_type", f"The column {own.name!r} has the type {own.type}, not {wanted.type}."
             )

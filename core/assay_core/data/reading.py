@@ -17,7 +17,9 @@ import pyarrow as pa
 
 from assay_core.base import nesting
 from assay_core.base.errors import InputError
+from assay_core.base.frozen import Frozen
 from assay_core.data.grids import read_delimited, read_sheet
+from assay_core.data.manifest import DateOrder
 from assay_core.data.numbers import is_number
 from assay_core.data.runs import joined_runs
 from assay_core.data.table import (
@@ -32,17 +34,37 @@ from assay_core.data.table import (
 from assay_core.data.unpacking import read_arrays, read_parquet, read_workbook
 
 _DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".dat", "")
+WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 _JSON = (".jsonl", ".ndjson", ".json")
 _TEXTS = (".txt", ".md", ".eml", "")
-_TABLES = {*_DELIMITED, *_JSON, ".xlsx", ".xlsm", ".parquet", ".pq", ".npz"} - {*_TEXTS}
+_TABLES = {*_DELIMITED, *_JSON, *WORKBOOKS, ".parquet", ".pq", ".npz"} - {*_TEXTS}
 
 
-def read_table(source: Any, sheet: str | None = None) -> Table:
-    """Read a file, a folder of runs or texts, a DataFrame, a list of dicts or a dict of arrays."""
+class Reading(Frozen):
+    """What a file cannot say about itself."""
+
+    sheet: str | None = None
+    encoding: str | None = None
+    """Such as `windows-1252` or `gbk`. By default, Unicode."""
+    names: tuple[str, ...] = ()
+    """The names of the columns, for a file without a header."""
+    header: bool = False
+    """The first row holds names, though it looks like data."""
+    date_order: DateOrder | None = None
+
+
+def read_table(source: Any, sheet: str | None = None, **options: Any) -> Table:
+    """Read a file, a folder of runs or texts, a DataFrame, a list of dicts or a dict of arrays.
+
+    `options` are further fields of `Reading`, and apply to a path.
+    """
     if isinstance(source, Table):
         return source
     if isinstance(source, str | os.PathLike):
-        return replace(_read_path(Path(source), sheet), types={})
+        how = Reading(sheet=sheet, **options)
+        table = _read_path(Path(source), how)
+        guessed = table.guessed_header and not (how.header or how.names)
+        return replace(table, types={}, guessed_header=guessed, date_order=how.date_order)
     if isinstance(source, Mapping):
         return from_columns("The table", list(source), list(source.values()))
     if isinstance(source, list | tuple):
@@ -61,7 +83,7 @@ def read_table(source: Any, sheet: str | None = None) -> Table:
 
 def read_bytes(content: bytes, filename: str) -> Table:
     """Read an upload. Only the ending of `filename` counts."""
-    return replace(_read(content, Path(filename).name, None, MAX_UPLOAD_BYTES), types={})
+    return replace(_read(content, Path(filename).name, Reading(), MAX_UPLOAD_BYTES), types={})
 
 
 def _series(column: Any) -> Any:
@@ -72,31 +94,33 @@ def _series(column: Any) -> Any:
     return column.astype(object).where(column.notna(), None).tolist()
 
 
-def _read_path(path: Path, sheet: str | None) -> Table:
+def _read_path(path: Path, how: Reading) -> Table:
     try:
         if path.is_dir():
-            return _read_folder(path, sheet)
+            return _read_folder(path, how)
         check_size(path.name, path.stat().st_size, MAX_BYTES)
-        return _read(path.read_bytes(), path.name, sheet, MAX_BYTES)
+        return _read(path.read_bytes(), path.name, how, MAX_BYTES)
     except OSError as error:
         raise InputError(
             "unreadable_file", f"Cannot read {error.filename or path}: {error.strerror}."
         ) from None
 
 
-def _read(content: bytes, name: str, sheet: str | None, limit: int) -> Table:
+def _read(content: bytes, name: str, how: Reading, limit: int) -> Table:
     check_size(name, len(content), limit)
     ending = Path(name).suffix.lower()
     if not content:
         raise InputError("empty_file", f"{name} is empty.")
-    if ending in (".xlsx", ".xlsm"):
-        return read_sheet(name, *read_workbook(name, content, sheet, limit))
-    if sheet is not None:
+    if ending in WORKBOOKS:
+        return read_sheet(name, *read_workbook(name, content, how.sheet, limit), how.names)
+    if how.sheet is not None:
         raise InputError("unknown_sheet", f"{name} is not a workbook. Leave the sheet out.")
     if ending in _DELIMITED:
-        return read_delimited(name, _as_utf8(name, content))
+        return read_delimited(name, _as_utf8(name, content, how), how.names)
+    if how.names:
+        raise InputError("no_header", f"{name} names its own columns. Leave the names out.")
     if ending in _JSON:
-        return _read_json(name, _as_utf8(name, content), limit)
+        return _read_json(name, _as_utf8(name, content, how), limit)
     if ending in (".parquet", ".pq"):
         return read_parquet(name, content, limit)
     if ending == ".npz":
@@ -107,18 +131,23 @@ def _read(content: bytes, name: str, sheet: str | None, limit: int) -> Table:
     )
 
 
-def _as_utf8(source: str, content: bytes) -> bytes:
-    encoding = json.detect_encoding(content)
+def _as_utf8(source: str, content: bytes, how: Reading) -> bytes:
+    encoding = how.encoding or json.detect_encoding(content)
     if encoding == "utf-8" and content.isascii():
         return content
     try:
-        return content.decode(encoding).encode()
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
+        return content.decode(encoding).removeprefix("\ufeff").encode()
+    except LookupError:
+        raise InputError(
+            "bad_encoding", f"There is no encoding {encoding!r}. Name one such as windows-1252."
+        ) from None
+    except UnicodeError as error:
+        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise InputError(
             "bad_encoding",
-            f"{source}, line {line}: the text is not UTF-8. Save the file as UTF-8 (in Excel, "
-            'as "CSV UTF-8").',
+            f"{source}, line {line}: the text is not {how.encoding or 'UTF-8'}. Save the file as "
+            'UTF-8 (in Excel, as "CSV UTF-8"), or name its encoding, as in --encoding '
+            "windows-1252 or --encoding gbk.",
         ) from None
 
 
@@ -173,7 +202,7 @@ def _json_value(source: str, text: bytes, line: int) -> Any:
     )
 
 
-def _read_folder(folder: Path, sheet: str | None) -> Table:
+def _read_folder(folder: Path, how: Reading) -> Table:
     """A folder of tables is one of runs. Otherwise each file is one text."""
     source = folder.resolve().name
     files = [
@@ -186,7 +215,7 @@ def _read_folder(folder: Path, sheet: str | None) -> Table:
     if len(runs) < len(texts) and _hold_numbers(texts):
         runs += [path for path in texts if _hold_numbers([path])]
     elif len(runs) < len(texts):
-        return _read_texts(folder, sorted(texts), len(files) - len(texts))
+        return _read_texts(folder, sorted(texts), len(files) - len(texts), how)
     if not runs:
         raise InputError(
             "empty_file",
@@ -198,7 +227,7 @@ def _read_folder(folder: Path, sheet: str | None) -> Table:
     stems = [place.with_suffix("").as_posix() for place in places]
     names = stems if len({*stems}) == len(stems) else [place.as_posix() for place in places]
     tables = (
-        _read(path.read_bytes(), f"{source}/{place}", sheet, MAX_BYTES)
+        _read(path.read_bytes(), f"{source}/{place}", how, MAX_BYTES)
         for place, path in places.items()
     )
     table = joined_runs(source, dict(zip(names, tables, strict=True)))
@@ -223,13 +252,13 @@ def _hold_numbers(paths: Sequence[Path]) -> bool:
     return bool(np.median(shares) >= 0.5)
 
 
-def _read_texts(folder: Path, texts: Sequence[Path], others: int) -> Table:
+def _read_texts(folder: Path, texts: Sequence[Path], others: int, how: Reading) -> Table:
     """The column `text`, and `label` where the files lie in a folder for each label."""
     source = folder.resolve().name
     check_size(source, sum(path.stat().st_size for path in texts), MAX_BYTES)
     places = [path.relative_to(folder) for path in texts]
     columns: dict[str, list[Any]] = {
-        "text": [_as_utf8(str(path), path.read_bytes()).decode() for path in texts]
+        "text": [_as_utf8(str(path), path.read_bytes(), how).decode() for path in texts]
     }
     if any(len(place.parts) > 1 for place in places):
         columns["label"] = [place.parts[0] if len(place.parts) > 1 else None for place in places]

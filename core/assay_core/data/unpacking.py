@@ -20,6 +20,8 @@ from assay_core.data.table import Table, check_size, check_width, from_columns
 
 _CELL_BYTES = 32
 """What a worksheet's cell takes in memory, even an empty one."""
+_XLS, _XLS_CELLS = b"\xd0\xcf\x11\xe0", 65_536 * 256
+"""How an .xls file begins, and the most cells in its sheet. It cannot be measured unread."""
 _CELL = re.compile(rb"""\br\s*=\s*["']([A-Za-z]+)(\d+)""")
 
 
@@ -47,9 +49,16 @@ def read_workbook(
     from python_calamine import CalamineError, CalamineWorkbook
 
     with _as_format(source, "an Excel workbook", CalamineError):
-        archive = _open_zip(source, content, limit)
-        cells = sum(_area(archive.read(entry)) for entry in archive.infolist())
-        check_size(source, _CELL_BYTES * cells, limit)
+        if not content.startswith(_XLS):
+            archive = _open_zip(source, content, limit)
+            cells = sum(_area(archive.read(entry)) for entry in archive.infolist())
+            check_size(source, _CELL_BYTES * cells, limit)
+        elif limit < _CELL_BYTES * _XLS_CELLS:
+            raise InputError(
+                "unknown_file_type",
+                f"{source} is an .xls workbook or a locked one, and cannot be uploaded. Save it as "
+                ".xlsx, without a password.",
+            )
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         names = [name for name in book.sheet_names if sheet is None or fold(name) == fold(sheet)]
         if not names:
@@ -63,7 +72,7 @@ def read_workbook(
             raise InputError(
                 "several_sheets",
                 f"{source} has several sheets: {', '.join(filled)}. Save the one that you mean as "
-                "a file of its own, or name it with --sheet in `assay node`.",
+                "a file of its own, or name it with the command's --sheet.",
             )
         if not filled:
             raise InputError("empty_file", f"{source} is empty.")

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from assay_core.base.errors import InputError
 from assay_core.data.manifest import MAX_CLASSES, Column
 from assay_core.data.matching import rescaling, unit_of
-from assay_core.data.names import fold, label_key, label_text
+from assay_core.data.names import fold, label_key, label_text, role_by_name
 
 
 def merged(versions: Mapping[str, Column], as_labels: bool = False) -> Column:
@@ -40,6 +40,22 @@ def merged(versions: Mapping[str, Column], as_labels: bool = False) -> Column:
         range=_range(columns, usual),
         timezone=_zone(columns) if usual.type == "time" else None,
     )
+
+
+def as_input(column: Column, versions: Mapping[str, Column], named: bool) -> Column:
+    """The form in which a merged column is a model's input."""
+    owns = versions.values()
+    if column.type == "category" and not column.categories:
+        if any(own.type == "text" for own in owns):
+            # A small plant's few short texts look like categories, and can be read as texts.
+            return column.model_copy(update={"type": "text"})
+        if named and all(own.role == "time" == role_by_name(own.name) for own in owns):
+            raise InputError(
+                "bad_feature",
+                f"{column.name!r} is stored as labels, and no later time would match one. Name "
+                "the column of dates, or have the owners add their files again with the type time.",
+            )
+    return column
 
 
 def _zone(columns: list[Column]) -> str | None:

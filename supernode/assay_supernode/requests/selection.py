@@ -12,7 +12,7 @@ from assay_core.data.manifest import Column, Manifest
 from assay_core.data.matching import Index, near
 from assay_core.data.names import name_key, role_by_name, stem_key
 from assay_core.data.warnings import NOT_IN_QUERIES, lacking
-from assay_supernode.requests.merging import merged, with_labels
+from assay_supernode.requests.merging import as_input, merged, with_labels
 
 NO_INPUT = {
     "private": "It is private.",
@@ -103,7 +103,9 @@ def select(
     chosen: tuple[Column, ...] = ()
     unused: dict[str, str] = {}
     if automatic or features:
-        chosen, unused = _features(catalogue, family, goal, features, exclude, query_columns)
+        chosen, unused = _features(
+            catalogue, family, goal, features, exclude, query_columns, automatic
+        )
         if not (chosen or forecasts):
             reasons = " ".join(f"{name}: {why}" for name, why in sorted(unused.items())[:8])
             aim = f"to predict {goal.name!r} from" if goal else "to watch for anomalies"
@@ -152,6 +154,7 @@ def _features(
     features: Sequence[str],
     exclude: Sequence[str],
     query_columns: Sequence[str],
+    automatic: bool,
 ) -> tuple[tuple[Column, ...], dict[str, str]]:
     groups = _groups(catalogue, family)
     owner = {(k, own.name): at for at, group in enumerate(groups) for k, own in group.items()}
@@ -166,6 +169,7 @@ def _features(
     if features and unmatched:
         raise catalogue.unknown("feature", unmatched[0], family)
     unused = dict.fromkeys(unmatched, "No data set has it.")
+    twins = _twins(groups, owner, goal)
     chosen = []
     for at, group in enumerate(groups):
         column, roles = merged(_shared(group) or group), {own.role for own in group.values()}
@@ -174,6 +178,8 @@ def _features(
             raise InputError("bad_feature", f"{column.name!r} is {cause}, so it is no feature.")
         if at in goal:
             continue
+        if automatic:
+            column = as_input(column, _shared(group) or group, at in named)
         # Where one owner keeps a column private, the others may still be asked for it.
         barred = roles - {"feature"} - (set() if asked or not _shared(group) else {"private"})
         if at in excluded:
@@ -186,6 +192,8 @@ def _features(
             unused[column.name] = why
         elif not features and target and stem_key(column.name) == stem_key(target.name):
             unused[column.name] = "It is the target in another unit."
+        elif not features and at in twins:
+            unused[column.name] = "It maps one to one to the target, and would give it away."
         elif not features and query_columns and at not in asked:
             unused[column.name] = NOT_IN_QUERIES
         else:
@@ -205,6 +213,20 @@ def _no_sensor(catalogue: _Catalogue, group: Versions, column: Column) -> str | 
         if own == manifest.time_column:
             return "It orders the rows."
     return None if column.type == "number" else "It is not a number."
+
+
+def _twins(
+    groups: list[Versions], owner: Mapping[tuple[str, str], int], goal: set[int]
+) -> set[int]:
+    """The columns that say the same as the target, by any owner's manifest."""
+    pairs = [
+        {at, owner.get((key, own.restates), at)}
+        for at, group in enumerate(groups)
+        for key, own in group.items()
+        if own.restates
+    ]
+    direct = goal.union(*(pair for pair in pairs if pair & goal))
+    return direct.union(*(pair for pair in pairs if pair & direct))
 
 
 def _check_spelling(
