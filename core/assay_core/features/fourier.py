@@ -22,8 +22,6 @@ Counts = tuple[int, int, int]
 _FREQUENCIES = (0.6, 1.15, 1.8)
 _AMPLITUDES = (4.6, 1.38, 1.67)
 """They give each group a length of about 1. Low-frequency features have little variance."""
-_FOR_NUMBERS, _FOR_CLASSES = (1.2, 0.5, 0.8), (1.5, 0.6, 0.6)
-"""The length that each group is given, where the table's is 1."""
 _WIDE = 20
 """Features across many more relevant columns than this are mostly noise, and are scaled down."""
 _CATEGORY = 0.6
@@ -34,9 +32,9 @@ _PAIRS = 96
 
 
 def with_fourier_features(
-    features: Features, found: Relevance, counts: Counts, classes: bool, others: float
+    features: Features, found: Relevance, counts: Counts, lengths: Floats, others: float
 ) -> Features:
-    """`others` is the length of the table's further features. All together have a length of 1."""
+    """Where the table's length is 1, `lengths` are the groups', and `others` is the trees'."""
     layout, (low, fine, single) = found.layout, counts
     width, single = len(found.centre), single if layout.numbers else 0
 
@@ -54,7 +52,7 @@ def with_fourier_features(
 
     crowding = 1 / (_WIDE * total(found.weights * found.weights * layout.shares))
     fades = np.array([1, 1, 0]) / math.sqrt(1 + crowding * crowding) + [0, 0, bool(single)]
-    lengths = fades * (_FOR_CLASSES if classes else _FOR_NUMBERS)
+    lengths = fades * lengths
     whole = math.sqrt(1 + total(lengths * lengths) + others * others)
     heights = lengths * _AMPLITUDES / (whole * np.sqrt(counts))
     tensors = {

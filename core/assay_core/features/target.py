@@ -21,6 +21,7 @@ from assay_core.privacy.pooled import Asking, Pooled
 from assay_core.privacy.steps import Examples, Outer, Sum
 
 _LONGEST_NAME = 200
+_CHEAP_SEARCH = 0.04
 _STANDS_OUT = {"gaussian": 3.1, "laplace": 4.4}
 """In standard deviations. Noise alone passes these once in 1,000 counts."""
 FLAGS = (("0", "1"), ("no", "yes"), ("false", "true"), ("n", "y"))
@@ -104,7 +105,9 @@ def _undeclared(
     column: Column, allocator: BudgetAllocator
 ) -> Asking[tuple[tuple[str, ...], Pooled]]:
     """Look cheaply for the common labels, and harder only if many rows are left over."""
-    found = yield from discover_labels(column, (), allocator, rarest=0.1, most=0.15)
+    # A second search cannot build on the first, so the first is thorough where that costs little.
+    most = max(allocator.share_for_keys(1, rarest=0.1, most=0.15), _CHEAP_SEARCH)
+    found = yield from discover_labels(column, (), allocator, rarest=0.015, most=most)
     # Failures are rare. But where most rows say 0, the other label can be guessed and counted.
     guess = OPPOSITES.get(found[0]) if len(found) == 1 else None
     labels = tuple(sorted([*found, guess])) if guess else found
@@ -118,7 +121,11 @@ def _undeclared(
     missed = others > max(2.5 * counts.sigma, 0.01 * counts.rows)
     if missed or len(found) < 2:
         rarest = min(others / counts.rows / 2, 0.015) if missed else 0.005
-        found = yield from discover_labels(column, found, allocator, rarest=rarest, most=0.22)
+        # Labels of few rows are worth less of the budget, unless no model is left without them.
+        worth = 0.22 if len(found) < 2 else min(most + 1.5 * others / counts.rows, 5 * most)
+        found = yield from discover_labels(
+            column, found, allocator, rarest=rarest, most=min(worth, 0.36)
+        )
     if len(found) < 2:
         raise InputError(
             "too_few_labels",

@@ -77,11 +77,14 @@ class BudgetAllocator:
         most: float,
     ) -> SparseHistogram:
         """The strings in the share `rarest` of the largest provider's rows, for at most `most`."""
+        cost = self.take(self.share_for_keys(strings, rarest, most), _KEYS_DELTA)
+        return SparseHistogram(name, measure, strings, cost)
+
+    def share_for_keys(self, strings: int, rarest: float, most: float) -> float:
+        """The share of the allowance that `keys` takes."""
         weight = rarest * max(self.row_counts.rows) / math.sqrt(strings)
         ratio = _THRESHOLD / (weight * self._allowance.mu)
-        return SparseHistogram(
-            name, measure, strings, self.take(min(ratio * ratio, most), _KEYS_DELTA)
-        )
+        return min(ratio * ratio, most)
 
     def take(self, share: float, of_delta: float = 0.0) -> Cost:
         wanted = self._allowance.share(share, of_delta)

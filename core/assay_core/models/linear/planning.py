@@ -34,6 +34,10 @@ _CAPACITIES: tuple[tuple[float, float, Counts, int], ...] = (
 Trees fit steps, which Fourier features blur, but with little signal they add more noise than that
 gains. The widths keep the features few enough for their covariance to be released.
 """
+_FOR_NUMBERS, _FOR_CLASSES = (1.2, 0.5, 0.8), (1.5, 0.6, 0.6)
+"""The length of each group of Fourier features, where the table's is 1."""
+_LOW_NOISE = 1 / 500
+"""With more noise than this in a mean, the groups are shorter, and straight lines count more."""
 _MANY_LABELS = 500
 _TREE_DEPTHS = (1, 2, 2, 3)
 _TREES_LENGTH = 1.2
@@ -90,8 +94,10 @@ def _with_curves(
     found = yield from survey_table(encoding, target, allocator)
     if trees:
         features = with_trees(features, found, trees, _TREE_DEPTHS)
+    lengths = np.array(_FOR_NUMBERS if target.scale else _FOR_CLASSES)
+    lengths *= min(max(_LOW_NOISE / allocator.noise(1, allocator.left), 0.5), 1.0)
     others = _TREES_LENGTH * bool(trees)
-    return with_fourier_features(features, found, counts, not target.scale, others)
+    return with_fourier_features(features, found, counts, lengths, others)
 
 
 def _with_text(
