@@ -65,9 +65,15 @@ class Simulation:
         attacks: Mapping[int, Attack] | None = None,
         validation: Rows | None = None,
         units: Sequence[NDArray[np.int64]] | None = None,
+        timelines: Sequence[Timeline] = (),
     ) -> None:
-        """`units` numbers each provider's rows by their unit of privacy."""
-        self._units, self._providers = units, providers
+        """`units` numbers each provider's rows by their unit of privacy.
+
+        Without `timelines`, a series' time and names are read from the rows.
+        """
+        self._units, self._timelines = units, timelines
+        if task.series and not timelines:
+            self._timelines = [_timeline(task.series, each.rows) for each in providers]
         task, _ = with_validation(task, validation)
         self._task, self._validation = task, Examples(validation or {})
         self._folder = tempfile.TemporaryDirectory()
@@ -136,8 +142,8 @@ class Simulation:
             column = self._task.owners[participant].id.name
             return join_filter(self._ledger, str(participant), examples, units, column, letters)
         masks = Masks(self._keys[participant], participant, publics) if self._keys else None
-        task, rows = self._task, self._providers[participant].rows
-        windows = Windows(_timeline(task.series, rows), participant) if task.series else None
+        task = self._task
+        windows = Windows(self._timelines[participant], participant) if task.series else None
         return PrivacyFilter(
             self._ledger, str(participant), examples, units, task.mechanism, masks, windows=windows
         )

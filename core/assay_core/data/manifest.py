@@ -89,6 +89,8 @@ class Manifest(Frozen):
     """The column that names each row's machine or run. By default, all rows are one series."""
     order: Name | None = Field(None, exclude_if=_unset)
     """The time or the count, such as a cycle, that orders a series. See `time_column`."""
+    remaining_life: Name | None = Field(None, exclude_if=_unset)
+    """A number column that is worked out where a file lacks it: the time until a series ends."""
     profile: bool = False
     """Whether to publish a noisy profile of the texts, by which searches find them."""
     columns: tuple[Column, ...] = Field(max_length=MAX_COLUMNS)
@@ -111,6 +113,10 @@ class Manifest(Frozen):
         shared = {column.name: column.type for column in self.columns if column.role != "private"}
         if self.series is not None and shared.get(self.series) not in ("category", "number"):
             raise ValueError("series must be the exact name of a category that is not private")
+        if self.remaining_life is not None and not (
+            self.series and shared.get(self.remaining_life) == "number"
+        ):
+            raise ValueError("remaining_life needs a series, and the exact name of a number column")
         if self.order is not None and shared.get(self.order) not in ("time", "number"):
             raise ValueError(
                 "order must be the exact name of a time or a number, not a private one"

@@ -30,7 +30,7 @@ examples' target, and what has been subtracted from a target that is a number.""
 
 Statistic = Literal["last", "mean", "deviation", "trend"]
 
-_CHUNK = 4_096
+_CHUNK = 1_024
 _QUIETEST = 1 / 256
 """In spreads. Smaller deviations are not told apart."""
 _FLOOR, _MOST_LEVEL = 0.15, 3.0
@@ -340,7 +340,7 @@ def rolling(values: NDArray[Any], rows: Indices, scale: Scale) -> dict[str, NDAr
     with np.errstate(all="ignore"):
         scaled = np.append(in_spreads(values, scale), np.float32(np.nan))
         for start in range(0, rows.shape[1], _CHUNK):
-            window = scaled.take(rows[:, start : start + _CHUNK], mode="wrap")
+            window = scaled.take(rows[:, start : start + _CHUNK])
             sums = window.sum(axis=0)
             counts = np.full(len(sums), len(rows), np.float32)
             missing = None

@@ -24,6 +24,7 @@ from assay_core.data.drafting import draft
 from assay_core.data.manifest import Column, Manifest, checked_manifest
 from assay_core.data.names import label_key
 from assay_core.data.numbers import sample
+from assay_core.data.remaining_life import with_remaining_life
 from assay_core.data.runs import with_series
 from assay_core.data.table import Cells, Table
 from assay_core.data.times import as_text, is_stamp
@@ -89,6 +90,7 @@ def ingest(table: Table, manifest: Manifest) -> tuple[Table, Report]:
     """The table in the manifest's names, types and units. A bad value becomes a missing one."""
     findings, columns = [], {}
     table = with_series(table, manifest.series) if manifest.series else table
+    table = with_remaining_life(table, manifest)
 
     def report(problem: str, lines: Any, empty_in: str | None = None) -> None:
         if len(lines):

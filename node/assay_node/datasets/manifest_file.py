@@ -26,6 +26,7 @@ _PREFACE = """\
 #   privacy_unit = "Machine"   protect all rows with one value of this column as a whole
 #   series = "Machine"         the machine or run that each row belongs to
 #   order = "cycle"            what orders a series, if it is not the column with the role time
+#   remaining_life = "RUL"     work out this number column: the time until a series' last row
 #   profile = true             also publish the texts' frequent words, for searches. It costs
 #                              ε = 1 a batch, and you see the words before they leave
 # For a column:

@@ -25,6 +25,7 @@ _LEAST_SIGNAL = 150.0
 """A further lag must leave this signal: the examples' weight, divided by the noise in a count."""
 _WINDOW_SIGNAL = 150.0
 """A window has as many rows as leave this signal, times the root of the number of columns."""
+FEW_COLUMNS = 6
 _AMPLE_SIGNAL = 2_000.0
 _LEAST_AGREEMENT = 0.08
 
@@ -69,7 +70,9 @@ def window_lags(sampling: Sampling, first: Lag, window: Lag, columns: int) -> tu
     together = series.time is None and not series.in_units
 
     def spread(count: int) -> tuple[Lag, ...]:
-        places = [at if together else at * held // count for at in range(1, count)]
+        # Two rows of many sensors can only average out noise, which neighbours do without delay.
+        near = together or (count == 2 and columns > FEW_COLUMNS)
+        places = [at if near else at * held // count for at in range(1, count)]
         return first, *(_before(first, at, step, window, sampling.step) for at in places)
 
     needed = _WINDOW_SIGNAL * math.sqrt(max(columns, 1))

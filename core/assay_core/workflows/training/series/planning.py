@@ -30,7 +30,6 @@ from assay_core.workflows.training.series.patterns import find_patterns
 _LEAST_HELD_OUT, _MOST_HELD_OUT = 0.12, 0.2
 """Neighbouring rows err alike, so a series holds out more of them than a table does."""
 _LEAST_SIGNAL = 15.0
-_FEW_COLUMNS = 6
 _ALL_STATISTICS_SIGNAL = 40.0
 """With less signal than this times the root of the number of columns, a window gives its mean."""
 
@@ -127,9 +126,9 @@ def _statistics(rows: int, columns: int, signal: float) -> tuple[Statistic, ...]
     if rows == 1:
         return ("last",)
     if signal < _ALL_STATISTICS_SIGNAL * math.sqrt(columns):
-        return ("mean", "deviation") if columns <= _FEW_COLUMNS else ("mean",)
+        return ("mean", "deviation") if columns <= lags.FEW_COLUMNS else ("mean",)
     if rows == 2:  # The trend follows from the other two.
-        return ("last", "mean", "deviation") if columns <= _FEW_COLUMNS else ("last", "mean")
+        return ("last", "mean", "deviation") if columns <= lags.FEW_COLUMNS else ("mean",)
     return "last", "mean", "deviation", "trend"
 
 
