@@ -27,7 +27,12 @@ from assay_core.workflows.election import elect
 from assay_core.workflows.pooling import Pooling
 from assay_core.workflows.state import JobState, answered
 from assay_core.workflows.training import offsets
-from assay_core.workflows.training.feasibility import is_ranged, rows_needed
+from assay_core.workflows.training.feasibility import (
+    TOKEN_SHARE,
+    is_ranged,
+    is_unmeasurable,
+    rows_needed,
+)
 from assay_core.workflows.training.quality import report, thresholds
 from assay_core.workflows.training.quality.series import Comparison
 from assay_core.workflows.training.rounds import TrainingRounds
@@ -64,13 +69,17 @@ class TrainingProgram:
         labels = None
         if task.target.type == "category":
             labels = yield from pooling.pooled(classes(task.target, allocator))
-        series = None
+        series, unmeasurable = None, is_unmeasurable(task, allocator)
         if task.series:
             series = yield from planning.plan(task, state, pooling, allocator, labels)
         else:
-            pooling.hold_out(report.held_out_share(allocator.row_counts.rows, state.cost, labels))
+            share = report.held_out_share(allocator.row_counts.rows, state.cost, labels)
+            pooling.hold_out(TOKEN_SHARE if unmeasurable else share)
             allocator.row_counts = pooling.row_counts
-        for_shrinkage, for_report = shrinkage.reserve(allocator), report.reserve(allocator, labels)
+        for_shrinkage = shrinkage.reserve(allocator)
+        for_report = (
+            allocator.take(TOKEN_SHARE) if unmeasurable else report.reserve(allocator, labels)
+        )
         for_thresholds = thresholds.reserve(allocator, labels)
         for_offsets = offsets.reserve(allocator, labels)
         learner = yield from pooling.pooled(

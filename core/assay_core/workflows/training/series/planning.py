@@ -22,6 +22,7 @@ from assay_core.privacy.row_counts import RowCount
 from assay_core.privacy.steps import Examples, Outer
 from assay_core.workflows.pooling import Pooling
 from assay_core.workflows.state import JobState
+from assay_core.workflows.training.feasibility import TOKEN_SHARE, is_unmeasurable
 from assay_core.workflows.training.quality import report
 from assay_core.workflows.training.quality.series import SeriesPlants
 from assay_core.workflows.training.series import grids, lags
@@ -153,7 +154,9 @@ def _hold_out(
     """Fix the cut and the held-out part, and count both parts."""
     assert task.series
     share, rows = _MOST_HELD_OUT, pooling.weights.claimed
-    if task.series.in_units:
+    if task.series.in_units and is_unmeasurable(task, allocator):
+        share = TOKEN_SHARE
+    elif task.series.in_units:
         share = report.held_out_share(allocator.row_counts.rows, state.cost, labels)
     else:
         cut, counts = yield from grids.with_best_grids(state, task.target, cut, rows, allocator)
