@@ -21,6 +21,7 @@ from assay.commands import (
     membership,
     models,
     provider,
+    screening,
     serving,
     sources,
     stats,
@@ -49,7 +50,7 @@ for module in (testbed, asking, stats, adapting, models, explaining, auditing, m
     for command in module.COMMANDS:
         app.command()(command)
 node = typer.Typer(callback=provider.overview, invoke_without_command=True)
-for command in (*datasets.COMMANDS, *sources.COMMANDS, *provider.COMMANDS):
+for command in (*datasets.COMMANDS, *sources.COMMANDS, *screening.COMMANDS, *provider.COMMANDS):
     node.command(command.__name__.rstrip("_").replace("_", "-"))(command)
 app.add_typer(node, name="node")
 _group("admin", "Deploy the contract, and admit and revoke members.", admin.COMMANDS)
