@@ -191,7 +191,10 @@ def _column(table: Table, name: str) -> Column:
         kind, role = "time", "time"
     elif texts and _mostly(sum(map(is_clock, texts)), len(texts)):
         dated = any(clock_beside(table, other) == name for other in table.names)
-        kind, role = "time" if role == "time" and not dated else "category", "time"
+        durations = (
+            sum(bool(re.match(r"2[5-9]|[3-9]\d", text)) for text in texts) > len(texts) // 50
+        )
+        kind, role = "category" if role != "time" or dated or durations else "time", "time"
     elif not texts and role == "time":
         kind = "time"
     elif not texts:
@@ -221,6 +224,8 @@ def _of_numbers(table: Table, name: str, role: Role) -> tuple[ColumnType, Role]:
     # Seconds since a start can be as large as a spreadsheet's dates, but are not called a date.
     dated = form != "serial" or parts[-1] != "time" or np.median(np.abs(np.diff(values))) < 0.05
     if form and (role == "time" and dated and (form != "serial" or not split_unit(name)[1])):
+        return "time", "time"
+    if form in ("serial", "digits") and parts[0] in ("date", "datum") and not split_unit(name)[1]:
         return "time", "time"
     if form == "unix" and timely and np.median(values) > 1e9:
         return "time", "time"

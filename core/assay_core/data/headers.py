@@ -130,12 +130,14 @@ def _named(source: str, top: list[list[str]], start: int, names: Sequence[str]) 
 def _with_units(source: str, header: Header, top: list[list[str]]) -> Header:
     """Take in a row of units below the names."""
     second, *rest = top[header.end : header.end + 20] or [[]]
-    over_numbers = [
-        at
-        for at, cell in enumerate(second[: len(header.cells)])
-        if parse(cell) is None
-        and 2 * sum(is_number(row[at]) for row in rest if at < len(row)) > len(rest)
+    marked = [at for at, cell in enumerate(second[: len(header.cells)]) if cell.strip()]
+    numbers = [
+        at for at in marked if 2 * sum(is_number(r[at]) for r in rest if at < len(r)) > len(rest)
     ]
+    # A dash above each column of numbers, and nothing elsewhere, says that they have no units.
+    if numbers == marked and {cell.strip(" []()") for cell in second} == {"", "-"}:
+        return Header(header.cells, header.end + 1)
+    over_numbers = [at for at in numbers if parse(second[at]) is None]
     if not over_numbers or _has_values(second) or fold(second[0]) == fold(header.cells[0]):
         return header
     units = {at: second[at].strip().strip("[]()") for at in over_numbers}

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from assay_core.base.errors import InputError
 from assay_core.data.conforming import spellings, values_of
 from assay_core.data.manifest import Column
-from assay_core.data.names import split_unit, words
+from assay_core.data.names import role_by_name, split_unit, words
 from assay_core.data.table import Table
 
 _MACHINE_WORDS = """
@@ -29,7 +29,7 @@ def series_and_order(table: Table, columns: Sequence[Column]) -> tuple[str | Non
     """A column is the series if it is named like a machine, and tells apart rows of one time."""
     table = table.take(np.arange(min(len(table), _MOST_ROWS)))
     machines = [c.name for c in columns if _names_machine(c)]
-    orders = sorted(filter(_may_order, columns), key=lambda column: column.type != "time")
+    orders = sorted(filter(_may_order, columns), key=_rank)
     for order in orders:
         with suppress(InputError):
             kind = order if order.type == "time" else Column(name=order.name, type="number")
@@ -41,6 +41,11 @@ def series_and_order(table: Table, columns: Sequence[Column]) -> tuple[str | Non
                 ):
                     return name, order.name
     return table.runs, None
+
+
+def _rank(column: Column) -> tuple[bool, bool, int]:
+    """`timestamp` comes before `service date`, and that before `serviced`, wherever they stand."""
+    return column.type != "time", role_by_name(column.name) != "time", len(words(column.name))
 
 
 def _names_machine(column: Column) -> bool:

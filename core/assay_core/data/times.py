@@ -39,6 +39,7 @@ _ZONE_NAMES = (
 )
 """In hours. CST, IST and BST each name several zones."""
 _SERIAL_OF_1970 = 25_569
+_DAYS_TO_2200 = 84_006
 _CLOCK_NAMES = {"time", "zeit", "uhrzeit", "heure", "hora", "时间"}
 
 Mask = NDArray[np.bool_]
@@ -74,7 +75,7 @@ def read_times(table: Table, column: Column) -> tuple[Seconds, Mask]:
 
 
 def is_stamp(text: str) -> bool:
-    """Whether `text` has the form of a date, with or without a time of day."""
+    """Whether `text` has the form of a date, with or without a time of day, from 1900 to 2200."""
     clock = r"(?i)(?:(?<=\d)T)?(?<!\d)\d\d?(?::\d\d[\d:.,]*|(?= ?[ap]m$))(?: ?[ap]\.?m\.?)?"
     day, *after = re.split(clock, text[:80], maxsplit=1)
     if after:
@@ -82,7 +83,7 @@ def is_stamp(text: str) -> bool:
     day = re.sub(r"(?i)(?<=\d)[ T](?:\d\d?\.\d\d(?:\.\d\d)?|\d{6}z?)$", "", day)
     if is_number(text) or not re.search(r"\d{4}|\d\D+\d.*\d\d|\d.*[a-zA-Z]{3}.*\d|[a-z] \d", day):
         return False
-    return not all(map(math.isnan, readings(day)))
+    return any(-_SERIAL_OF_1970 <= found < _DAYS_TO_2200 for found in readings(day))
 
 
 def is_clock(text: str) -> bool:

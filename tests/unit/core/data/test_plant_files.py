@@ -76,6 +76,16 @@ def test_a_row_of_units_may_hold_money(tmp_path):
     ]
 
 
+def test_a_row_of_units_may_hold_only_dashes(tmp_path):
+    assert read(tmp_path, "part,load\n,-\nseal,1.5\nseal,2.5\n")["load"] == [1.5, 2.5]
+
+
+def test_the_order_does_not_depend_on_where_a_column_stands():
+    rows = run(1).assign(serviced=pd.date_range("2023-01-01", periods=60))
+    for table in (rows, rows[rows.columns[::-1]]):
+        assert draft(read_table(table), "a").time_column.name == "datetime"
+
+
 def test_an_old_workbook_is_read_from_disk_only():
     path = Path(__file__).with_name("log.xls")
     first = pd.Timestamp("2024-02-01 08:15").timestamp()

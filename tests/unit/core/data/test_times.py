@@ -123,7 +123,9 @@ def test_times_with_and_without_a_zone_need_a_declared_one():
     assert len(set(times(cells, timezone="Europe/Berlin"))) == 1
 
 
-@pytest.mark.parametrize("form", ["1.2.{}", "PM-{}-1", "MAR-{}", "10-{}", "may need {} bolts"])
+@pytest.mark.parametrize(
+    "form", ["1.2.{}", "PM-{}-1", "MAR-{}", "10-{}", "1043-{}", "may need {} bolts"]
+)
 def test_codes_are_no_dates(form):
     table = read_table({"part": [form.format(n % 30 + 1) for n in range(200)]})
     assert draft(table, "x").columns[0].type != "time"
