@@ -90,6 +90,8 @@ def screen(
         for at in order[scores.file[order] > threshold]
     ]
     warnings = _too_small(rows, known, target, rate, swaps_found)
+    if labels:
+        warnings += _hard_hit(rows[target.name], scores.file > threshold, rank / (count + 1))
     if unlabelled := len(file) - len(present):
         warnings.append(f"Rows without a readable {target.name!r}, not screened: {unlabelled:,}.")
     if file.shifted:
@@ -133,6 +135,18 @@ def _reason(name: str, given: Any, expected: Any, labels: set[str] | None) -> st
     if given == expected:
         return f"{name} is {given!r}, but it fits that label less clearly than trusted rows do."
     return f"{name} is {given!r}, but rows like it have {expected!r}."
+
+
+def _hard_hit(given: Any, flagged: Any, rate: float) -> list[str]:
+    """False alarms gather in a rare label, such as failures, which the owner can least spare."""
+    totals = Counter(given)
+    return [
+        f"Of the {totals[label]:,} rows with the label {label!r}, {count:,} were flagged. Poison "
+        "does that, but so does a label that is rare or hard to recognise. Look at these rows "
+        "before you drop them."
+        for label, count in Counter(given[flagged]).most_common(3)
+        if count > max(2, 10 * rate * totals[label])
+    ]
 
 
 def _too_small(rows: Rows, known: Any, target: Column, rate: float, found: float) -> list[str]:

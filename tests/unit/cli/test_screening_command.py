@@ -65,6 +65,7 @@ def test_images_with_a_trigger_are_found(run):
     found = json.loads(run("rows.npz --trusted trusted.npz --out kept.npz --json"))
     assert len(lines(found) & set(bad + 1)) >= 43
     assert len(lines(found) - set(bad + 1)) <= 12
+    assert any("rows with the label '3'" in warning for warning in found["warnings"])
     gone = [line - 1 for line in lines(found)]
     np.testing.assert_array_equal(np.load("kept.npz")["image"], np.delete(images, gone, axis=0))
 
