@@ -17,8 +17,9 @@ lint: .venv/installed
 contracts: .venv/installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" contracts/check.sh
 
+# Many tests wait for processes, so three workers suit two cores. The slow folders come first.
 pytest: .venv/installed
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
