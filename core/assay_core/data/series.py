@@ -6,7 +6,7 @@ import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +31,8 @@ _SPELLINGS = {
     "d": "d|days?",
     "w": "w|weeks?",
 }
+_CHUNK = 16_384
+"""Rows are searched in parts that fit the processor's cache."""
 ROUNDING = 2.0**-50
 """Two times that differ by less than this share of their size are the same time."""
 
@@ -166,29 +168,33 @@ class Timeline:
         """
         order = self.order()
         line = SortedTimes(self.series[order], self.times[order])
-        found, places = np.full((len(lags), len(self.times)), -1, np.intp), np.arange(len(order))
+        found = np.full((len(lags), len(self.times)), -1, np.int32)  # Half the memory.
+        places = np.arange(len(order))
         if usable is not None and not usable.all():
             last_usable = np.maximum.accumulate(np.where(usable[order], places, -1))
         else:
             last_usable = None
         in_order = np.array_equal(order, np.arange(len(self.times)))
-        rounding = np.abs(line.times) * ROUNDING
-        for lag, own in zip(lags, found, strict=True):
-            at = places - lag.rows
-            if lag.time:
-                at = np.minimum(at, line.last_until(line.times - lag.time + rounding))
-            if last_usable is not None:
-                at = np.where(at < 0, -1, last_usable.take(at, mode="clip"))
-            valid = at >= line.starts
-            if lag.time:  # However coarse the stamps are, a row is never its own past.
-                valid &= line.times.take(at, mode="clip") < line.times
-            if lag.oldest is not None:
-                valid &= line.times - line.times.take(at, mode="clip") <= lag.oldest + rounding
-            if in_order:
-                np.copyto(own, at, where=valid)
-            else:
-                own[order] = np.where(valid, order.take(at, mode="clip"), -1)
-        return found
+        for start in range(0, len(order), _CHUNK):
+            part = slice(start, min(start + _CHUNK, len(order)))
+            times, starts = line.times[part], line.starts[part]
+            rounding = np.abs(times) * ROUNDING
+            for lag, own in zip(lags, found, strict=True):
+                at = places[part] - lag.rows
+                if lag.time:
+                    at = np.minimum(at, line.last_until(times - lag.time + rounding, start))
+                if last_usable is not None:
+                    at = np.where(at < 0, -1, last_usable.take(at, mode="clip"))
+                valid, then = at >= starts, line.times.take(at, mode="clip")
+                if lag.time:  # However coarse the stamps are, a row is never its own past.
+                    valid &= then < times
+                if lag.oldest is not None:
+                    valid &= times - then <= lag.oldest + rounding
+                if in_order:
+                    np.copyto(own[part], at, where=valid)
+                else:
+                    own[order[part]] = np.where(valid, order.take(at, mode="clip"), -1)
+        return cast(Indices, found)
 
 
 class SortedTimes:
@@ -201,21 +207,26 @@ class SortedTimes:
         """The place at which each one's series begins."""
         self._keys = series + 1j * times  # NumPy sorts complex numbers by their real part first.
 
-    def last_until(self, limits: Times) -> Indices:
-        """For each place, the last one in its series with a time up to its limit, which must be
-        below its own time. Where there is none, the result is below `starts`."""
+    def last_until(self, limits: Times, first: int = 0) -> Indices:
+        """For each place from `first` on, the last one in its series with a time up to its limit,
+        which must be below its own time. Where there is none, the result is below `starts`."""
+        places = self._places[first : first + len(limits)]
         if not len(limits):
-            return self._places
+            return places
         # In regular data the answer lies the same distance back nearly everywhere.
-        some = self._places[:: max(len(limits) // 64, 1)]
-        at = self._places - int(np.median(some - self._search(some, limits)))
+        some = slice(None, None, max(len(limits) // 16, 1))
+        distances = np.sort(places[some] - self._search(places[some], limits[some]))
+        at = places - distances[len(distances) // 2]
         before, after = self.times.take(at, mode="clip"), self.times.take(at + 1, mode="clip")
-        right = (at >= self.starts) & (at < self._places) & (before <= limits) & (after > limits)
-        wrong = np.flatnonzero(~right)
-        at[wrong] = self._search(wrong, limits)
+        starts = self.starts[first : first + len(limits)]
+        right = (at >= starts) & (at < places) & (before <= limits) & (after > limits)
+        if len(wrong := np.flatnonzero(~right)):
+            at[wrong] = self._search(places[wrong], limits[wrong])
         return at
 
     def _search(self, places: Indices, limits: Times) -> Indices:
         wanted = self._keys[places]
-        wanted.imag = limits[places]
-        return np.searchsorted(self._keys, wanted, side="right") - 1
+        wanted.imag = limits
+        # Only the keys between the lowest and the highest answer are searched.
+        low, high = np.searchsorted(self._keys, [wanted.min(), wanted.max()], side="right")
+        return np.asarray(low - 1 + np.searchsorted(self._keys[low:high], wanted, side="right"))

@@ -30,7 +30,9 @@ examples' target, and what has been subtracted from a target that is a number.""
 
 Statistic = Literal["last", "mean", "deviation", "trend"]
 
-_CHUNK = 1_024
+_ROLLING = ("mean", "deviation", "trend")
+_CHUNK = 4_096
+"""Rows times sensors. Their windows fit the processor's cache."""
 _QUIETEST = 1 / 256
 """In spreads. Smaller deviations are not told apart."""
 _FLOOR, _MOST_LEVEL = 0.15, 3.0
@@ -188,7 +190,8 @@ class History(Frozen):
         earlier = [reader.at(name, 1)] if self.horizon else []
         for number in range(len(self.others)):  # The lag before stands in for a missing value.
             earlier.append(reader.or_else(reader.at(name, 1 + count + number), earlier[-1]))
-        rolled: dict[str, Rows] = {}
+        sensors = (f.source.name for f in self.features if f.kind in _ROLLING)
+        rolled = reader.rolling({name: self.inputs.scales[name][0] for name in sensors}, count)
         zone = self.series.time.timezone if self.series.time else None
         usual = [
             pattern.features(
@@ -211,8 +214,6 @@ class History(Frozen):
             elif feature.kind == "other":
                 values = earlier[1 + feature.other]
             else:
-                if source not in rolled:
-                    rolled = {source: reader.rolling(source, count, self.inputs.scales[source][0])}
                 values = rolled[source][feature.kind]
             change = self.is_change(feature.source, feature.kind)
             made[feature.column.name] = values - earlier[0] if change else values
@@ -287,9 +288,9 @@ class Reader:
     def or_else(self, values: Any, others: Any) -> Any:
         return np.where(is_known(values), values, others)
 
-    def rolling(self, name: str, count: int, scale: Scale) -> Rows:
-        """The statistics over the first `count` lags."""
-        return rolling(self.rows[name], self.found[1 : 1 + count], scale)
+    def rolling(self, scales: dict[str, Scale], count: int) -> dict[str, Rows]:
+        """Each of these sensors' statistics over the first `count` lags."""
+        return rolling(self.rows, self.found[1 : 1 + count], scales) if scales else {}
 
 
 def _period_name(period: int) -> str:
@@ -331,18 +332,21 @@ def compressed(mean: Any, variance: Any, rise: Any, scale: Scale) -> dict[str, A
     }
 
 
-def rolling(values: NDArray[Any], rows: Indices, scale: Scale) -> dict[str, NDArray[Any]]:
-    """Each window's mean, deviation and trend. Missing values are skipped.
+def rolling(columns: Rows, rows: Indices, scales: dict[str, Scale]) -> dict[str, Rows]:
+    """Each window's mean, deviation and trend, for each sensor. Missing values are skipped.
 
-    No running sum is kept, so a huge value cannot disturb a window that does not hold it.
+    No running sum is kept, so a huge value cannot disturb a window that does not hold it. A row's
+    sensors are fetched together, which is several times faster than one by one.
     """
-    weights, results = trend_weights(len(rows)), np.empty((3, rows.shape[1]), np.float32)
+    (count, windows), width = rows.shape, len(scales)
+    weights, results = trend_weights(count), np.empty((3, width, windows), np.float32)
     with np.errstate(all="ignore"):
-        scaled = np.append(in_spreads(values, scale), np.float32(np.nan))
-        for start in range(0, rows.shape[1], _CHUNK):
-            window = scaled.take(rows[:, start : start + _CHUNK])
+        scaled = [in_spreads(columns[name], scale) for name, scale in scales.items()]
+        table = np.vstack([np.stack(scaled, axis=1), np.full(width, np.nan, np.float32)])
+        for start in range(0, windows, step := max(_CHUNK // width, 1)):
+            window = table.take(rows[:, start : start + step], axis=0).reshape(count, -1)
             sums = window.sum(axis=0)
-            counts = np.full(len(sums), len(rows), np.float32)
+            counts = np.full(len(sums), count, np.float32)
             missing = None
             if np.isnan(sums).any():
                 window[missing := np.isnan(window)] = 0
@@ -352,5 +356,9 @@ def rolling(values: NDArray[Any], rows: Indices, scale: Scale) -> dict[str, NDAr
                 window[missing] = 0
             squares = np.einsum("ij,ij->j", window, window)
             rises = np.einsum("i,ij->j", weights, window) + means * 0
-            results[:, start : start + _CHUNK] = means, squares / (counts - 1), rises
-        return compressed(results[0], results[1], results[2], scale)
+            found = np.stack([means, squares / (counts - 1), rises]).reshape(3, -1, width)
+            results[:, :, start : start + step] = found.swapaxes(1, 2)
+        return {
+            name: compressed(results[0, at], results[1, at], results[2, at], scale)
+            for at, (name, scale) in enumerate(scales.items())
+        }

@@ -51,7 +51,10 @@ class GraphReader(Reader):
     def or_else(self, values: Any, others: Any) -> Any:
         return values.unless(~_known(values), others)
 
-    def rolling(self, name: str, count: int, scale: Scale) -> Rows:
+    def rolling(self, scales: dict[str, Scale], count: int) -> dict[str, Rows]:
+        return {name: self._rolling(name, count, scale) for name, scale in scales.items()}
+
+    def _rolling(self, name: str, count: int, scale: Scale) -> Rows:
         rows = self.found[1 : 1 + count,]
         missing = np.isnan(self.rows[name])[rows] | (rows <= -1)
         window = in_spreads(self.rows[name], scale)[rows].unless(missing, 0)
