@@ -216,7 +216,7 @@ class SortedTimes:
         # In regular data the answer lies the same distance back nearly everywhere.
         some = slice(None, None, max(len(limits) // 16, 1))
         distances = np.sort(places[some] - self._search(places[some], limits[some]))
-        at = places - distances[len(distances) // 2]
+        at: Indices = places - distances[len(distances) // 2]
         before, after = self.times.take(at, mode="clip"), self.times.take(at + 1, mode="clip")
         starts = self.starts[first : first + len(limits)]
         right = (at >= starts) & (at < places) & (before <= limits) & (after > limits)
