@@ -131,7 +131,7 @@ class History(Frozen):
     def features(self) -> tuple[Feature, ...]:
         found, taken = [], {self.target.name}
         for source, kind, other in self._sources():
-            label = self._label(kind, other)
+            label = self._label(kind, other) + ", less the last" * self.is_change(source, kind)
             name = f"{source.name[:140]} ({label})" if label else source.name
             while name in taken:
                 name += "'"
