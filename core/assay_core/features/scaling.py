@@ -98,7 +98,9 @@ class ScaleSearch:
             return
         top = math.ldexp(1, int(_POWERS[bin_at(filled, 0.95)]))
         if zeros > _CROWDED * (zeros + total(filled)):
-            self.scale = Scale(centre=0, spread=top / 4)
+            # The few other values barely stand out, so noise can pass for their highest bins.
+            middle = math.ldexp(1, int(_POWERS[bin_at(filled, 0.5)]))
+            self.scale = Scale(centre=0, spread=min(top / 4, 2 * middle))
         else:
             # Values of one magnitude are most often positive. The first zoom shows if they are not.
             bottom = math.ldexp(0.5, int(_POWERS[bin_at(filled, 0.02)]))

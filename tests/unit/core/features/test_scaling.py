@@ -3,7 +3,7 @@ import pytest
 
 from assay.simulation import release_alone
 from assay_core.features.histograms import significant
-from assay_core.features.scaling import ScaleSearch, find_scales
+from assay_core.features.scaling import MAGNITUDE_BINS, ScaleSearch, find_scales
 from assay_core.privacy.accounting import cost_of
 from assay_core.privacy.allocator import BudgetAllocator
 from assay_core.privacy.pooled import RowCounts
@@ -98,3 +98,11 @@ def test_a_target_that_crowds_in_the_last_bin_is_never_scaled_by_the_bin():
     values = np.random.default_rng(0).normal(1_040_000, 6, 400)
     found = [scale_of(values, is_target=True, epsilon=0.5) for _ in range(60)]
     assert all(scale is None or scale.spread < 60 for scale in found)
+
+
+def test_noise_beside_the_few_values_that_are_not_zero_does_not_widen_the_scale():
+    counts = np.zeros(MAGNITUDE_BINS)
+    counts[1], counts[54:63] = 3_700, [85, 90, 110, 30, 25, 22, 28, 24, 40]  # From 4 to 2,048.
+    search = ScaleSearch(None, None, is_target=True)
+    search.read_magnitudes(counts, 19.0, 4_000, "gaussian")
+    assert search.scale.spread == 64
