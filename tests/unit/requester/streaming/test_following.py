@@ -53,6 +53,8 @@ def command(model, folder, *options):
     model.save(path := folder / "model")
     line = [sys.executable, "-m", "assay", "predict", path, "--follow", *options]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    # A suite that a shell runs in the background ignores SIGINT, and its children inherit that.
+    line = ["env", "--default-signal=INT", *line]
     with subprocess.Popen(line, text=True, bufsize=1, **pipes) as process:
         try:
             yield process
@@ -154,4 +156,4 @@ def test_messages_are_answered_across_a_restart_of_the_broker(power, tmp_path):
                 broker.stop()
                 broker.start()
             process.send_signal(signal.SIGINT)
-            assert process.wait() == 0
+            assert process.wait(timeout=60) == 0
