@@ -33,6 +33,9 @@ from assay.commands import (
 from assay.output import progress
 from assay_core.base.errors import AssayError
 
+_LONG_RUNNING = {"chain", "supernode", "run", "page", "compose", "--follow"}
+"""The words that mark a server or a stream. Those collect their garbage as often as usual."""
+
 app = typer.Typer(
     help="Industrial plants share answers without sharing data.",
     no_args_is_help=True,
@@ -69,7 +72,7 @@ app.add_typer(token, name="token")
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # An ASCII terminal cannot show ε.
         sys.stdout.reconfigure(errors="backslashreplace")
-    if sys.argv[1:2] in (["ask"], ["stats"]):
+    if not _LONG_RUNNING & {*sys.argv[1:]}:
         _collect_garbage_seldom()
     try:
         app(prog_name="assay")

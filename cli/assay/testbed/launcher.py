@@ -25,7 +25,8 @@ from assay_core.config.home import Home
 
 _IMPORTS: dict[Kind, str] = {
     "chain": "assay.chain.server",
-    "supernode": "assay_core.chain.connection assay_core.protocol.messages assay_supernode.server",
+    "supernode": "assay_core.chain.connection assay_core.protocol.messages assay_supernode.server "
+    "httpcore",
     "node": "assay_node.worker assay_core.models.gradients scipy.sparse",
 }
 """In small steps, so that a line never waits long. What only networks need is left to each job."""

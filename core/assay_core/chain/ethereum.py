@@ -7,9 +7,13 @@ the process instead of raising an error. This module restores the limit, so impo
 # ruff: noqa: E402
 import sys
 
+from assay_core.chain import bls_import
+
 _recursion_limit = sys.getrecursionlimit()
 
-from eth_account import Account
+with bls_import.deferred():
+    from eth_account import Account
+
 from eth_account._utils.encode_typed_data.encoding_and_hashing import (
     hash_domain,
     hash_eip712_message,

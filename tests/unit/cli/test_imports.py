@@ -53,3 +53,16 @@ def test_connecting_leaves_the_recursion_limit_as_it_was():
         "Rpc('http://127.0.0.1'); print('web3' in sys.modules, sys.getrecursionlimit() == limit)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "True True\n"
+
+
+def test_bls_signatures_are_imported_only_for_a_program_that_uses_them():
+    code = """
+import sys, assay_core.chain.connection
+from eth_keyfile import keyfile
+assert "py_ecc.optimized_bls12_381" not in sys.modules
+stored = keyfile.create_keyfile_json(bytes([1]) * 32, b"", version=4, iterations=2)
+from py_ecc import bls, bls12_381
+assert keyfile.curve_order == bls12_381.curve_order
+assert stored["pubkey"] == bls.G2ProofOfPossession.SkToPk(int("01" * 32, 16)).hex()
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
