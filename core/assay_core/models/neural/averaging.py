@@ -19,7 +19,7 @@ from assay_core.privacy.steps import Examples, LocalDpSgd, Outer, Schedule
 
 _LATE = 6.0
 """Round r counts in the average about as r to this power."""
-_LARGEST_PASS = 512
+_LARGEST_PASS = 1_280
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from typing import Any
 from assay_core.models.network import Layer, Network
 from assay_core.models.neural.computation import Shape
 
-_TOWER_GAIN, _HIDDEN_GAIN, _LAST_GAIN = 2.0, 0.5, 2.0
+_TOWER_GAIN, _HIDDEN_GAIN, _LAST_GAIN, _LAST_GAIN_ON_PIXELS = 2.0, 0.5, 2.0, 4.0
 """The starting weights' deviation, times √inputs."""
 
 
@@ -30,11 +30,17 @@ def network(shapes: Sequence[Shape], towers: bool, widths: Sequence[int]) -> tup
         flats.append(values)
         inputs += math.prod(shape)
     values = stack.add("concat", *flats, axis=1)
+    last_gain = _LAST_GAIN_ON_PIXELS if has_images(shapes) and not towers else _LAST_GAIN
     for at, width in enumerate(widths, 1):
-        gain = _LAST_GAIN if at == len(widths) else _HIDDEN_GAIN
+        gain = last_gain if at == len(widths) else _HIDDEN_GAIN
         values = stack.add("linear", values, outputs=width, gain=gain, **_named(f"dense{at - 1}"))
         values = values if at == len(widths) else stack.add("relu", values)
     return Network.model_construct(inputs=tuple(names), layers=tuple(stack.layers)), inputs
+
+
+def has_images(shapes: Sequence[Shape]) -> bool:
+    """A window has a height of 1."""
+    return any(len(shape) == 3 and shape[1] > 1 for shape in shapes)
 
 
 def block_for(sides: Sequence[int], most: int) -> tuple[int, ...]:

@@ -18,6 +18,8 @@ from assay_core.privacy.steps import Examples
 
 TEXT_LENGTH = np.float32(16)
 """The length of a text's vector. A scaled number has a length of about 1."""
+MLP_SETTINGS = {"side": 16}
+"""A dense layer gains little from finer pixels, and each of its weights gets noise."""
 _IMAGE_SIDE = 32
 _WINDOW_LENGTH = 512
 
@@ -30,7 +32,7 @@ def shapes(header: Header) -> list[Shape]:
     """Of the parts that `read` gives."""
     found: list[Shape] = []
     for column in header.encoding.of("array"):
-        (channels, height, width), (down, across) = _shrinking(column)
+        (channels, height, width), (down, across) = _shrinking(header, column)
         found.append((channels, height // down, width // across))
     return found + [(width,) for width in (header.encoding.width, text_width(header)) if width]
 
@@ -49,18 +51,20 @@ def read(header: Header, examples: Examples) -> list[Any]:
             parts.append(encoding.unit_terms(examples.rows, recipe.buckets) * TEXT_LENGTH)
         return parts
 
-    return examples.memo(("inputs", encoding.model_dump_json(), recipe), compute)
+    return examples.memo(("inputs", encoding.model_dump_json(), recipe, *shapes(header)), compute)
 
 
-def _shrinking(column: Column) -> tuple[Shape, Shape]:
+def _shrinking(header: Header, column: Column) -> tuple[Shape, Shape]:
     """A plane, and the blocks that it is averaged over first. A window has a height of 1."""
     channels, *sides = layout(column.shape)
-    plane = (1, *sides)[-2:]
-    return (channels, *plane), block_for(plane, _IMAGE_SIDE if sides[1:] else _WINDOW_LENGTH)
+    plane, side = (1, *sides)[-2:], header.settings.get("side", _IMAGE_SIDE)
+    if type(side) is not int or not 1 <= side <= _IMAGE_SIDE:
+        raise ValueError(f"the side of its images is not from 1 to {_IMAGE_SIDE}")
+    return (channels, *plane), block_for(plane, side if sides[1:] else _WINDOW_LENGTH)
 
 
 def _planes(header: Header, column: Column, examples: Examples) -> Float32Array:
-    plane, block = _shrinking(column)
+    plane, block = _shrinking(header, column)
 
     def shrunk(values: Any) -> Any:
         scaled = header.encoding.array(values, column).reshape(-1, *plane)

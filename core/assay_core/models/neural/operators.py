@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from assay_core.features.arrays import Float32Array
 from assay_core.models.neural import arithmetic, products
+from assay_core.models.neural.arithmetic import Pair
 
 Layout = tuple[tuple[int, ...], tuple[int, ...]]
 
@@ -72,29 +74,41 @@ class Product(torch.autograd.Function):
         )
 
 
-class Patches(torch.autograd.Function):
-    """`arithmetic.patches` in the given kind of float, with its gradient."""
+def patches(planes: Tensor, kind: torch.dtype, *geometry: Pair) -> Tensor:
+    """`arithmetic.patches` in the given kind of float, without a gradient."""
+    bits = planes.detach().to(kind).view(torch.int16 if kind.itemsize == 2 else kind)
+    return from_array(arithmetic.patches(bits.cpu().numpy(), *geometry)).view(kind)
+
+
+class Convolution(torch.autograd.Function):
+    """The product of the planes' patches with the weights, and its gradient at the planes."""
 
     @staticmethod
-    def forward(context: Any, planes: Tensor, kind: torch.dtype, *geometry: Any) -> Tensor:
-        context.given = planes.shape, *geometry
-        bits = planes.detach().to(kind).view(torch.int16 if kind.itemsize == 2 else kind)
-        return from_array(arithmetic.patches(bits.cpu().numpy(), *geometry)).view(kind)
+    def forward(
+        context: Any, planes: Tensor, cut: Tensor, weights: Tensor, *geometry: Pair
+    ) -> Tensor:
+        context.given = weights, (*planes.shape[1:],), *map(tuple, geometry)
+        return product(cut, weights.T).detach()
 
     @staticmethod
     def backward(context: Any, *errors: Tensor) -> Any:
-        (rows, channels, height, width), kernel, stride, dilation = context.given
-        cut = errors[0].float().reshape(*errors[0].shape[:3], *kernel, channels)
-        planes = cut.new_zeros(rows, height, width, channels)
-        # As many neighbours as the stride is long can be added at once, as they do not overlap.
-        run = stride[1] if dilation[1] == 1 else 1
-        steps = planes.stride(0), planes.stride(1) * stride[0], channels * stride[1], channels, 1
-        for down in range(kernel[0]):
-            for across in range(0, kernel[1], run):
-                part = cut[:, :, :, down, across : across + run]
-                start = (down * dilation[0] * width + across * dilation[1]) * channels
-                planes.as_strided(part.shape, steps, start).add_(part)
-        return planes.permute(0, 3, 1, 2), None, None, None, None
+        (weights, *geometry), (found,) = context.given, errors
+        alike = _spreads_rows_alike(found.dtype, found.shape, weights.shape, *geometry)
+        parts = [
+            _spread(part, weights, *geometry) for part in found.split(len(found) if alike else 1)
+        ]
+        return parts[0] if alike else torch.cat(parts), None, None, None, None, None
+
+
+def _spread(
+    errors: Tensor, weights: Tensor, plane: Pair, kernel: Pair, stride: Pair, dilation: Pair
+) -> Tensor:
+    """The errors at a convolution's input. They and the weights come with their channels last."""
+    kernels = weights.to(errors.dtype).reshape(len(weights), *kernel, -1)
+    given, kernels = (factor.contiguous().permute(0, 3, 1, 2) for factor in (errors, kernels))
+    sides = zip(plane[1:], kernel, stride, dilation, strict=True)
+    unread = [(side - (size - 1) * gap - 1) % step for side, size, step, gap in sides]
+    return functional.conv_transpose2d(given, kernels, None, stride, 0, unread, 1, dilation)
 
 
 class Tanh(torch.autograd.Function):
@@ -136,3 +150,13 @@ def _treats_rows_alike(kind: torch.dtype, left: Layout, right: Layout) -> bool:
 
     repeats = 0 in (*left[1], *right[1])
     return not repeats and products.treats_rows_alike(multiply, (*left[0],), (*right[0],))
+
+
+@lru_cache(maxsize=256)
+def _spreads_rows_alike(
+    kind: torch.dtype, errors: tuple[int, ...], weights: tuple[int, ...], *geometry: Pair
+) -> bool:
+    def multiply(rows: Any, kernels: Any) -> Tensor:
+        return _spread(from_array(rows).to(kind), from_array(kernels), *geometry)
+
+    return products.treats_rows_alike(multiply, (*errors,), (*weights,))

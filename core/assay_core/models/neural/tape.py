@@ -22,11 +22,12 @@ from torch.nn import functional
 from assay_core.features.arrays import Float32Array, Shapes, Tensors
 from assay_core.models.neural.arithmetic import Pair
 from assay_core.models.neural.operators import (
-    Patches,
+    Convolution,
     Product,
     applied,
     float_for,
     from_array,
+    patches,
     product,
     to_array,
 )
@@ -62,9 +63,7 @@ class Tape:
 
     def linear(self, values: Tensor, weight: str, bias: str | None = None) -> Tensor:
         result = applied(Product, values, self._tensors[weight].T)
-        self._note(weight, _Use(result, self._by_place(values.detach())))
-        self._note(bias, _Use(result))
-        return result.float() + self._tensors[bias] if bias else result.float()
+        return self._with_bias(result, values.detach(), weight, bias)
 
     def conv(
         self,
@@ -77,8 +76,9 @@ class Tape:
     ) -> Tensor:
         """The weights are (outputs, height · width · channels)."""
         kind = float_for(planes[:, 0].numel() // math.prod(stride) * self._tensors[weight].numel())
-        patches = applied(Patches, planes, kind, kernel, stride, dilation)
-        return self.linear(patches, weight, bias).permute(0, 3, 1, 2)
+        cut = patches(planes, kind, kernel, stride, dilation)
+        result = applied(Convolution, planes, cut, self._tensors[weight], kernel, stride, dilation)
+        return self._with_bias(result, cut, weight, bias).permute(0, 3, 1, 2)
 
     def embedding(self, ids: Tensor, weight: str, padding: int | None = None) -> Tensor:
         table = self._tensors[weight]
@@ -104,6 +104,11 @@ class Tape:
             _block(shape, self._uses[name], at_results, count)
             for name, shape in self._trained.items()
         ]
+
+    def _with_bias(self, result: Tensor, inputs: Tensor, weight: str, bias: str | None) -> Tensor:
+        self._note(weight, _Use(result, self._by_place(inputs)))
+        self._note(bias, _Use(result))
+        return result.float() + self._tensors[bias] if bias else result.float()
 
     def _note(self, name: str | None, use: _Use) -> None:
         if name in self._trained:
