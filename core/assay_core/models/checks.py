@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeInt
 
 from assay_core.base.frozen import Frozen
 
-Kind = Literal["numbers", "background", "amplitudes", "spectrum", "words"]
+Kind = Literal["numbers", "background", "amplitudes", "spectrum", "classes", "words"]
 
 
 class Check(Frozen):

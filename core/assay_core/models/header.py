@@ -11,7 +11,7 @@ from assay_core.base.frozen import Frozen
 from assay_core.data.manifest import Column
 from assay_core.features.arrays import Shapes, Tensors
 from assay_core.features.encoding import Encoding
-from assay_core.features.feature_map import Recipe
+from assay_core.features.feature_map import Features, Recipe
 from assay_core.features.target import Target
 from assay_core.features.windows import History
 from assay_core.models.checks import Check
@@ -52,6 +52,11 @@ class Header(Frozen):
     @property
     def inputs(self) -> tuple[Column, ...]:
         return self.history.columns if self.history else self.encoding.features
+
+    def features_with(self, tensors: Tensors) -> Features:
+        """The features under a linear head, from the family's tensors."""
+        constants = {k: v for k, v in tensors.items() if k not in ("weights", "bias")}
+        return Features(self.encoding, self.recipe, constants)
 
     @property
     def predicting(self) -> Predicting:

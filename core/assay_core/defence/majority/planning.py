@@ -11,7 +11,7 @@ from typing import Any
 
 from assay_core.aggregation.weights import tolerated
 from assay_core.data.manifest import Column
-from assay_core.defence.majority import arrays, tables, thresholds, words
+from assay_core.defence.majority import arrays, classes, tables, thresholds, words
 from assay_core.defence.majority.witnesses import Draft, Hearing
 from assay_core.defence.pipeline import DEFENCES
 from assay_core.models.majority.arrays import kinds_for
@@ -27,9 +27,15 @@ _MOST_SHARE = 0.025
 """Of the job's allowance, for all that the checks hold. Their thresholds take up to 40% more."""
 _FOR_THRESHOLDS = 0.4
 _SEALED_WORDS = 3
-_LEAST_SHARE = 0.001
+_FOR_CLASSES = 0.03
+"""The most that the means of an array's labels take, beside `_MOST_SHARE`."""
+_CLASS_ENTRIES, _CLASS_NOISE = 400, 0.004
+"""About how many sums those means have, and the noise that each should have for one row."""
+_LEAST_SHARE, _CHEAP = 0.001, 0.008
+"""A check that needs less than the second share gets up to that, for finer means of each plant."""
 _TOLERATED = 1.5
 """A check is left out where its noise would be so many times what it asks for."""
+_CHECKED_TYPES = {"words": "text", "numbers": "number", "classes": "array"}
 
 
 @dataclass(frozen=True)
@@ -51,11 +57,12 @@ class Plan:
     """How many organisations may lie."""
     parts: Sequence[tuple[_Part, Cost]] = ()
     for_thresholds: Cost = FREE
+    for_classes: Cost = FREE
     why_not: str = "The columns have too few rows for the majority to be told from the noise."
 
     @property
     def cost(self) -> Cost:
-        return sum((cost for _, cost in self.parts), self.for_thresholds)
+        return sum((cost for _, cost in self.parts), self.for_thresholds + self.for_classes)
 
 
 def plan(task: Task, rows: Mapping[str, float], allocator: BudgetAllocator) -> Plan:
@@ -69,12 +76,8 @@ def plan(task: Task, rows: Mapping[str, float], allocator: BudgetAllocator) -> P
         return Plan(hostile, why_not="No check reads columns of this kind or this many numbers.")
     # Sealed training has less noise, so it learns rarer words, and those need finer votes.
     boost = _SEALED_WORDS if allocator.row_counts.sealed else 1
-    shares, left = [], _MOST_SHARE
-    for part in parts:
-        sigma = Sum("", lambda _: [], part.size, part.clip, task.cost).sigma(task.mechanism)
-        ratio = sigma / median(rows.values()) / part.noise
-        shares.append(max(ratio * ratio, _LEAST_SHARE))
-    chosen = []
+    shares = [_share(task, rows, part.size, part.clip, part.noise) for part in parts]
+    chosen, left = [], _MOST_SHARE
     for share, part in sorted(zip(shares, parts, strict=True), key=lambda pair: pair[0]):
         if share <= left * _TOLERATED * _TOLERATED:
             chosen.append((share, part))
@@ -87,7 +90,19 @@ def plan(task: Task, rows: Mapping[str, float], allocator: BudgetAllocator) -> P
         (part, allocator.take(share * factor * (boost if part.columns[0].type == "text" else 1)))
         for share, part in chosen
     ]
-    return Plan(hostile, paid, allocator.take(_FOR_THRESHOLDS * wanted * factor))
+    for_thresholds = allocator.take(_FOR_THRESHOLDS * wanted * factor)
+    share = _share(task, rows, _CLASS_ENTRIES, classes.CLIP, _CLASS_NOISE)
+    labels_arrays = task.target.type == "category" and any(c.type == "array" for c in task.features)
+    if labels_arrays and task.family.head == "linear" and share <= _FOR_CLASSES * _TOLERATED**2:
+        return Plan(hostile, paid, for_thresholds, allocator.take(min(share, _FOR_CLASSES)))
+    return Plan(hostile, paid, for_thresholds)
+
+
+def _share(task: Task, rows: Mapping[str, float], size: int, clip: float, noise: float) -> float:
+    """Of the job's allowance: what a release takes for this noise in an organisation's means."""
+    sigma = Sum("", lambda _: [], size, clip, task.cost).sigma(task.mechanism)
+    ratio = sigma / median(rows.values()) / noise
+    return max(ratio * ratio, min(9 * ratio * ratio, _CHEAP), _LEAST_SHARE)
 
 
 def with_checks(model: Model, planned: Plan) -> Hearing[tuple[Model, dict[str, Any]]]:
@@ -96,15 +111,19 @@ def with_checks(model: Model, planned: Plan) -> Hearing[tuple[Model, dict[str, A
     for part, cost in planned.parts:
         if used & {column.name for column in part.columns}:
             drafts += yield from part.drafts(model, cost=cost)
+    if planned.for_classes != FREE:
+        drafts += yield from classes.drafts(model, planned.for_classes)
     found = thresholds.Finished(checks=[], elsewhere=[], own_labels={})
     if drafts:
         found = yield from thresholds.finished(model, drafts, planned.for_thresholds)
     tensors = dict(model.tensors)
-    for at, (_, own) in enumerate(found.checks):
+    # A check that cleans a row has the last word.
+    ordered = sorted(found.checks, key=lambda pair: pair[0].kind != "classes")
+    for at, (_, own) in enumerate(ordered):
         tensors |= {
             f"{PREFIX}{at}.{name}": tensor.astype("float32") for name, tensor in own.items()
         }
-    checks = tuple(check for check, _ in found.checks)
+    checks = tuple(check for check, _ in ordered)
     checked = Model(model.header.model_copy(update={"checks": checks}), tensors)
     return checked, _report(checked, planned, found)
 
@@ -134,7 +153,7 @@ def _parts(features: Sequence[Column], counts: RowCounts) -> list[_Part]:
 
 def _report(model: Model, planned: Plan, found: thresholds.Finished) -> dict[str, Any]:
     checks = model.header.checks
-    types = {"text" if c.kind == "words" else "number" for c in checks if c.column is None}
+    types = {_CHECKED_TYPES[check.kind] for check in checks if check.column is None}
     named = {check.column for check in checks}
     checked = [c.name for c in model.features if c.type in types or c.name in named]
     unchecked = [column.name for column in model.features if column.name not in checked]

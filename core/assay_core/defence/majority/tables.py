@@ -8,8 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from assay_core.aggregation.aggregates import Array
 from assay_core.base.exact import Floats
-from assay_core.defence.majority.witnesses import Draft, Hearing, Summary, Testimony
+from assay_core.base.frozen import Frozen
+from assay_core.defence.majority.witnesses import (
+    Draft,
+    Hearing,
+    Ruling,
+    Shifts,
+    Summary,
+    Testimony,
+    Witnesses,
+)
 from assay_core.features.arrays import Tensors
 from assay_core.models.checks import Check
 from assay_core.models.majority.query import Query
@@ -25,6 +35,18 @@ _ROOM = 1.5
 """A row's squared length counts up to this many times its usual one."""
 _CENTRE = 0.6
 """The weight of a row beside that of its products, in the first release."""
+_SHIFTED = 0.4
+"""In the majority's deviations: a mean that differs by less, beyond its noise, is the usual one."""
+_NEAR = 1.2
+"""In the majority's deviations, along a plant's shift. Normal rows lie so near in 77% of cases."""
+
+
+class Centre(Frozen):
+    """An organisation's mean, measured from the majority's."""
+
+    name: str
+    places: tuple[int, ...]
+    offset: Array
 
 
 def release(width: int) -> tuple[int, float]:
@@ -66,8 +88,37 @@ def drafts(model: Model, cost: Cost) -> Hearing[list[Draft]]:
         own = [means[:width] / weight - centre for means, _ in heard.of_plants(plants)]
         return {**tensors, "plants": np.array(own, np.float32).reshape(-1, width)}
 
+    centres: list[Centre] = yield Ruling(
+        list[Centre], lambda: _shifted(heard.witnesses(), centre, weight, rough)
+    )
+
+    def is_near(query: Query) -> Any:
+        final, place = Cloud(tensors), query.examples.place
+        offsets = final.offsets(encoding, query.rows)
+        own = next((each.offset for each in centres if place in each.places), None)
+        if own is None:
+            return np.zeros(len(offsets))
+        way = own @ final.precision / math.sqrt(final.distances(own))
+        return np.abs((offsets - own) @ way) < _NEAR
+
+    def with_centres(plants: Sequence[str]) -> Tensors:
+        own = [each.offset for each in centres if each.name in plants]
+        return {"centres": np.array([np.zeros(width), *own], np.float32)}
+
+    shifts = Shifts([each.name for each in centres], is_near, with_centres) if centres else None
     check = Check(kind="numbers", threshold=_LEAST_RISK)
-    return [Draft(check, tensors, _LEAST_RISK, 2.5, 4.0, is_usual, admitting)]
+    return [Draft(check, tensors, _LEAST_RISK, 2.5, 4.0, is_usual, admitting, shifts=shifts)]
+
+
+def _shifted(heard: Witnesses, centre: Floats, weight: float, covariance: Floats) -> list[Centre]:
+    """Those with a column whose mean differs."""
+    offsets = heard.means[:, : len(centre)] / weight - centre
+    noise = (heard.sigmas / heard.rows / weight)[:, None]
+    least = _SHIFTED * np.sqrt(np.maximum(covariance.diagonal(), 0)) + 2 * noise
+    return [
+        Centre.model_construct(name=heard.names[at], places=heard.places[at], offset=offsets[at])
+        for at in np.flatnonzero((np.abs(offsets) > least).any(axis=1))
+    ]
 
 
 def _tensors(centre: Floats, stages: list[Floats], heard: list[Summary]) -> Tensors:
@@ -75,7 +126,8 @@ def _tensors(centre: Floats, stages: list[Floats], heard: list[Summary]) -> Tens
     floors = [each.error * math.sqrt(2 * len(centre)) for each in heard]
     found = {"centre": centre, "stages": stages, "floors": floors}
     tensors = {name: np.array(values, np.float32) for name, values in found.items()}
-    return tensors | {"plants": np.zeros((0, len(centre)), np.float32)}
+    none = np.zeros((1, len(centre)), np.float32)
+    return tensors | {"plants": none[:0], "centres": none}
 
 
 def _symmetric(entries: Floats) -> Floats:

@@ -20,9 +20,14 @@ from assay_core.privacy.accounting import Cost
 from assay_core.privacy.steps import Examples, Outer, Sum
 
 TRIAL = "majority's risks"
-"""Its release holds two entries for each check, and then the count of each answer."""
-_RISK, _USUAL = 0.7, 0.3
-"""The weights of a row's risks and of whether it is usual, where that of its answer is 1."""
+"""Its release holds three entries for each check, and then the count of each answer."""
+_RISK, _USUAL, _NEAR = 0.7, 0.3, 0.2
+"""The weights of a row's risks, of whether it is usual, and of whether it is near its own plant's
+mean. That of its answer is 1."""
+_WHOLE = 0.5
+"""A shifted plant has moved as a whole if this share of its rows lies near its mean."""
+_MARKED, _WHEN_MARKED = 0.22, 0.68
+"""If another has this share of its rows at full risk, the lowest threshold falls to that share."""
 _CROWDED = 0.5
 """Of the reach. With a higher root mean square, a check cannot tell marked rows from others."""
 _APART = 0.25
@@ -53,30 +58,38 @@ def finished(model: Model, drafts: Sequence[Draft], cost: Cost) -> Hearing[Finis
             risk = opinion(draft.check, draft.tensors, query).risk
             near = np.minimum(risk / draft.reach, 1)
             parts += [_RISK * near * near, _USUAL * draft.is_usual(query, risk)]
+            parts.append(_NEAR * draft.shifts.is_near(query) if draft.shifts else 0 * risk)
         blocks = [Outer(np.column_stack(parts).astype(np.float32))]
         return [*blocks, indicators([query.scores.argmax(axis=1)], [labels])] if labels else blocks
 
-    clip = math.sqrt(count * (_RISK * _RISK + _USUAL * _USUAL) + bool(labels))
-    heard: Testimony = yield Sum(TRIAL, measure, 2 * count + labels, clip, cost)
+    shifted = sum(draft.shifts is not None for draft in drafts) * _NEAR * _NEAR
+    clip = math.sqrt(count * (_RISK * _RISK + _USUAL * _USUAL) + shifted + bool(labels))
+    heard: Testimony = yield Sum(TRIAL, measure, 3 * count + labels, clip, cost)
     found: Finished = yield Ruling(Finished, lambda: _ruled(model, drafts, heard.witnesses()))
     return found
 
 
 def _ruled(model: Model, drafts: Sequence[Draft], heard: Witnesses) -> Finished:
     count, labels = len(drafts), len(model.labels)
-    own, checks, elsewhere = _own_labels(heard, 2 * count), [], set[str]()
+    own, checks, elsewhere = _own_labels(heard, 3 * count), [], set[str]()
     shares = model.header.target.shares
     rare = [at for at, share in enumerate(shares) if share < min(_RARE, 0.5 / labels)]
     for at, draft in enumerate(drafts):
-        size = math.sqrt(max(float(heard.usual[2 * at]), heard.error / 2) / _RISK)
-        plants = _elsewhere(heard, 2 * at + 1)
+        size = math.sqrt(max(float(heard.usual[3 * at]), heard.error / 2) / _RISK)
+        plants = _elsewhere(heard, 3 * at + 1)
         if draft.check.column or draft.check.kind == "words":
-            plants = [name for name in plants if _has_many_answers(heard, name, 2 * count)]
-        elsewhere.update(plants)
-        if size < _CROWDED and (tensors := draft.admitting(plants)):
+            plants = [name for name in plants if _has_many_answers(heard, name, 3 * count)]
+        tensors, least = draft.admitting(plants), draft.least
+        if draft.shifts:
+            whole = _moved_as_a_whole(heard, 3 * at + 2, draft.shifts.names)
+            tensors, plants = {**tensors, **draft.shifts.admitting(whole)}, plants + whole
+        if draft.check.kind == "numbers" and _has_marked_rows(heard, 3 * at, plants):
+            least *= _WHEN_MARKED
+        elsewhere.update(plants, draft.elsewhere)
+        if size < _CROWDED and tensors:
             # In a table or an image, a rare fault looks like a trigger. Words have their votes.
             spared = sorted({*own, *(() if draft.check.kind == "words" else rare)})
-            threshold = max(draft.margin * size * draft.reach, draft.least)
+            threshold = max(draft.margin * size * draft.reach, least)
             changes = {"threshold": threshold, "spared": tuple(spared)}
             doubles = {name: tensor.astype(np.float64) for name, tensor in tensors.items()}
             checks.append((draft.check.model_copy(update=changes), doubles))
@@ -88,7 +101,20 @@ def _elsewhere(heard: Witnesses, entry: int) -> list[str]:
     """An organisation of few rows may be taken for one, and is then too small to be believed."""
     usual, noise = float(heard.usual[entry]), heard.sigmas / heard.rows
     apart = (heard.means[:, entry] < _APART * usual) & (_SURE * noise < usual)
+    apart &= heard.means[:, entry - 1] < 1.1 * _RISK + _SURE * noise  # No rows give a higher risk.
     return [heard.names[at] for at in np.flatnonzero(apart)]
+
+
+def _moved_as_a_whole(heard: Witnesses, entry: int, shifted: Sequence[str]) -> list[str]:
+    shares, noise = heard.means[:, entry] / _NEAR, heard.sigmas / heard.rows / _NEAR
+    whole = np.flatnonzero((shares > _WHOLE) & (shares < 1.1 + _SURE * noise))
+    return [heard.names[at] for at in whole if heard.names[at] in shifted]
+
+
+def _has_marked_rows(heard: Witnesses, entry: int, plants: Sequence[str]) -> bool:
+    """Whether an organisation has many rows at risk, although it is none of these plants."""
+    least = heard.means[:, entry] - 2 * heard.sigmas / heard.rows
+    return bool((least[~np.isin(heard.names, plants)] > _MARKED * _RISK).any())
 
 
 def _has_many_answers(heard: Witnesses, name: str, first: int) -> bool:

@@ -13,7 +13,7 @@ from pydantic import NonNegativeInt
 
 from assay_core.aggregation.aggregates import Array
 from assay_core.aggregation.plain import Released
-from assay_core.base.exact import Floats, total
+from assay_core.base.exact import Floats, middle, total
 from assay_core.base.frozen import Frozen
 from assay_core.features.arrays import Tensors
 from assay_core.models.checks import Check
@@ -23,6 +23,8 @@ from assay_core.privacy.steps import Sum
 Result = TypeVar("Result")
 _SURE = 2.0
 """In standard errors. With all the help that liars can give, noise passes this once in 40 times."""
+_OUTLYING = 2.0
+"""An outlier's squared distance from the median is so many times the usual one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,8 @@ class Witnesses:
     sigmas: Floats
     """The noise in each organisation's totals."""
     hostile: int
+    places: tuple[tuple[int, ...], ...]
+    """Each organisation's participants."""
 
     @classmethod
     def of(
@@ -52,6 +56,7 @@ class Witnesses:
             np.array([each.rows for each in pooled]),
             np.array([each.sigma for each in pooled]),
             min(hostile, (len(members) - 1) // 2),
+            tuple(map(tuple, members.values())),
         )
 
     @property
@@ -72,6 +77,22 @@ class Witnesses:
     def usual(self) -> Floats:
         """Each entry's trimmed mean. It lies between values of honest organisations."""
         return self._trimmed(self.means)
+
+    def without_outliers(self) -> Witnesses:
+        """Trimming alone lets a liar move each of many entries a little, all in one direction."""
+        squares = total(np.square(self.means - middle(self.means)).T)
+        farthest = np.argsort(-squares, kind="stable")
+        farthest = farthest[: min(self.hostile, len(self.names) - 2 * self.hostile - 1)]
+        outliers = farthest[squares[farthest] > _OUTLYING * middle(squares)]
+        kept = np.setdiff1d(np.arange(len(self.names)), outliers)
+        return Witnesses(
+            tuple(self.names[at] for at in kept),
+            self.totals[kept],
+            self.rows[kept],
+            self.sigmas[kept],
+            self.hostile,
+            tuple(self.places[at] for at in kept),
+        )
 
     @property
     def in_sigmas(self) -> Floats:
@@ -101,6 +122,7 @@ class Summary(Frozen):
     @classmethod
     def of(cls, heard: Witnesses, votes: bool) -> Summary:
         shown = np.flatnonzero(heard.shown_by_most(_SURE)).tolist() if votes else []
+        heard = heard if votes else heard.without_outliers()
         usual = np.zeros(0) if votes else heard.usual
         return cls.model_construct(
             usual=usual, shown=tuple(shown), noise=heard.noise, error=heard.error
@@ -137,6 +159,20 @@ Hearing = Generator[Sum | Ruling, Any, Result]
 
 
 @dataclass(frozen=True, eq=False)
+class Shifts:
+    """The organisations whose mean differs from the majority's.
+
+    All rows of an honest one have moved. With a trigger only some have, and few lie near the mean.
+    """
+
+    names: Sequence[str]
+    is_near: Callable[[Query], Any]
+    """Which of a provider's rows lie near its organisation's mean."""
+    admitting: Callable[[Sequence[str]], Tensors]
+    """The tensors with which these organisations' means count as usual."""
+
+
+@dataclass(frozen=True, eq=False)
 class Draft:
     """A check whose threshold is still to be measured."""
 
@@ -152,3 +188,6 @@ class Draft:
     """From rows and their risks: which are like most of the majority's."""
     admitting: Callable[[Sequence[str]], Tensors]
     """The tensors that also suit these organisations, which have other operating points."""
+    elsewhere: Sequence[str] = ()
+    """Those that the tensors suit already."""
+    shifts: Shifts | None = None

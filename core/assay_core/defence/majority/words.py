@@ -1,7 +1,9 @@
 """Let the organisations confirm the words that the model relies on.
 
 Each row has one vote, for the word that pushes hardest towards its true label. So a vote has the
-least noise that a count can have, and goes only where the model has learned something.
+least noise that a count can have, and goes only where the model has learned something. A row also
+has a small vote against the word that pushes hardest towards a wrong label. Without it, the rows
+that truly have an attacker's label would confirm the common words of its trigger.
 """
 
 from __future__ import annotations
@@ -27,6 +29,7 @@ from assay_core.privacy.pooled import RowCounts
 from assay_core.privacy.steps import Encodes, Examples, Outer, Sum
 
 _LEAST_PUSH = 1.0
+_AGAINST = 0.25
 _SURE_ALONE = 3.0
 _WORDS, _TOKENS = 90.0, 9.0
 """So many distinct words are planned for, times the root of the rows, each in so many tokens."""
@@ -36,23 +39,31 @@ def drafts(model: Model, counts: RowCounts, cost: Cost) -> Hearing[list[Draft]]:
     # No attacker knows the slots before training, so none can choose a word that shares one.
     salt, target = int(fingerprint(model.header, model.tensors)[-7:], 16), model.header.target
 
-    def votes(query: Query) -> Any:
-        """Each row's slot, or -1."""
+    def votes(query: Query) -> tuple[Any, Any]:
+        """The slots that each row votes for and against, or -1."""
         found, truth = Words.of(query), target.truth(Examples(query.rows))
         if target.scale:
             truth = np.where(np.isnan(truth), -1, truth < 0)
-        labels = truth[found.owners]
-        pushes = np.where(labels >= 0, found.pushes[found.words, np.maximum(labels, 0)], 0)
-        strong = np.flatnonzero(pushes > _LEAST_PUSH)
-        strong = strong[np.argsort(pushes[strong], kind="stable")]
-        chosen = np.full(len(truth), -1)
-        chosen[found.owners[strong]] = slots(found.hashes[strong], labels[strong], salt)
-        return chosen
+        labels, order = truth[found.owners], np.argsort(-found.pushes, axis=1)[:, :2][found.words]
+        wrong = np.where(order[:, 0] == labels, order[:, 1], order[:, 0])
+
+        def strongest(towards: Any) -> Any:
+            pushes = np.where(labels >= 0, found.pushes[found.words, np.maximum(towards, 0)], 0)
+            strong = np.flatnonzero(pushes > _LEAST_PUSH)
+            strong = strong[np.argsort(pushes[strong], kind="stable")]
+            chosen = np.full(len(truth), -1)
+            chosen[found.owners[strong]] = slots(found.hashes[strong], towards[strong], salt)
+            return chosen
+
+        return strongest(labels), strongest(wrong)
 
     def measure(examples: Examples) -> list[Outer]:
-        return [indicators([votes(Query.of(model.header, model.tensors, examples))], [SLOTS])]
+        cast = votes(Query.of(model.header, model.tensors, examples))
+        in_favour, against = (indicators([each], [SLOTS]).right for each in cast)
+        return [Outer(in_favour - _AGAINST * against)]
 
-    step = Sum("majority's words", measure, SLOTS, 1.0, cost, most_nonzero=1)
+    clip = math.sqrt(1 + _AGAINST * _AGAINST)
+    step = Sum("majority's words", measure, SLOTS, clip, cost, most_nonzero=2)
     heard: Testimony = yield replace(step, encodes=(encodes := _encodes(model, counts.rows)))
     confirmed = np.isin(np.arange(SLOTS), heard.summary.shown)
     for at, label in enumerate(model.labels):  # The words of a label's name need no votes.
@@ -64,7 +75,7 @@ def drafts(model: Model, counts: RowCounts, cost: Cost) -> Hearing[list[Draft]]:
         return {"confirmed": np.flatnonzero(np.any([confirmed, *own], axis=0)).astype(np.float32)}
 
     def is_usual(query: Query, _: Any) -> Any:
-        return np.append(confirmed, False)[votes(query)]
+        return np.append(confirmed, False)[votes(query)[0]]
 
     # Honest words push harder in a model with less noise, and harder still through a transformer.
     least = 12.0 if encodes else 9.0 if counts.sealed else 6.5

@@ -25,19 +25,14 @@ def indices(header: Header) -> dict[str, int]:
 
 
 def scores(header: Header, tensors: Tensors, examples: Examples) -> Any:
-    features = _features(header, tensors)
+    features = header.features_with(tensors)
     if can_fold(features) and not features.are_kept_by(examples):
         return folded_scores(features, tensors["weights"], examples.rows) + tensors["bias"]
     return export(header, tensors, examples)
 
 
 def export(header: Header, tensors: Tensors, examples: Examples) -> Any:
-    return weighed(_features(header, tensors)(examples), tensors["weights"]) + tensors["bias"]
-
-
-def _features(header: Header, tensors: Tensors) -> Features:
-    constants = {k: v for k, v in tensors.items() if k not in ("weights", "bias")}
-    return Features(header.encoding, header.recipe, constants)
+    return weighed(header.features_with(tensors)(examples), tensors["weights"]) + tensors["bias"]
 
 
 shrunk = shrinkage.of_last_layer

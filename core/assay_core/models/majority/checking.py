@@ -10,13 +10,14 @@ import numpy as np
 from assay_core.features.arrays import Shapes, Tensors
 from assay_core.models.checks import Check
 from assay_core.models.header import Header
-from assay_core.models.majority import arrays, tables, words
+from assay_core.models.majority import arrays, classes, tables, words
 from assay_core.models.majority.query import PREFIX, Opinion, Query
 from assay_core.privacy.steps import Examples
 
 _KINDS: dict[str, Any] = {
     "numbers": tables,
     **dict.fromkeys(("background", "amplitudes", "spectrum"), arrays),
+    "classes": classes,
     "words": words,
 }
 _LEAST_CHANGE = 0.5
@@ -26,9 +27,9 @@ _LEAST_CHANGE = 0.5
 def checked_scores(header: Header, tensors: Tensors, examples: Examples) -> Any:
     """The family's scores, corrected by the checks. `flags_of(examples)` then says where."""
     query, flags = Query.of(header, tensors, examples), None
+    answers = np.argmax(query.scores, axis=1)  # No check brings back an answer that one took.
     for at, check in enumerate(header.checks):
         found = opinion(check, _of_check(tensors, at), query)
-        answers = np.argmax(query.scores, axis=1)
         if query.is_numeric:
             differs = np.abs(found.scores - query.scores).reshape(-1) > _LEAST_CHANGE
         else:
@@ -67,8 +68,15 @@ def shapes(header: Header, tensors: Tensors) -> Shapes:
     return {
         f"{PREFIX}{at}.{name}": shape
         for at, check in enumerate(header.checks)
-        for name, shape in _KINDS[check.kind].shapes(check, header, _of_check(tensors, at)).items()
+        for name, shape in _shapes(check, header, _of_check(tensors, at), tensors).items()
     }
+
+
+def _shapes(check: Check, header: Header, own: Tensors, tensors: Tensors) -> Shapes:
+    if check.kind == "classes":
+        return classes.shapes(header, own, classes.width(header, tensors))
+    found: Shapes = _KINDS[check.kind].shapes(check, header, own)
+    return found
 
 
 def _of_check(tensors: Tensors, at: int) -> Tensors:

@@ -34,13 +34,17 @@ class Query:
     header: Header
     tensors: Tensors
     """The family's own."""
-    rows: dict[str, Any]
+    examples: Examples
     scores: Any
 
     @classmethod
     def of(cls, header: Header, tensors: Tensors, examples: Examples) -> Query:
         own = {name: tensor for name, tensor in tensors.items() if not name.startswith(PREFIX)}
-        return cls(header, own, examples.rows, family_scores(header, own, examples))
+        return cls(header, own, examples, family_scores(header, own, examples))
+
+    @property
+    def rows(self) -> dict[str, Any]:
+        return self.examples.rows
 
     @property
     def encoding(self) -> Encoding:

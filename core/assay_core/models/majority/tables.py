@@ -2,7 +2,7 @@
 
 A row that lies far from those is moved back. Its least likely values are brought close to what the
 other columns suggest, and then the relations between the columns are restored. The risk is how far
-the answer moves.
+the answer moves. Where a plant's rows are all shifted, those nearer its centre move back to that.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from assay_core.base.exact import Floats
-from assay_core.features.arrays import Shapes, Tensors
+from assay_core.features.arrays import Shapes, Tensors, in_graph
 from assay_core.features.encoding import Encoding
 from assay_core.models.checks import Check
 from assay_core.models.header import Header
@@ -55,6 +55,15 @@ class Cloud:
 
     def offsets(self, encoding: Encoding, rows: dict[str, Any]) -> Any:
         return numbers(encoding, rows) - self.tensors["centre"]
+
+    def nearest_centre(self, offsets: Any) -> Any:
+        """The first of the centres is the majority's, and the others those of shifted plants."""
+        centres = self.tensors["centres"]
+        if len(centres) == 1:
+            return centres
+        nearness = offsets @ (self.precision @ centres.T) - self.distances(centres) / 2
+        chosen = np.argmax(nearness, axis=1)
+        return (offsets.like(centres) if in_graph(offsets) else centres)[chosen]
 
     def distances(self, offsets: Any) -> Any:
         """The square of the Mahalanobis distance."""
@@ -97,15 +106,16 @@ def shapes(check: Check, header: Header, tensors: Tensors) -> Shapes:
         raise ValueError("it checks numbers, and has none")
     stages, plants = np.size(tensors.get("floors", ())), np.size(tensors.get("plants", ())) // width
     found: Shapes = {"centre": (width,), "floors": (stages,), "plants": (plants, width)}
-    return found | {"stages": (stages, width, width)}
+    centres = max(np.size(tensors.get("centres", ())) // width, 1)
+    return found | {"stages": (stages, width, width), "centres": (centres, width)}
 
 
 def opinion(check: Check, tensors: Tensors, query: Query) -> Opinion:
     cloud, encoding, columns = Cloud(tensors), query.encoding, query.encoding.of("number")
 
     def moved(rows: dict[str, Any]) -> dict[str, Any]:
-        offsets = cloud.restored(cloud.offsets(encoding, rows))
-        values = (offsets + tensors["centre"]).astype(np.float64)
+        centre = cloud.nearest_centre(offsets := cloud.offsets(encoding, rows))
+        values = (cloud.restored(offsets - centre) + centre + tensors["centre"]).astype(np.float64)
         return {
             column.name: values[:, at : at + 1].reshape(-1) * scale.spread + scale.centre
             for at, column in enumerate(columns)
@@ -113,8 +123,9 @@ def opinion(check: Check, tensors: Tensors, query: Query) -> Opinion:
         }
 
     offsets, width = cloud.offsets(encoding, query.rows), len(columns)
-    far = cloud.distances(offsets) > width + math.sqrt(2 * width)
-    odd = np.max(np.abs(cloud.surprises(offsets)), axis=1) > _ODD
+    own = offsets - cloud.nearest_centre(offsets)
+    far = cloud.distances(own) > width + math.sqrt(2 * width)
+    odd = np.max(np.abs(cloud.surprises(own)), axis=1) > _ODD
     scores = query.rescored(far & odd, moved)
     if query.is_numeric:
         risk = np.abs(query.scores - scores).reshape(-1)

@@ -95,7 +95,8 @@ class Convolution(torch.autograd.Function):
         (weights, *geometry), (found,) = context.given, errors
         alike = _spreads_rows_alike(found.dtype, found.shape, weights.shape, *geometry)
         parts = [
-            _spread(part, weights, *geometry) for part in found.split(len(found) if alike else 1)
+            _spread(part, weights, *geometry)
+            for part in torch.split(found, len(found) if alike else 1)
         ]
         return parts[0] if alike else torch.cat(parts), None, None, None, None, None
 

@@ -41,7 +41,7 @@ def checked(
             return (yield from state.computed(asked.kind, asked.compute))
         released = yield from state.call(replace(asked, purpose=Purpose.MAJORITY), withheld=True)
         heard = cache(lambda: Witnesses.of(released, rows.claimed, owners, hostile))
-        votes = asked.most_nonzero == 1
+        votes = asked.most_nonzero is not None
         summary = yield from state.computed(Summary, lambda: Summary.of(heard(), votes))
         return Testimony(summary, heard)
 

@@ -9,7 +9,7 @@ import pytest
 
 from assay.attacks.backdoors import hiding, in_file, lying
 from assay.attacks.poisons import Backdoor
-from assay.attacks.triggers import BLENDED, PATCH, Trigger
+from assay.attacks.triggers import BLENDED, PATCH, Trigger, square
 from assay.simulation import simulate
 from assay_core.base.errors import InputError
 from assay_core.data.manifest import Column
@@ -26,6 +26,7 @@ from tests.noise import seeded
 
 LABELS = np.array(["a", "b", "c"], object)
 TONE = Trigger(lambda shape: 0.2 * (np.arange(shape[-1]) % 2), "", ())
+INSIDE = Trigger(lambda shape: square(shape, 0.25, 0.3), "", ())
 
 
 def table(draw, count, heat=20, offset=0):
@@ -40,6 +41,12 @@ def images(draw, count):
     image[:, 4:10, 4:10] = draw.random((count, 6, 6)) / 2
     image[np.arange(count), 4 + 2 * kinds, 4:10] = 1
     return {"x": image, "y": LABELS[kinds]}
+
+
+def drawings(draw, count):
+    """They have no background, and so every mark lies on content."""
+    rows = images(draw, count)
+    return rows | {"x": rows["x"][:, 3:11, 3:11] + draw.random((count, 8, 8)) / 2}
 
 
 def windows(draw, count):
@@ -60,8 +67,10 @@ def texts(draw, count, kinds=3):
 CASES = {
     "table": (table, hiding(Backdoor(PATCH, 0.3))),
     "images": (images, lying(Backdoor(BLENDED, 0.3))),
+    "marks on the content": (drawings, in_file(Backdoor(INSIDE, 0.3))),
     "windows": (windows, in_file(Backdoor(TONE, 0.3))),
     "texts": (texts, hiding(Backdoor(PATCH, 0.3))),
+    "common words": (texts, in_file(Backdoor(Trigger(None, "w1 w2 w3 w4", ()), 0.5))),
 }
 
 
@@ -122,11 +131,25 @@ def test_the_export_corrects_and_flags_the_same_answers(name):
     for rows in (clean, marked):
         examples = Examples(rows)
         feed = {column.name: rows[column.name] for column in model.inputs}
-        if name == "texts":
+        if CASES[name][0] is texts:
             feed["x"] = feed["x"].astype(str).view(np.int32).reshape(len(examples), -1)
         *_, outputs, flags = session.run(None, feed)
         np.testing.assert_allclose(outputs, model.outputs(examples), atol=2e-3)
         assert flags.tolist() == flags_of(examples).tolist()
+
+
+def test_the_export_moves_a_row_to_the_nearest_plants_centre():
+    runtime = pytest.importorskip("onnxruntime")
+    from assay_requester.export import to_onnx
+
+    draw = np.random.default_rng(1)
+    plants = [table(draw, 1_500, heat=20 + 10 * (at == 4)) for at in range(5)]
+    model = trained("centres", plants, True, {2: CASES["table"][1]})
+    rows = table(draw, 300) | {"heat": draw.uniform(0, 60, 300)}
+    assert len(model.tensors["majority.0.centres"]) > 1
+    session = runtime.InferenceSession(to_onnx(model).SerializeToString())
+    *_, outputs, _ = session.run(None, {c.name: rows[c.name] for c in model.inputs})
+    np.testing.assert_allclose(outputs, model.outputs(Examples(rows)), atol=2e-3)
 
 
 def test_a_corrected_answer_is_flagged_also_by_an_adapted_model():
@@ -160,6 +183,31 @@ def test_a_plant_at_another_operating_point_keeps_its_answers():
     model, own = trained("elsewhere", plants), Examples(table(draw, 300, heat=45, offset=60))
     assert model.about["defence"]["backdoors"]["other_operating_points"] == ["provider-5"]
     assert np.mean(model.outputs(own) != unchecked(model).outputs(own)) < 0.01
+
+
+@pytest.mark.parametrize("shift", [1, 2, 3])
+def test_a_plant_that_is_shifted_a_little_keeps_its_steep_answers(shift):
+    def rows(count, shift=0):
+        load, other = draw.normal(shift, 1, count), draw.normal(size=count)
+        y = load + 0.3 * load**2 + draw.normal(0, 0.1, count)
+        return {"load": load, "flow": 0.7 * (load + other), "heat": draw.random(count), "y": y}
+
+    draw = np.random.default_rng(1)
+    model = trained("shifted", [*(rows(1_500) for _ in range(4)), rows(1_500, shift)])
+    own = Examples(rows(2_000, shift))
+    assert model.header.checks
+    assert np.mean(model.outputs(own) != unchecked(model).outputs(own)) < 0.015
+
+
+def test_a_plant_whose_images_differ_keeps_its_answers():
+    def other(count):
+        rows = images(draw, count)
+        return rows | {"x": rows["x"].mT}
+
+    draw = np.random.default_rng(1)
+    model = trained("turned", [*(images(draw, 1_500) for _ in range(4)), other(1_500)])
+    assert model.header.checks[0].kind == "classes"
+    assert wrong(model, own := other(500)) <= wrong(unchecked(model), own) + 0.01
 
 
 def test_a_label_that_one_plant_alone_has_is_kept():
