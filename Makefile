@@ -11,7 +11,10 @@ THREADS := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 demo: .venv/demo
 	$(BIN)/assay demo
 
-test: lint contracts pytest
+# The first two mostly use one core each.
+test: .venv/installed
+	$(MAKE) --jobs=2 lint contracts
+	$(MAKE) pytest
 
 lint: .venv/installed
 	$(BIN)/ruff check .

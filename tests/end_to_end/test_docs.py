@@ -102,7 +102,6 @@ def reader(tmp_path_factory):
     ("page", "languages", "expected"),
     [
         ("docs/adapt.md", "sh|python", "Adapted from the model of block"),
-        ("docs/neural.md", "sh|python", "Verified: block"),
         ("docs/retrieval.md", "sh", "its texts are like yours"),
     ],
 )

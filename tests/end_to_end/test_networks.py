@@ -35,7 +35,7 @@ def test_the_page_runs_and_rest_gives_the_same_model(tmp_path):
 
         shorter = {"=module": "=module, rounds=24", "--out": "--rounds 24 --out"}
         shown = follow("docs/neural.md", tmp_path, own=shorter, ASSAY_HOME=str(network.home))
-        assert "from the cache" in shown
+        assert "from the cache" in shown and "Verified: block" in shown
         fields = json.loads((tmp_path / "network.json").read_text())
         body = {
             "target": "power",

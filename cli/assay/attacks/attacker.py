@@ -159,7 +159,7 @@ class Attacker:
     def _exact(self, step: Step, own: PrivacyFilter) -> Floats:
         assert isinstance(step, Sum)
         seen = own.seen_by(step)
-        weights = seen.weights * (1 - step.held_out)
+        weights = seen.weights * (1 - step.held_out / step.sampled)
         total = without_noise(step, seen.examples, weights)
         return total * (GRID / step.sigma(self._program.task.mechanism))
 

@@ -120,6 +120,8 @@ class _Step:
 
     part: Part = "training"
     held_out: float = 0.0
+    sampled: float = 1.0
+    """Only this share of the units is read, the held-out ones among them. It lowers no charge."""
     audience: Audience | tuple[int, ...] = Audience.EVERYONE
     purpose: Purpose | None = None
     cut: Cut | None = None

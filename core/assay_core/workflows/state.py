@@ -52,7 +52,9 @@ class JobState:
         """The active ones are those that are not expelled."""
         self.suspects: tuple[int, ...] = ()
         self.held_out: float | None = None
-        """The share of the rows that is held out. Until it is chosen, steps read all rows."""
+        """The share of the sample that is held out. Until it is chosen, steps read all rows."""
+        self.sampled = 1.0
+        """The share of the rows that steps read from then on."""
         self.cut: Cut | None = None
         """For a series, how its rows become examples. Until it is chosen, steps read plain rows."""
         self._encodes: Encodes | None = None
@@ -92,7 +94,7 @@ class JobState:
         if self.held_out is None:
             step = replace(step, part="all")
         else:
-            step = replace(step, held_out=self.held_out)
+            step = replace(step, held_out=self.held_out * self.sampled, sampled=self.sampled)
         self._spent[step.part] += step.cost + (step.deposit if self.round == 1 else FREE)
         higher = self._spent["training"] | self._spent["held_out"]
         if not (self._spent["all"] + higher).within(self.cost):

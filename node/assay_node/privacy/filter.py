@@ -87,6 +87,7 @@ class PrivacyFilter:
         )
         self._coins = np.frombuffer(coins, "<u4") / 2**32
         self._rows = Weighted.by_unit(examples, units, self._coins)
+        self._sample = 1.0, self._rows
         self._partitions: list[Weighted] = []
         self._last_cut: tuple[Cut | None, Weighted] = None, self._rows
 
@@ -212,7 +213,9 @@ class PrivacyFilter:
     def seen_by(self, step: Step) -> Weighted:
         """The rows, or the examples that the step has cut from them. They must never leave."""
         if (cut := step.cut) is None:
-            return self._rows
+            if step.sampled != self._sample[0]:
+                self._sample = step.sampled, self._rows.among(self._rows.coins < step.sampled)
+            return self._sample[1]
         if self._windows is None:
             raise ValueError("this job was not agreed as one on a series")
         if cut is not self._last_cut[0]:

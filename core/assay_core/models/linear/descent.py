@@ -42,6 +42,7 @@ _INTERCEPT_SQUARE = 0.08
 """The intercept settles early, so its input needs only a small part of a row's square length."""
 _ROWS_AT_ONCE, _TEXTS_AT_ONCE = 4_096, 16_384
 """So many rows' features stay in the cache. Each part of texts costs a pass over all terms."""
+_SCORES_AT_ONCE = 1 << 18
 _TERMS_RATE = 1.9
 """The weights of terms bear more noise, since most of it is cut off again."""
 
@@ -152,7 +153,8 @@ class Descent:
 
         size = state.weights.size + 1 + len(self.target.shares)
         cost = Cost(mu2=self.budget.mu2 // self.rounds)
-        at_once = _TEXTS_AT_ONCE if self.first.size else _ROWS_AT_ONCE
+        at_once = min(_ROWS_AT_ONCE, max(_SCORES_AT_ONCE // self.target.outputs, 256))
+        at_once = _TEXTS_AT_ONCE if self.first.size else at_once
         return BatchedSum("gradient", measure, size, self._row_length, cost, rows_at_once=at_once)
 
     def advance(self, state: State, update: Pooled) -> State:

@@ -26,7 +26,7 @@ from assay_core.privacy.steps import Sum
 from assay_core.workflows.election import elect
 from assay_core.workflows.pooling import Pooling
 from assay_core.workflows.state import JobState, answered
-from assay_core.workflows.training import backdoors, offsets
+from assay_core.workflows.training import backdoors, offsets, sample
 from assay_core.workflows.training.feasibility import (
     TOKEN_SHARE,
     is_ranged,
@@ -73,6 +73,11 @@ class TrainingProgram:
         if task.series:
             series = yield from planning.plan(task, state, pooling, allocator, labels)
         else:
+            if (sampled := sample.share(task, allocator, labels)) < 1:
+                counts = {at: sample.counted(count, sampled) for at, count in counts.items()}
+                pooling.recount(counts)
+                state.sampled, allocator.row_counts = sampled, pooling.row_counts
+                state.notes.append(f"The rows are many, so a random {sampled:.0%} of them is used.")
             share = report.held_out_share(allocator.row_counts.rows, state.cost, labels)
             pooling.hold_out(TOKEN_SHARE if unmeasurable else share)
             allocator.row_counts = pooling.row_counts
@@ -114,6 +119,8 @@ class TrainingProgram:
         used = {column.name for column in model.inputs}
         if unused := [column for column in task.features if column.name not in used]:
             about["unused"] = {column.name: why_hidden(column) for column in unused}
+        if state.sampled < 1:
+            about["sampled"] = state.sampled
         if sealed:
             about["sealing"] = {"rounds": rounds.sealed_rounds, "fell_back": pooling.fell_back}
         shares = (
@@ -159,5 +166,6 @@ class TrainingProgram:
             lambda: state.held_out_room,
             for_thresholds,
             comparison,
+            state.sampled,
         )
         return answered(measuring, by_plant)

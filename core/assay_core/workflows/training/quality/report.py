@@ -58,8 +58,12 @@ def assess(
     room: Callable[[], Cost],
     for_thresholds: Cost,
     series: Comparison | None = None,
+    sampled: float = 1.0,
 ) -> Measuring[dict[str, Any]]:
-    """`counts` names every plant that was not expelled. `cost` is what `reserve` set aside."""
+    """`counts` names every plant that was not expelled, with its rows in the `sampled` share.
+
+    `cost` is what `reserve` set aside.
+    """
     plants = Plants({name: count for name, count in counts.items() if count}, held_out)
     try:
         if series:
@@ -84,7 +88,7 @@ def assess(
         "unit": model.target.unit,
         "held_out_rows": max(round(plants.rows(plants.names, "held_out").value), 0),
         "providers": {
-            name: {"rows": max(round(count.rows), 0)} | by_plant.get(name, figure(None))
+            name: {"rows": max(round(count.rows / sampled), 0)} | by_plant.get(name, figure(None))
             for name, count in counts.items()
             if count
         },
