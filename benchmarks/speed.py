@@ -5,8 +5,9 @@
 `PYTHON` has `flwr` and `opacus` installed. Run it on an idle machine. The two sides take turns, and
 each figure is the median of the runs. The first three parts are the default.
 
-mlp       `--model mlp --rounds 20` against resident Flower clients: the same 784-128-10 network, ε,
-          rounds and batches. Also bytes, memory, gas and the chain's share of the time.
+mlp       `--model mlp --rounds 20` against resident Flower clients with a 784-128-10 network, for
+          the same ε and epochs. Ours averages the pixels in fours and takes larger batches, so the
+          peer's own MLP is also given as `network`. Also bytes, memory, gas and the chain's time.
 network   The peer's own CNN, given as `network`, for the same rounds and batches.
 auto      `--model auto` against the time that the peer's CNN needs to reach its best accuracy.
 deployed  The request of `mlp` against a SuperLink with SuperNodes. Only a few of the peer's rounds
@@ -40,7 +41,7 @@ from assay import Client, trace
 from assay_core.chain.rpc import Rpc
 from assay_core.protocol.transcript import Transcript
 from assay_core.protocol.wire import unpack
-from benchmarks.flower import Flower, Run
+from benchmarks.flower import RATES, Flower, Run
 from benchmarks.saving import Cell, against, save
 
 EPSILON = 1.0
@@ -154,9 +155,13 @@ def middle(runs: Sequence[Any]) -> Any:
     return type(runs[0])(**fields)
 
 
-def same_work(what: str, ours: Request, theirs: Run, least: float | None = None) -> Iterator[Row]:
-    yield faster(f"{what}, {len(theirs.seconds)} rounds", ours.seconds, theirs.seconds[-1], 2.5)
-    yield as_accurate(ours.accuracy, theirs.accuracy[-1], least)
+def same_work(
+    what: str, ours: Request, theirs: Run, least: float | None = None, target: float | None = 2.5
+) -> Iterator[Row]:
+    yield faster(f"{what}, {len(theirs.seconds)} rounds", ours.seconds, theirs.seconds[-1], target)
+    yield as_accurate(ours.accuracy, theirs.accuracy[-1], least) | (
+        {} if target else {"target": ""}
+    )
     yield faster("its CPU time in all processes", ours.cpu_seconds, theirs.cpu_seconds)
 
 
@@ -203,6 +208,9 @@ def main() -> None:
         with testbed(files) as home:
             if parts & {"mlp", "deployed"}:
                 runs["mlp"].append(request(home, test, model="mlp", rounds=rounds))
+            if "mlp" in parts:
+                same = trace(network("mlp"), learning_rate=RATES["mlp"])
+                runs["same mlp"].append(request(home, test, network=same, rounds=rounds))
             if "network" in parts and with_cnn:
                 own = {
                     "network": trace(network("cnn"), learning_rate=CNN_RATE),
@@ -219,7 +227,8 @@ def main() -> None:
     found, rows = {name: middle(some) for name, some in runs.items()}, []
     if "mlp" in parts:
         rows += same_work("`mlp`", found["mlp"], found["peer's mlp"])
-        rows += costs(found["mlp"], found["peer's mlp"])
+        rows += same_work("the peer's MLP", found["same mlp"], found["peer's mlp"], target=None)
+        rows += costs(found["same mlp"], found["peer's mlp"])
     if "network" in parts:
         rows += same_work("the peer's CNN", found["network"], found["peer's cnn"], least=93)
     if "auto" in parts:
