@@ -13,6 +13,7 @@ from assay_core.base.frozen import Frozen
 from assay_core.defence.majority.witnesses import Draft, Hearing, Ruling, Testimony, Witnesses
 from assay_core.models.checks import Check
 from assay_core.models.majority import classes
+from assay_core.models.majority.query import Query
 from assay_core.models.model import Model
 from assay_core.privacy.accounting import Cost
 from assay_core.privacy.steps import Examples, Outer, Sum
@@ -27,10 +28,15 @@ _APART = 3.5
 _MIXED, _UNLIKE = 2.8, 0.04
 """A mean is mixed with other labels' rows if it falls so many standard errors short of the usual
 one. Honest plants may differ by that share beside their noise."""
+_TOGETHER = 3
+"""The most organisations whose evidence for one label is added up."""
 _ACCOMPLICE = 3.0
-_STRICTER = 4.0
-"""Risks count so many times over for a label whose mean some organisation has mixed."""
-_LEAST_RISK, _REACH, _MARGIN = 0.46, 0.7, 3.0
+"""Once one has mixed a label's mean, so many times less evidence leaves out another's."""
+_STRICTER, _STRICT_ROWS = 4.0, 0.12
+"""Risks count so many times over for labels whose means are mixed, and less so where those labels
+have more than this share of the rows. The mixing may be an honest difference."""
+_MOST_ENTRIES = 1 << 16
+_LEAST_RISK, _REACH, _MARGIN = 0.46, 0.7, 7.5
 """Risks are in units of the mean squared distance of a label's mean from the centre."""
 
 
@@ -43,7 +49,7 @@ class Means(Frozen):
 
 def drafts(model: Model, cost: Cost) -> Hearing[list[Draft]]:
     labels, width = len(model.labels), classes.width(model.header, model.tensors)
-    if not width:
+    if not 0 < labels * width <= _MOST_ENTRIES:
         return []
 
     def measure(examples: Examples) -> list[Outer]:
@@ -56,9 +62,16 @@ def drafts(model: Model, cost: Cost) -> Hearing[list[Draft]]:
     found: Means = yield Ruling(Means, lambda: _means(heard.witnesses(), labels))
     tensors = {name: tensor.astype(np.float32) for name, tensor in found.tensors.items()}
     check = Check(kind="classes", threshold=_LEAST_RISK)
-    usual = lambda _, risk: np.ones_like(risk)  # noqa: E731
+    tried = tensors | {"factors": np.ones(labels, np.float32)}
     limits = _LEAST_RISK, _REACH, _MARGIN
-    return [Draft(check, tensors, *limits, usual, lambda _: tensors, found.elsewhere)]
+    return [
+        Draft(check, tried, *limits, _all_usual, lambda _: tensors, found.elsewhere, most=_REACH)
+    ]
+
+
+def _all_usual(_: Query, risk: Any) -> Any:
+    """The means themselves show which plants differ."""
+    return np.ones_like(risk)
 
 
 def _means(heard: Witnesses, labels: int) -> Means:
@@ -80,7 +93,7 @@ def _means(heard: Witnesses, labels: int) -> Means:
     far = _worst(apart / _APART, hostile)
     first, _, shares = pooled(far)
     short = np.where(known, _shortfalls(means, noise, first, shares), 0.0)
-    levels = np.maximum(apart / _APART, short / _MIXED)
+    levels = np.maximum(apart / _APART, _mixing(short, hostile))
     differs = _worst(levels, hostile)
     # Where one has been found, its accomplices need less evidence.
     *usual, _ = pooled(_worst(_ACCOMPLICE * levels, hostile) & differs.any(axis=0))
@@ -102,7 +115,9 @@ def _means(heard: Witnesses, labels: int) -> Means:
     tensors = {"means": points, "offsets": -squares / 2, "doubts": doubts}
     tensors = {name: tensor / size for name, tensor in tensors.items()}
     mixed = np.delete(differs & known, plants, axis=0).any(axis=0)
-    tensors["factors"] = np.where(mixed, _STRICTER, 1.0)
+    affected = total(total(counts)[mixed]) / total(total(counts))
+    factor = 1 + (_STRICTER - 1) * _STRICT_ROWS / max(affected, _STRICT_ROWS)
+    tensors["factors"] = np.where(mixed, factor, 1.0)
     return Means.model_construct(tensors=tensors, elsewhere=tuple(heard.names[at] for at in plants))
 
 
@@ -110,6 +125,17 @@ def _worst(levels: Floats, most: int) -> Any:
     """For each label, the organisations whose level is above 1, and at most `most` of them."""
     ranks = np.argsort(np.argsort(-levels, axis=0, kind="stable"), axis=0, kind="stable")
     return (levels > 1) & (ranks < most)
+
+
+def _mixing(shortfalls: Floats, hostile: int) -> Floats:
+    """Above 1 for a mixed mean. The worst of each label also counts with the next ones' evidence.
+
+    Chance gives larger shortfalls among more organisations, so the limit grows with them.
+    """
+    worst = np.sort(shortfalls, axis=0)[::-1][: min(max(hostile, 1), _TOGETHER)]
+    together = np.maximum(total(worst) / math.sqrt(len(worst)), worst[0])
+    limit = _MIXED * max(len(shortfalls).bit_length() / 4, 1)
+    return np.asarray(np.where(shortfalls == worst[0], together, shortfalls) / limit)
 
 
 def _shortfalls(means: Floats, noise: Floats, usual: Floats, shares: Floats) -> Floats:

@@ -27,9 +27,9 @@ _MOST_SHARE = 0.025
 """Of the job's allowance, for all that the checks hold. Their thresholds take up to 40% more."""
 _FOR_THRESHOLDS = 0.4
 _SEALED_WORDS = 3
-_FOR_CLASSES = 0.03
+_FOR_CLASSES = 0.055
 """The most that the means of an array's labels take, beside `_MOST_SHARE`."""
-_CLASS_ENTRIES, _CLASS_NOISE = 400, 0.004
+_CLASS_ENTRIES, _CLASS_NOISE = 400, 0.0027
 """About how many sums those means have, and the noise that each should have for one row."""
 _LEAST_SHARE, _CHEAP = 0.001, 0.008
 """A check that needs less than the second share gets up to that, for finer means of each plant."""
@@ -90,12 +90,18 @@ def plan(task: Task, rows: Mapping[str, float], allocator: BudgetAllocator) -> P
         (part, allocator.take(share * factor * (boost if part.columns[0].type == "text" else 1)))
         for share, part in chosen
     ]
-    for_thresholds = allocator.take(_FOR_THRESHOLDS * wanted * factor)
+    for_classes = _for_classes(task, rows)
+    for_thresholds = allocator.take(_FOR_THRESHOLDS * (wanted * factor + for_classes))
+    return Plan(hostile, paid, for_thresholds, allocator.take(for_classes) if for_classes else FREE)
+
+
+def _for_classes(task: Task, rows: Mapping[str, float]) -> float:
+    """The share for the means of an array's labels, which only a linear head's features give."""
     share = _share(task, rows, _CLASS_ENTRIES, classes.CLIP, _CLASS_NOISE)
-    labels_arrays = task.target.type == "category" and any(c.type == "array" for c in task.features)
-    if labels_arrays and task.family.head == "linear" and share <= _FOR_CLASSES * _TOLERATED**2:
-        return Plan(hostile, paid, for_thresholds, allocator.take(min(share, _FOR_CLASSES)))
-    return Plan(hostile, paid, for_thresholds)
+    fits = task.target.type == "category" and any(c.type == "array" for c in task.features)
+    if fits and task.family.head == "linear" and share <= _FOR_CLASSES * _TOLERATED * _TOLERATED:
+        return min(share, _FOR_CLASSES)
+    return 0.0
 
 
 def _share(task: Task, rows: Mapping[str, float], size: int, clip: float, noise: float) -> float:

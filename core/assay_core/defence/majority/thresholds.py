@@ -86,10 +86,10 @@ def _ruled(model: Model, drafts: Sequence[Draft], heard: Witnesses) -> Finished:
         if draft.check.kind == "numbers" and _has_marked_rows(heard, 3 * at, plants):
             least *= _WHEN_MARKED
         elsewhere.update(plants, draft.elsewhere)
-        if size < _CROWDED and tensors:
+        threshold = max(draft.margin * size * draft.reach, least)
+        if size < _CROWDED and threshold < draft.most and tensors:
             # In a table or an image, a rare fault looks like a trigger. Words have their votes.
             spared = sorted({*own, *(() if draft.check.kind == "words" else rare)})
-            threshold = max(draft.margin * size * draft.reach, least)
             changes = {"threshold": threshold, "spared": tuple(spared)}
             doubles = {name: tensor.astype(np.float64) for name, tensor in tensors.items()}
             checks.append((draft.check.model_copy(update=changes), doubles))

@@ -191,3 +191,5 @@ class Draft:
     elsewhere: Sequence[str] = ()
     """Those that the tensors suit already."""
     shifts: Shifts | None = None
+    most: float = math.inf
+    """A check that would need a higher threshold does not suit the rows, and is dropped."""
