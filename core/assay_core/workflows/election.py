@@ -15,6 +15,9 @@ from assay_core.privacy.accounting import Cost
 from assay_core.privacy.steps import Audience, Examples, Outer, Part, Sum
 from assay_core.workflows.state import JobState
 
+_SAMPLE_NOISE, _LEAST_SAMPLE = 0.025, 0.2
+"""The noise that a sample may bring one member's score to, and its least share of the rows."""
+
 
 def elect(
     state: JobState,
@@ -23,8 +26,12 @@ def elect(
     rows: Mapping[int, float],
     contributed: Mapping[int, int],
     part: Part = "training",
+    costly: bool = False,
 ) -> Calling[dict[int, float]]:
-    """The committee scores each candidate's model on its own rows. Returns their unified errors."""
+    """The committee scores each candidate's model on its own rows. Returns their unified errors.
+
+    `costly` models are scored on a sample of the training rows, if the noise leaves room for that.
+    """
     if len(state.participants) == 1:
         return {}
 
@@ -34,9 +41,15 @@ def elect(
 
     state.phase, size = "election", len(models)
     step = Sum("election scores", measure, size, math.sqrt(size) / 2, cost, part=part)
+    share, held_out = 1.0, state.held_out or 0.0
+    needed = step.sigma(state.mechanism) / median(rows.values()) / _SAMPLE_NOISE
+    if costly and state.cut is None and needed < 1:
+        share = max(needed, _LEAST_SAMPLE)
+        step = replace(step, sampled=held_out + share * (1 - held_out))
     released = yield from state.call(replace(step, audience=Audience.COMMITTEE))
     reports = {
-        at: np.clip(0.5 + released.of(at) / rows[at], 0, 1).tolist() for at in released.participants
+        at: np.clip(0.5 + released.of(at) / (share * rows[at]), 0, 1).tolist()
+        for at in released.participants
     }
     return unified_errors(list(models), reports, contributed, state.round)
 

@@ -94,7 +94,8 @@ class JobState:
         if self.held_out is None:
             step = replace(step, part="all")
         else:
-            step = replace(step, held_out=self.held_out * self.sampled, sampled=self.sampled)
+            held_out, sampled = self.held_out * self.sampled, step.sampled * self.sampled
+            step = replace(step, held_out=held_out, sampled=sampled)
         self._spent[step.part] += step.cost + (step.deposit if self.round == 1 else FREE)
         higher = self._spent["training"] | self._spent["held_out"]
         if not (self._spent["all"] + higher).within(self.cost):

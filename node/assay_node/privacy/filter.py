@@ -213,6 +213,8 @@ class PrivacyFilter:
     def seen_by(self, step: Step) -> Weighted:
         """The rows, or the examples that the step has cut from them. They must never leave."""
         if (cut := step.cut) is None:
+            if step.sampled == 1:
+                return self._rows
             if step.sampled != self._sample[0]:
                 self._sample = step.sampled, self._rows.among(self._rows.coins < step.sampled)
             return self._sample[1]

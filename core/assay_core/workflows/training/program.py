@@ -136,8 +136,8 @@ class TrainingProgram:
 
     def _score_local_models(self, rounds: TrainingRounds) -> Calling[dict[int, float]]:
         models, rows = rounds.local_models(), self.pooling.weights.claimed
-        cost = self.defence.left_for_scores
-        return (yield from elect(self.state, models, cost, rows, rounds.contributed))
+        cost, costly = self.defence.left_for_scores, self.task.family.samples_rows
+        return (yield from elect(self.state, models, cost, rows, rounds.contributed, costly=costly))
 
     def _assess(
         self,

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from assay.simulation import simulate
+from assay_core.chain.records import SCORE_UNIT
 from assay_core.data.manifest import Column
 from assay_core.features.target import Target
 from assay_core.models.task import Task
@@ -51,3 +52,15 @@ def test_all_rows_are_read_where_a_sample_would_lose_much(rows, options, shares)
     task = Task(target=STATE if shares else POWER, features=(HEAT,), **options)
     allocator = BudgetAllocator(task.cost, RowCounts(rows, 2.0), "gaussian")
     assert sample.share(task, allocator, shares and Target(column=STATE, shares=shares)) == 1
+
+
+def test_networks_are_scored_on_a_sample_and_their_scores_stay_true():
+    def rows(seed):
+        found = plant(seed, 6_000)
+        return found | {"state": np.where(found["power"] > 40, "bad", "good").astype(object)}
+
+    plants = [*map(rows, range(4))]
+    outcome = simulate(Task(target=STATE, features=(HEAT,), model="mlp", rounds=3), plants)
+    error = outcome.model.errors(Examples(plants[0])).mean()
+    scores = [share.score / SCORE_UNIT for share in outcome.shares]
+    assert np.mean(scores) == pytest.approx(2 * error, abs=0.06)  # Its own, plus the mean of all.
