@@ -68,7 +68,7 @@ JOBS = {
     "text, encoder with a prompt": ("prompt", "state", "note heat", {"encoder": BRIEF.hash}),
     "text, graph": ("graph", "state", "note", {}),
     "text, mlp": ("mlp", "state", "note", {}),
-    "arrays": ("auto", "state", "image window", {}),
+    "arrays": ("auto", "state", "image window", {"epsilon": 16}),
     "arrays, linear": ("linear", "power", "image", {}),
     "arrays, cnn": ("cnn", "state", "image window", {}),
     **{f"network, {name}": ("network", "state", name, {"rounds": 1}) for name in networks.MODULES},
