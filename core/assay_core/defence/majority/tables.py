@@ -37,8 +37,9 @@ _CENTRE = 0.6
 """The weight of a row beside that of its products, in the first release."""
 _SHIFTED = 0.4
 """In the majority's deviations: a mean that differs by less, beyond its noise, is the usual one."""
-_NEAR = 1.2
-"""In the majority's deviations, along a plant's shift. Normal rows lie so near in 77% of cases."""
+_NEAR, _BEYOND = 1.2, 1.6
+"""In the majority's deviations, along a plant's shift. Of normal rows, 77% lie so near their mean,
+and 5% so far beyond it."""
 
 
 class Centre(Frozen):
@@ -92,20 +93,21 @@ def drafts(model: Model, cost: Cost) -> Hearing[list[Draft]]:
         list[Centre], lambda: _shifted(heard.witnesses(), centre, weight, rough)
     )
 
-    def is_near(query: Query) -> Any:
+    def nearness(query: Query) -> Any:
         final, place = Cloud(tensors), query.examples.place
         offsets = final.offsets(encoding, query.rows)
         own = next((each.offset for each in centres if place in each.places), None)
         if own is None:
             return np.zeros(len(offsets))
         way = own @ final.precision / math.sqrt(final.distances(own))
-        return np.abs((offsets - own) @ way) < _NEAR
+        along = (offsets - own) @ way
+        return (np.abs(along) < _NEAR) * 1.0 - (along > _BEYOND)
 
     def with_centres(plants: Sequence[str]) -> Tensors:
         own = [each.offset for each in centres if each.name in plants]
         return {"centres": np.array([np.zeros(width), *own], np.float32)}
 
-    shifts = Shifts([each.name for each in centres], is_near, with_centres) if centres else None
+    shifts = Shifts([each.name for each in centres], nearness, with_centres) if centres else None
     check = Check(kind="numbers", threshold=_LEAST_RISK)
     return [Draft(check, tensors, _LEAST_RISK, 2.5, 4.0, is_usual, admitting, shifts=shifts)]
 

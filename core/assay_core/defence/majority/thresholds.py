@@ -25,7 +25,7 @@ _RISK, _USUAL, _NEAR = 0.7, 0.3, 0.2
 """The weights of a row's risks, of whether it is usual, and of whether it is near its own plant's
 mean. That of its answer is 1."""
 _WHOLE = 0.5
-"""A shifted plant has moved as a whole if this share of its rows lies near its mean."""
+"""A shifted plant has moved as a whole if its rows' mean nearness is higher."""
 _MARKED, _WHEN_MARKED = 0.22, 0.68
 """If another has this share of its rows at full risk, the lowest threshold falls to that share."""
 _CROWDED = 0.5
@@ -58,7 +58,7 @@ def finished(model: Model, drafts: Sequence[Draft], cost: Cost) -> Hearing[Finis
             risk = opinion(draft.check, draft.tensors, query).risk
             near = np.minimum(risk / draft.reach, 1)
             parts += [_RISK * near * near, _USUAL * draft.is_usual(query, risk)]
-            parts.append(_NEAR * draft.shifts.is_near(query) if draft.shifts else 0 * risk)
+            parts.append(_NEAR * draft.shifts.nearness(query) if draft.shifts else 0 * risk)
         blocks = [Outer(np.column_stack(parts).astype(np.float32))]
         return [*blocks, indicators([query.scores.argmax(axis=1)], [labels])] if labels else blocks
 

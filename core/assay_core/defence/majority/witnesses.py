@@ -166,8 +166,8 @@ class Shifts:
     """
 
     names: Sequence[str]
-    is_near: Callable[[Query], Any]
-    """Which of a provider's rows lie near its organisation's mean."""
+    nearness: Callable[[Query], Any]
+    """For each of a provider's rows: 1 near its organisation's mean, and −1 far beyond it."""
     admitting: Callable[[Sequence[str]], Tensors]
     """The tensors with which these organisations' means count as usual."""
 

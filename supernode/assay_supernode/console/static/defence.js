@@ -20,7 +20,7 @@ export function election(providers, leader, signers) {
     ["Rounds", (one) => one.rounds, "number.optional"],
     ["Credit", (one) => one.credit, "number"],
     signers && ["Signed", (one) => (signers.includes(one.name) ? "yes" : "no"), "number"],
-  ], providers.toSorted((a, b) => place(a) - place(b)), true);
+  ], providers.toSorted((a, b) => place(a) - place(b) || (b.name === leader) - (a.name === leader)), true);
 }
 
 export const expulsion = ({ provider, round, evidence }) =>
