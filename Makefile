@@ -48,9 +48,12 @@ $(BIN)/python:
 	touch $@
 
 # The CPU build of torch comes from where pip is set to look, or else from TORCH_INDEX.
+# pip would compile the libraries on one core, with their own tests. A few files fail, as with pip.
+.venv/installed: INSTALL += --no-compile
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --no-deps '$(TORCH)' 2>/dev/null || $(INSTALL) --no-deps --index-url $(TORCH_INDEX) '$(TORCH)'
 	$(INSTALL) --quiet --editable '.[dev]'
+	$(BIN)/python -m compileall -qq -j 0 -x '/tests?/' .venv/lib || true
 	touch $@ .venv/demo
 
 # The demo and a sample of the tests, with other versions than those of constraints.txt.
