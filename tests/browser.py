@@ -4,9 +4,12 @@ ASSAY_CHROMIUM names a browser that is not on the PATH.
 """
 
 import csv
+import json
 import os
 import re
 import shutil
+import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -50,6 +53,20 @@ def signed_in(browser, net):
         page.goto(f"/#token={net.info['token']}")
         expect(page.locator("h1")).to_have_text("Network")
         yield page
+
+
+@contextmanager
+def owners_page(home):
+    """Runs `assay node page`. It yields the process, the address and the token."""
+    command = [sys.executable, "-m", "assay", "node", "page", "--json", "--home", home]
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    try:
+        said = process.stdout.readline()
+        token = (home / "page-link").read_text().strip().partition("#token=")[2]
+        yield process, json.loads(said)["url"], token
+    finally:
+        process.terminate()
+    assert token not in said + process.communicate()[0]
 
 
 def visit(page, address, title):

@@ -1,4 +1,4 @@
-"""Screenshots of each page of the console, in light and dark, at three widths.
+"""Screenshots of each page of the console and the owner's page, in light and dark, at three widths.
 
     python -m tests.screenshots FOLDER
 
@@ -19,11 +19,13 @@ from tests.browser import (
     downloaded,
     fill_in,
     hourly,
+    owners_page,
     plants_and_a_lab,
     press,
     set_trust,
     signed_in,
     visit,
+    watched,
 )
 from tests.network import assay, running
 
@@ -121,6 +123,21 @@ def records(page, net):
     press(page, "Sign out")
     expect(page.get_by_label("Token")).to_be_visible()
     yield "sign-in"
+    page.goto("/docs")
+    page.get_by_text("Ask a question.").click()
+    expect(page.locator('tr[data-param-name="Idempotency-Key"]')).to_be_visible()
+    yield "api"
+
+
+def owners_views(page, token):
+    page.goto(f"/#token={token}")
+    expect(page.get_by_role("img", name="uses").first).to_be_visible()
+    yield "owner-budgets"
+    for name, link in {"public": "Public", "left": "What has left", "asked": "Requests"}.items():
+        page.get_by_role("link", name=link).click()
+        expect(page.get_by_role("link", name=link)).to_have_attribute("aria-current", "page")
+        page.wait_for_load_state("networkidle")
+        yield f"owner-{name}"
 
 
 def testbed(work):
@@ -139,6 +156,12 @@ def main(folder):
         for pages in (requests(page, net, Path(work)), records(page, net)):
             for name in pages:
                 shoot(page, folder, name)
+        with (
+            owners_page(net.home / "nodes" / PLANTS[0]) as (_, url, token),
+            watched(browser, url) as own,
+        ):
+            for name in owners_views(own, token):
+                shoot(own, folder, name)
 
 
 if __name__ == "__main__":

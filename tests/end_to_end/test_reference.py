@@ -93,3 +93,5 @@ def test_the_page_loads_nothing_else_and_a_deep_link_survives_a_reload(net):
         expect(key).to_contain_text("(header)")
         expect(page.locator(".opblock.is-open")).to_be_in_viewport()
         assert serious_violations(page) == []
+        page.emulate_media(color_scheme="dark")
+        expect(page.locator("html")).to_have_class("dark-mode")

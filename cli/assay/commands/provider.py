@@ -113,7 +113,7 @@ def requests(home: Home = HOME, as_json: Json = False) -> None:
     rows = [(*(r[field] for field in fields), ", ".join(r["features"])) for r in found]
 
     def show(_: object) -> None:
-        table([*fields, "features"], rows) if rows else say("No request waits.")
+        table([*fields, "features"], rows) if rows else say("No request is waiting.")
         for join in (request for request in found if "join" in request):
             say(f"{join['id']} is a join on {join['join']!r}. {join['disclosure']}")
 

@@ -1,8 +1,6 @@
 """`assay node page`, as a real process, on a home whose requesters write markup."""
 
-import json
 import subprocess
-import sys
 import time
 from dataclasses import dataclass
 
@@ -16,7 +14,7 @@ from assay_core.privacy.accounting import budget_of, cost_of, epsilon_of
 from assay_node.consent.policy import Policy
 from assay_node.privacy.ledger import Charge, Use
 from assay_node.site import Site, limits
-from tests.browser import AXE, CHROMIUM, chromium, serious_violations, watched
+from tests.browser import AXE, CHROMIUM, chromium, owners_page, serious_violations, watched
 from tests.network import plant
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -58,15 +56,8 @@ class Served:
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
     site = stocked(tmp_path_factory.mktemp("north"))
-    command = [sys.executable, "-m", "assay", "node", "page", "--json", "--home", site.folder]
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    try:
-        said = process.stdout.readline()
-        token = (site.folder / "page-link").read_text().strip().partition("#token=")[2]
-        yield Served(site, process, json.loads(said)["url"], token)
-    finally:
-        process.terminate()
-    assert token not in said + process.communicate()[0]
+    with owners_page(site.folder) as running:
+        yield Served(site, *running)
 
 
 def test_it_listens_on_loopback_only_and_keeps_its_link_private(served):

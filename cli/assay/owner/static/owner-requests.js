@@ -44,12 +44,12 @@ function card(request, act) {
 
 export default {
   title: "Requests",
-  about: "These pass the rest of your policy. A purpose is the requester's own word. A denial holds until you approve.",
+  about: "Your policy allows these requests if you approve them. The requester states the purpose, and nobody checks it. A denied request stays denied until you approve it.",
   path: () => "requests",
   show: ({ requests, approve_by_hand: byHand }, act) => [
     !byHand && notice("plain", "Requests that your policy allows are served without asking you. To be asked, set ", h("code", "approve_by_hand = true"), " in the policy."),
     requests.length
       ? Object.keys(STATES).map((state) => requests.filter((one) => one.state === state).map((one) => card(one, act)))
-      : empty("No request waits", "A new one appears here by itself."),
+      : empty("No request is waiting", "A new one appears here by itself."),
   ],
 };

@@ -17,7 +17,7 @@ _ORGANISATIONS = (
 _ATTACKERS = {
     "organisations": "hostile organisations",
     "rows": "poisoned rows (or units of privacy)",
-    "labels": "rows' targets (or units' targets)",
+    "labels": "rows (or units of privacy) with a false target",
 }
 
 
@@ -26,13 +26,13 @@ def certificate(task: Task, voters: Sequence[str], absent: Mapping[str, str]) ->
     who = _ATTACKERS[task.certifies]
     if task.target.type == "number":
         meaning = (
-            f"The answer is the median of {len(voters)} models. Had up to {tolerated(len(voters))} "
-            f"{who} been otherwise, it would still lie in its certified interval."
+            f"The answer is the median of {len(voters)} models. Its certified interval holds if "
+            f"the number of {who} is at most {tolerated(len(voters))}."
         )
     else:
         meaning = (
-            f"The answer is the vote of {len(voters)} models. Had up to `certified` {who} been "
-            "otherwise, it would be the same label. The probabilities are not certified."
+            f"The answer is the vote of {len(voters)} models. The label stays the same if the "
+            f"number of {who} is at most `certified`. The probabilities are not certified."
         )
     return {
         "against": task.certifies,

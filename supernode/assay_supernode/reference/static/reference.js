@@ -4,8 +4,10 @@
 window.trustedTypes?.createPolicy("default", { createHTML: (cleaned) => cleaned });
 
 const theme = localStorage.getItem("theme");
-const dark = theme ? theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-document.documentElement.classList.toggle("dark-mode", dark);
+const system = matchMedia("(prefers-color-scheme: dark)");
+const applyTheme = () => document.documentElement.classList.toggle("dark-mode", theme ? theme === "dark" : system.matches);
+system.addEventListener("change", applyTheme);
+applyTheme();
 
 // A link inside a button is out of a screen reader's reach. Opening a route still sets the address.
 const plainPaths = ({ React }) => ({ components: { DeepLink: ({ text }) => React.createElement("span", null, text) } });
