@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from assay_core.base import nesting
 from assay_core.base.errors import InputError
@@ -93,6 +94,9 @@ def _series(column: Any) -> Any:
         return column.to_numpy()
     if column.dtype.kind == "M":
         return pa.chunked_array([pa.array(column)])
+    if column.dtype == "string" and column.dtype.storage == "pyarrow":
+        texts = pa.table({"texts": column})["texts"]
+        return pc.if_else(pc.equal(texts, ""), None, texts)
     return column.astype(object).where(column.notna(), None).tolist()
 
 

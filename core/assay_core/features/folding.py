@@ -17,8 +17,8 @@ from assay_core.features.arrays import Float32Array, in_parts
 from assay_core.features.feature_map import Features, levelling
 from assay_core.features.skew import unskewed
 
-_CACHED_WIDTH = 256
-"""For `in_parts`: parts of 512 rows, whose cosines stay in the processor's cache."""
+_CACHED_WIDTH = 128
+"""For `in_parts`: parts of 1,024 rows. On fewer, threads would wait for the interpreter's lock."""
 
 
 def can_fold(features: Features) -> bool:

@@ -52,8 +52,8 @@ class Stumps:
         levels, order = self._levels
         trees = None
         for inputs, thresholds, steps, above in levels:
-            values = columns[inputs]
-            np.less_equal(values, thresholds, out=values)
+            values = columns.take(inputs, axis=0)
+            values[:] = (values <= thresholds).view(np.uint8)  # Bytes convert faster than truths.
             values *= steps
             values += above
             if trees is None:
@@ -61,7 +61,7 @@ class Stumps:
             else:
                 trees[: len(values)] *= values
         assert trees is not None
-        return np.asarray(trees[order])
+        return np.asarray(trees.take(order, axis=0))
 
     @cached_property
     def _levels(self) -> tuple[list[tuple[NDArray[Any], ...]], NDArray[np.intp]]:

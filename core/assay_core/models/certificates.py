@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol, cast
 
@@ -43,17 +43,13 @@ def certify(header: Header, tensors: Tensors, examples: Examples) -> dict[str, A
 
 
 def with_certificates(
-    header: Header,
-    tensors: Tensors,
-    outputs: Callable[[Examples], Floats],
-    parts: Iterable[Examples],
+    header: Header, parts: Iterable[tuple[Floats, dict[str, Any]]]
 ) -> tuple[Floats, Certificates | None]:
-    """The outputs of all parts, and any certificates. A part's votes are counted only once."""
+    """Join the parts' outputs, and what `certify` gave for each."""
     values = [np.zeros(0 if header.target.scale else (0, header.target.outputs))]
     counts, ends = [np.zeros(0, np.int64)], [np.zeros((0, 2))]
-    for examples in parts:
-        values.append(outputs(examples))
-        found = certify(header, tensors, examples)
+    for outputs, found in parts:
+        values.append(outputs)
         counts.append(found.get("certified", counts[0]))
         ends.append(found.get("certified_intervals", ends[0]))
     answers, intervals = np.concatenate(values), np.concatenate(ends)

@@ -15,12 +15,13 @@ from numpy.typing import NDArray
 from assay_core.base.disk import write_atomically
 from assay_core.base.errors import InputError
 from assay_core.base.exact import Floats
+from assay_core.base.threads import in_threads
 from assay_core.data.manifest import Column, Rows
 from assay_core.features.arrays import Tensors
 from assay_core.features.windows import History
 from assay_core.models import conventions, model_file
 from assay_core.models.anomalies import ANOMALIES
-from assay_core.models.certificates import Certificates, with_certificates
+from assay_core.models.certificates import Certificates, certify, with_certificates
 from assay_core.models.gradients import softmax
 from assay_core.models.header import Header
 from assay_core.models.majority.checking import checked_scores, flags_of
@@ -34,6 +35,7 @@ _CHUNK = 2_048
 _CHUNK_OF_TABLE = 16_384
 """The same for a table with curves and few labels, whose features are never held."""
 _FEW_LABELS = 32
+_ROWS_FOR_THREADS = 50_000
 _ERROR_SPREADS = 2.0
 
 
@@ -186,15 +188,16 @@ class Model:
 
     def flagged_outputs(self, rows: Rows) -> tuple[Floats, Certificates | None, Any]:
         """`certified_outputs`, and each row's flag if the model checks for backdoors."""
-        flags = []
 
-        def outputs(examples: Examples) -> Floats:
-            found = self.outputs(examples)
-            flags.append(flags_of(examples))
-            return found
+        def answered(examples: Examples) -> tuple[Floats, dict[str, Any], Any]:
+            outputs = self.outputs(examples)
+            return outputs, certify(self.header, self.tensors, examples), flags_of(examples)
 
-        found = with_certificates(self.header, self.tensors, outputs, self._parts(rows))
-        return *found, np.concatenate(flags) if flags and flags[0] is not None else None
+        is_large = self._reads_only_a_table and len(Examples(rows)) >= _ROWS_FOR_THREADS
+        parts = list((in_threads if is_large else map)(answered, self._parts(rows)))
+        flags = [own for _, _, own in parts if own is not None]
+        found = with_certificates(self.header, (part[:2] for part in parts))
+        return *found, np.concatenate(flags) if flags else None
 
     def to_bytes(self) -> bytes:
         return model_file.write(self.header, self.tensors)
@@ -215,10 +218,13 @@ class Model:
     def save(self, path: str | Path) -> None:
         write_atomically(Path(path), self.to_bytes())
 
+    @property
+    def _reads_only_a_table(self) -> bool:
+        return not (self.header.encoding.of("text") or self.header.encoding.of("array"))
+
     def _parts(self, rows: Rows) -> Iterator[Examples]:
-        examples, header = Examples(rows), self.header
-        narrow = not (header.encoding.of("text") or header.encoding.of("array"))
-        folded = header.recipe.fourier and narrow and len(self.labels) <= _FEW_LABELS
+        examples, curves = Examples(rows), self.header.recipe.fourier
+        folded = curves and self._reads_only_a_table and len(self.labels) <= _FEW_LABELS
         size = _CHUNK_OF_TABLE if folded else _CHUNK
         for start in range(0, len(examples), size):
             yield examples.among(slice(start, start + size))

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from safetensors.numpy import save
+from threadpoolctl import threadpool_info
 
 from assay_core.base.errors import InputError
 from assay_core.models.model import Model
@@ -41,6 +42,13 @@ def test_predict_takes_a_frame_of_many_rows(classifier):
     assert (np.array(prediction.predictions) == rows["fault"]).mean() > 0.9
     got = [[row[label] for label in classifier.labels] for row in prediction.probabilities]
     np.testing.assert_allclose(got, expected, atol=1e-4)
+
+
+def test_threads_give_a_large_table_its_answers_in_order(regressor):
+    rows, threads = pumps(1, 60_000), threadpool_info()
+    prediction = regressor.predict(pd.DataFrame(rows))
+    np.testing.assert_allclose(prediction.predictions, regressor.outputs(Examples(rows)), atol=1e-3)
+    assert threadpool_info() == threads
 
 
 def test_predict_reads_categories_in_any_case_and_bears_unknown_ones(regressor):
