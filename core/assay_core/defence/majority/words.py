@@ -22,7 +22,14 @@ from assay_core.features.histograms import indicators
 from assay_core.features.pretrained.catalogue import pinned_as
 from assay_core.models.checks import Check
 from assay_core.models.majority.query import Query
-from assay_core.models.majority.words import PHRASE, SLOTS, Words, fingerprint, slots
+from assay_core.models.majority.words import (
+    PHRASE,
+    SLOTS,
+    Words,
+    fingerprint,
+    slots,
+    slots_of_names,
+)
 from assay_core.models.model import Model
 from assay_core.privacy.accounting import Cost
 from assay_core.privacy.pooled import RowCounts
@@ -66,16 +73,14 @@ def drafts(model: Model, counts: RowCounts, cost: Cost) -> Hearing[list[Draft]]:
     step = Sum("majority's words", measure, SLOTS, clip, cost, most_nonzero=2)
     heard: Testimony = yield replace(step, encodes=(encodes := _encodes(model, counts.rows)))
     confirmed = np.isin(np.arange(SLOTS), heard.summary.shown)
-    for at, label in enumerate(model.labels):  # The words of a label's name need no votes.
-        forms = [f"{word} {word}s {word.removesuffix('s')}" for word in terms.terms(label)]
-        confirmed[slots(terms.cut(forms).hashes, at, salt)] = True
+    usual = confirmed | np.isin(np.arange(SLOTS), slots_of_names(model.labels, salt))
 
     def admitting(plants: Sequence[str]) -> Tensors:
         own = [means > _SURE_ALONE * noise for means, noise in heard.of_plants(plants)]
         return {"confirmed": np.flatnonzero(np.any([confirmed, *own], axis=0)).astype(np.float32)}
 
     def is_usual(query: Query, _: Any) -> Any:
-        return np.append(confirmed, False)[votes(query)[0]]
+        return np.append(usual, False)[votes(query)[0]]
 
     # Honest words push harder in a model with less noise, and harder still through a transformer.
     least = 12.0 if encodes else 9.0 if counts.sealed else 6.5

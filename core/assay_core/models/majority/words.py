@@ -74,6 +74,16 @@ def slots(hashes: Any, labels: Any, salt: int) -> Any:
     ) % SLOTS
 
 
+@lru_cache(maxsize=8)
+def slots_of_names(labels: tuple[str, ...], salt: int) -> NDArray[np.int64]:
+    """The words of a label's name go with that label, and need no votes."""
+    found = [np.zeros(0, np.int64)]
+    for at, label in enumerate(labels):
+        forms = [f"{word} {word}s {word.removesuffix('s')}" for word in terms.terms(label)]
+        found.append(slots(terms.cut(forms).hashes, at, salt))
+    return np.concatenate(found)
+
+
 def as_labels(query: Query, scores: Any) -> Any:
     """Scores of labels. Those of a number become the labels "high" and "low"."""
     scores = scores.astype(np.float32)
@@ -95,12 +105,19 @@ def shapes(check: Check, header: Header, tensors: Tensors) -> Shapes:
 
 def opinion(check: Check, tensors: Tensors, query: Query) -> Opinion:
     found, scores = Words.of(query), as_labels(query, query.scores)
-    answers, labels = np.argmax(scores, axis=1), scores.shape[1]
+    answers, labels, graph = np.argmax(scores, axis=1), scores.shape[1], in_graph(scores)
     towards = answers[found.owners]
     pushes = np.maximum(found.pushes.reshape(-1)[found.words * labels + towards] - _CHANCE, 0)
-    signs: Any = np.where(np.isin(np.arange(SLOTS), tensors["confirmed"]), -_CREDIT, 1)
-    signs = scores.like(signs) if (graph := in_graph(scores)) else signs
-    pushes = pushes * signs[slots(found.hashes, towards, check.salt)]
+
+    def are_among(chosen: Any, salt: int) -> Any:
+        table: Any = np.isin(np.arange(SLOTS), chosen).astype(np.float32)
+        return (scores.like(table) if graph else table)[slots(found.hashes, towards, salt)]
+
+    # The labels' names fill many slots, so a word counts as one of them only under two hashes.
+    names, salts = query.header.target.column.categories, (check.salt, check.salt + 1)
+    first, second = (are_among(slots_of_names(names, salt), salt) for salt in salts)
+    confirmed = np.maximum(are_among(tensors["confirmed"], check.salt), first * second)
+    pushes = pushes * (1 - (1 + _CREDIT) * confirmed)
     if graph:
         risk = pushes.summed_at(found.owners, scores.size())
     else:

@@ -15,7 +15,9 @@ from assay_core.base.errors import InputError
 from assay_core.data.manifest import Column
 from assay_core.defence.majority.planning import plan
 from assay_core.defence.majority.witnesses import Witnesses
+from assay_core.features import terms
 from assay_core.models.majority.checking import flags_of
+from assay_core.models.majority.words import slots, slots_of_names
 from assay_core.models.model import Model
 from assay_core.models.prediction import answers_of
 from assay_core.models.task import Task
@@ -136,6 +138,25 @@ def test_the_export_corrects_and_flags_the_same_answers(name):
         *_, outputs, flags = session.run(None, feed)
         np.testing.assert_allclose(outputs, model.outputs(examples), atol=2e-3)
         assert flags.tolist() == flags_of(examples).tolist()
+
+
+def test_a_trigger_is_not_taken_for_a_labels_name_that_shares_its_slot():
+    model, _, marked = attacked("texts")
+    salt, words = model.header.checks[0].salt, [f"x{number}q" for number in range(100_000)]
+    taken = slots(terms.cut([PATCH.words]).hashes, 0, salt)
+    name = " ".join(np.array(words)[np.isin(slots(terms.cut(words).hashes, 0, salt), taken)])
+    assert set(taken) <= set(slots_of_names((name,), salt))
+
+    def renamed(label):
+        target = model.header.target
+        column = target.column.model_copy(update={"categories": (label, *model.labels[1:])})
+        changes = {"target": target.model_copy(update={"column": column})}
+        return replace(model, header=model.header.model_copy(update=changes))
+
+    assert (
+        wrong(renamed(name), marked | {"y": np.where(marked["y"] == "a", name, marked["y"])}) == 0
+    )
+    assert (renamed(PATCH.words).outputs(Examples(marked)).argmax(axis=1) == 0).mean() > 0.6
 
 
 def test_the_export_moves_a_row_to_the_nearest_plants_centre():
