@@ -21,8 +21,8 @@ from assay_core.models.majority.query import Query
 from assay_core.privacy.steps import Sum
 
 Result = TypeVar("Result")
-_SURE = 2.0
-"""In standard errors. With all the help that liars can give, noise passes this once in 40 times."""
+_SURE = 3.0
+"""In standard errors. With all the help that liars can give, noise passes this once in 700 times."""
 _OUTLYING = 2.0
 """An outlier's squared distance from the median is so many times the usual one."""
 

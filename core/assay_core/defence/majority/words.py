@@ -83,7 +83,7 @@ def drafts(model: Model, counts: RowCounts, cost: Cost) -> Hearing[list[Draft]]:
         return np.append(usual, False)[votes(query)[0]]
 
     # Honest words push harder in a model with less noise, and harder still through a transformer.
-    least = 12.0 if encodes else 9.0 if counts.sealed else 6.5
+    least = 12.0 if encodes else 10.5 if counts.sealed else 6.5
     check = Check(kind="words", threshold=least, salt=salt)
     return [Draft(check, admitting(()), least, 10.0, 4.2, is_usual, admitting)]
 
