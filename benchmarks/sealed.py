@@ -47,11 +47,14 @@ def accuracy(options: argparse.Namespace) -> None:
     closed, table = [], []
     for name in options.workload or workloads.GOALS:
         work = workloads.load(options.data, name)
-        apart, together = work.providers, workloads.dealt(work.providers, 1)
-        open_, sealed, curator = (
-            mean(work.score(simulate(work.task(), rows, seal).model) for _ in range(options.runs))
-            for rows, seal in ((apart, False), (apart, True), (together, False))
-        )
+        task, runs = work.task(), range(options.runs)
+        opened = [simulate(task, work.providers).model for _ in runs]
+        # With all rows at one provider, `auto` could take a quicker and weaker encoder.
+        same = work.task(encoder=opened[0].header.recipe.encoder)
+        together = workloads.dealt(work.providers, 1)
+        open_ = mean(map(work.score, opened))
+        sealed = mean(work.score(simulate(task, work.providers, True).model) for _ in runs)
+        curator = mean(work.score(simulate(same, together).model) for _ in runs)
         closed.append((sealed - open_) / (curator - open_))
         scores = {"workload": name, "open": open_, "sealed": sealed, "trusted curator": curator}
         table.append(scores | {"distance closed": f"{closed[-1]:.0%}"})
