@@ -22,7 +22,7 @@ from assay_core.privacy.steps import Sum
 
 Result = TypeVar("Result")
 _SURE = 3.0
-"""In standard errors. With all the help that liars can give, noise passes this once in 700 times."""
+"""In standard errors. With all the help of liars, noise passes this once in 700 times."""
 _OUTLYING = 2.0
 """An outlier's squared distance from the median is so many times the usual one."""
 
