@@ -108,7 +108,7 @@ class TrainingProgram:
         model = yield from pooling.pooled(shrinkage.shrunk_if_harmful(model, for_shrinkage))
         model, protection = yield from backdoors.checked(model, for_checks, state, pooling.weights)
         model = model.reading(series.history) if series else model
-        about = {
+        about: dict[str, Any] = {
             "quality": (yield from self._assess(model, counts, for_report, for_thresholds, series)),
             "defence": defence.report(rounds.contributed, pooling.statistics.left_out),
         }
