@@ -135,18 +135,21 @@ def test_nor_after_a_transcript_of_lies(job, first_lie):
 def test_a_unit_of_extreme_rows_moves_no_sum_past_its_clip(job, tmp_path):
     ledger = Ledger(tmp_path / "ledger")
 
-    def released(step, count):
-        name, units = f"{step.name} {count}", np.minimum(np.arange(count), 10)
-        ledger.hold(name, Use(kind="job", dataset="d"), FAINT_NOISE, {}, math.inf)
-        examples = Examples(taken(ROWS, slice(count)))
-        privacy = PrivacyFilter(ledger, name, examples, units)
-        return unpack_values(privacy.release(step, 0, ""), step.size) / GRID / FAINT_NOISE.mu
+    def released(job, step, count):
+        units = np.minimum(np.arange(count), 10)
+        privacy = PrivacyFilter(ledger, job, Examples(taken(ROWS, slice(count))), units)
+        return unpack_values(privacy.release(step, count, ""), step.size) / GRID / FAINT_NOISE.mu
 
     with ledger.transaction():
         for step in last_of_each_name(steps_of(job)):
-            if isinstance(step, Sum):
-                step = replace(step, cost=FAINT_NOISE, part="all")
-                moved = np.linalg.norm(released(step, COUNT) - released(step, 10))
+            # The unit may lie outside a step's sample, so the step is tried on all rows too.
+            for share in {step.sampled, 1.0} if isinstance(step, Sum) else ():
+                tried = replace(step, cost=FAINT_NOISE, part="all", sampled=share)
+                name = f"{step.name} {share}"  # Both releases are of one job, to get one sample.
+                ledger.hold(
+                    name, Use(kind="job", dataset="d"), FAINT_NOISE + FAINT_NOISE, {}, math.inf
+                )
+                moved = np.linalg.norm(released(name, tried, COUNT) - released(name, tried, 10))
                 assert 0 < moved < 1.01, step.name
 
 
