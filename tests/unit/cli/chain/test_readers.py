@@ -97,16 +97,6 @@ def test_a_member_reads_with_its_new_key_and_no_longer_with_its_old(net):
     assert refusal(old) == "not_admitted"
 
 
-def test_a_busy_stranger_is_slowed_and_a_member_at_its_address_is_not(net):
-    home = net.member("patient")
-    batch = [{"method": "eth_chainId"}] * 100
-    with httpx.Client(trust_env=False) as http:
-        replies = (http.post(net.url, json=batch) for _ in range(2000))
-        refused_one = next(reply for reply in replies if reply.status_code != 200)
-    assert (refused_one.status_code, refused_one.headers["Retry-After"]) == (429, "1")
-    assert home.member(home.chain()).name == "patient"
-
-
 @pytest.mark.parametrize(("seconds", "allowed"), [(0, 41), (0.25, 11)])
 def test_a_limit_counts_requests_and_their_time_for_each_caller(monkeypatch, seconds, allowed):
     monkeypatch.setattr(rates.time, "monotonic", lambda: 1000.0 + later)
@@ -154,3 +144,14 @@ def test_a_container_is_admitted_only_with_the_join_secret(net, tmp_path, monkey
     with refused("name_taken"):
         enrol("plant", "second", "right")
     assert net.admin.chain().member(Home(tmp_path / "plant").key.address).name == "plant"
+
+
+def test_a_busy_stranger_is_slowed_and_a_member_at_its_address_is_not(net):
+    """It comes last, because strangers at this address are refused for a while after it."""
+    home = net.member("patient")
+    batch = [{"method": "eth_chainId"}] * 100
+    with httpx.Client(trust_env=False) as http:
+        replies = (http.post(net.url, json=batch) for _ in range(2000))
+        refused_one = next(reply for reply in replies if reply.status_code != 200)
+    assert (refused_one.status_code, refused_one.headers["Retry-After"]) == (429, "1")
+    assert home.member(home.chain()).name == "patient"
