@@ -193,3 +193,5 @@ class Draft:
     shifts: Shifts | None = None
     most: float = math.inf
     """A check that would need a higher threshold does not suit the rows, and is dropped."""
+    cautious: float = 0.0
+    """The lowest threshold rises up to this, as far as the noise could hide honest risks."""

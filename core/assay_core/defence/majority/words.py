@@ -36,6 +36,7 @@ from assay_core.privacy.pooled import RowCounts
 from assay_core.privacy.steps import Encodes, Examples, Outer, Sum
 
 _LEAST_PUSH = 1.0
+_LEAST_RISK = 6.5
 _AGAINST = 0.25
 _SURE_ALONE = 3.0
 _WORDS, _TOKENS = 90.0, 9.0
@@ -83,9 +84,11 @@ def drafts(model: Model, counts: RowCounts, cost: Cost) -> Hearing[list[Draft]]:
         return np.append(usual, False)[votes(query)[0]]
 
     # Honest words push harder in a model with less noise, and harder still through a transformer.
-    least = 12.0 if encodes else 10.5 if counts.sealed else 6.5
-    check = Check(kind="words", threshold=least, salt=salt)
-    return [Draft(check, admitting(()), least, 10.0, 4.2, is_usual, admitting)]
+    cautious = 12.0 if encodes else 10.5 if counts.sealed else 0.0
+    check = Check(kind="words", threshold=_LEAST_RISK, salt=salt)
+    return [
+        Draft(check, admitting(()), _LEAST_RISK, 10.0, 4.2, is_usual, admitting, cautious=cautious)
+    ]
 
 
 def _encodes(model: Model, rows: Sequence[float]) -> Encodes | None:
