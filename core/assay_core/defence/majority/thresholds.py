@@ -37,8 +37,6 @@ _ONE_ANSWER = 0.8
 _RARE = 0.05
 """Noise can hide that the majority holds a label with a smaller share."""
 _SURE = 4.0
-_DOUBT = 3.0
-"""The noise may hide honest risks of so many standard errors."""
 
 
 class Finished(Frozen):
@@ -88,7 +86,7 @@ def _ruled(model: Model, drafts: Sequence[Draft], heard: Witnesses) -> Finished:
         if draft.check.kind == "numbers" and _has_marked_rows(heard, 3 * at, plants):
             least *= _WHEN_MARKED
         if draft.cautious:
-            largest = max(float(heard.usual[3 * at]), 0) + _DOUBT * heard.error
+            largest = max(float(heard.usual[3 * at]), 0) + _SURE * heard.error
             needed = draft.margin * math.sqrt(largest / _RISK) * draft.reach
             least = max(least, min(needed, draft.cautious))
         elsewhere.update(plants, draft.elsewhere)
