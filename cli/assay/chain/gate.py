@@ -257,6 +257,10 @@ def is_write(request: object) -> bool:
     return isinstance(request, dict) and request.get("method") in writes
 
 
+def is_transaction(request: object) -> bool:
+    return isinstance(request, dict) and request.get("method") == "eth_sendRawTransaction"
+
+
 def id_of(request: object) -> str | int | None:
     number = request.get("id") if isinstance(request, dict) else None
     return number if isinstance(number, str | int) else None

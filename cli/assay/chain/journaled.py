@@ -29,6 +29,8 @@ SNAPSHOT_EVERY = 500
 """Mining slows as the state grows, so replaying all blocks would take quadratic time."""
 _SMALL_STEP = 10
 """If the clock is set back by at most so many seconds, the chain's time waits for it."""
+_WAIT_FOR_COPIES = 5.0
+"""Seconds. It is well below the time for which a client waits for an answer."""
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +55,7 @@ class JournaledChain:
         self.height = self.snapshot_height = self._latest_time = 0
         self.acknowledged = self._journal.noted_height()
         """The highest block that the chain is known to have had."""
+        self._copies_until = 0.0
         self._latest_hash = ""
         self._anvil: Anvil | None = None
         self._rebuild()
@@ -137,9 +140,19 @@ class JournaledChain:
                     f"The copy of block {copy.number} does not follow this chain's block "
                     f"{self.height}. Its operator must restore a newer journal.",
                 )
+            unknown = copy.number > self.acknowledged
             self.mine(copy.transaction, copy.time, copy.hash)
+            if unknown:
+                self._copies_until = time.monotonic() + _WAIT_FOR_COPIES
             log.warning("Block %d was lost, and is restored from a member's copy.", copy.number)
         return self.height - before
+
+    def seconds_until_writable(self) -> float:
+        """A copy of a block that the chain did not miss shows that others may have later ones.
+
+        A new transaction would take their place, so it waits while the other members reconnect.
+        """
+        return max(self._copies_until - time.monotonic(), 0.0)
 
     def take_snapshot(self) -> None:
         """A failure costs only time at the next start."""

@@ -21,7 +21,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 import assay_core.chain.ethereum  # noqa: F401  (The first transaction need not wait for it.)
-from assay.chain.gate import Gate, failure, id_of, is_public, is_write
+from assay.chain.gate import Gate, failure, id_of, is_public, is_transaction, is_write
 from assay.chain.journaled import SNAPSHOT_EVERY, JournaledChain
 from assay.chain.readers import Readers
 from assay.deployment.listening import Listener
@@ -140,6 +140,11 @@ class _Endpoints:
             whole = self._chain.height >= self._chain.acknowledged
             if refusal and whole and not all(map(is_public, calls)):
                 raise refusal
+            if not refusal and any(map(is_transaction, calls)):
+                while pause := self._chain.seconds_until_writable():
+                    await asyncio.sleep(pause)
+                    start = time.monotonic()  # The wait does not count against the caller's share.
+                    limit.check(caller)
             return Response(self._answer(content, caller, refusal), media_type="application/json")
         finally:
             restored = refusal and self._chain.height > height

@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 import pytest
@@ -11,6 +12,7 @@ from assay.deployment.repair import restore_from
 from assay_core.chain.client import Chain
 from assay_core.config.home import Home
 from assay_requester.audit import audit
+from benchmarks.chaos_cluster import until
 from tests.chain_fixtures import gate, rpc
 from tests.unit.cli.chain.hosted import Hosted, complaints
 from tests.unit.core.chain.consortium import Consortium, random_hash, refused
@@ -73,6 +75,25 @@ def test_a_folder_from_a_backup_is_repaired_or_else_named(net, tmp_path):
         Chain(net.url, other.network.deployment, other.key).revoke_grant(random_hash())
     with refused("chain_rewound", f"block {height + 3}, which this member saw"):
         audit(Home(witness.folder).network.chain())
+
+
+def test_a_member_with_only_some_lost_blocks_does_not_write_over_the_rest(net, tmp_path):
+    witness, other = net.member("witness"), net.member("other")
+    shutil.copytree(net.journal.parent, tmp_path / "backup")
+    other.chain().revoke_grant(random_hash())
+    part = net.journal.read_bytes()
+    last = witness.chain().revoke_grant(random_hash())
+    whole = net.journal.read_bytes()
+    net.close()
+    shutil.copytree(tmp_path / "backup", net.journal.parent, dirs_exist_ok=True)
+    net.start()
+    with ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(other.chain().revoke_grant, random_hash())
+        until(lambda: net.journal.read_bytes().startswith(part))
+        wait([writing], timeout=1)  # The witness reconnects a second later.
+        assert witness.chain().height() >= last.chain_block
+        assert writing.result().chain_block == last.chain_block + 1
+    assert net.journal.read_bytes().startswith(whole)
 
 
 def test_a_journal_behind_its_snapshot_is_repaired(net):
