@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import warnings
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -79,6 +80,8 @@ def create_app(home: Home, keep_transcripts: int | None = None) -> FastAPI:
         yield
         reconciling.cancel()
 
+    # FastAPI hides this warning about its own fields, but not for a model that is built late.
+    warnings.filterwarnings("ignore", "The 'alias' attribute with value 'ask'")
     app = FastAPI(
         title="Assay",
         version=version("assay"),
