@@ -194,7 +194,7 @@ def timing(workloads: dict[str, Workload], trials: Trials) -> None:
                 | {"boosted trees, CPU s": theirs / runs, "ratio": ours / theirs}
                 | {"target": against(str(_MOST_SLOWER), ours <= _MOST_SLOWER * theirs)}
             )
-    save("adapt-time", rows, f"the mean of {runs} runs")
+    save("adapt-time", rows, f"the mean of {runs} runs" if runs > 1 else "one run")
 
 
 def alone(workload: Workload, own: Rows) -> float:
