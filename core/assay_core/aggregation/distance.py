@@ -21,6 +21,8 @@ DOUBT = 12.0
 """Noise alone takes a provider past its threshold with a chance below e^−12."""
 SPREADS = 5.0
 FEW = 12.0
+_TINY = 0.1
+"""A participant with less than this share of the usual rows says little about the core's spread."""
 
 
 class Sums(NamedTuple):
@@ -74,11 +76,22 @@ def distances(
     for _ in range(min(hostile, int(np.count_nonzero(core)) - 3)):
         core[np.argmax(np.where(core > 0, squares - allowed, -math.inf))] = 0
         squares, allowed = _from_the_rest(signal, slack, core)
-    spread = (total(core * squares) - core * squares) / (total(core) - core)
-    peers = np.count_nonzero(core) - 1
+    spread, peers = _spread(squares, core)
     thresholds = allowed + (SPREADS + FEW / peers) * np.maximum(spread, 0)
     levels = np.maximum(squares, 0) / np.maximum(thresholds, 1e-300)
     return Distances(levels, thresholds, core, np.sqrt(np.where(squares > allowed, squares, 0)))
+
+
+def _spread(squares: Floats, core: Floats) -> tuple[Floats, float]:
+    """For each one, the mean squared distance in the rest of the core, and how many that rests on.
+
+    The noise in a squared distance grows with 1 / rows². If only rows were the weights, the noise
+    of one tiny participant would outweigh what all the others show.
+    """
+    size = np.minimum(core * (total(core) / (_TINY * total(core * core))), 1.0)
+    counts = size * size
+    others = (core * counts)[:, None] * (1 - np.eye(len(core)))
+    return total(others * squares[:, None]) / total(others), max(float(total(counts)) - 1, 1.0)
 
 
 def _from_the_rest(signal: Floats, slack: Floats, core: Floats) -> tuple[Floats, Floats]:

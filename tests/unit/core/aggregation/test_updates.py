@@ -67,6 +67,16 @@ def test_a_push_that_the_whole_noise_hides_shows_in_its_parameter_group():
     assert np.flatnonzero(levels > 1).tolist() == [1]
 
 
+@pytest.mark.parametrize("tiny", [1.0, 10.0])
+def test_the_noise_of_a_tiny_plant_neither_accuses_the_others_nor_hides_an_attacker(tiny):
+    unlike = [np.eye(SIZE)[at] * 0.5 for at in range(4)]
+    for seed in range(20):
+        honest = updates([SIGNAL, *unlike], [tiny, *[ROWS] * 4], seed)
+        assert distances(honest, 1).levels.max() < 1
+        attacked = updates([*[SIGNAL] * 4, SIGNAL * 0.5], [tiny, *[ROWS] * 4], seed)
+        assert np.flatnonzero(distances(attacked, 1).levels > 1).tolist() == [4]
+
+
 def test_a_release_that_is_too_long_or_lacks_its_noise_is_a_forgery():
     def change(values):
         values[1], values[2] = values[1] * 10, values[2] * 0
