@@ -148,7 +148,7 @@ class JournaledChain:
         return self.height - before
 
     def seconds_until_writable(self) -> float:
-        """A copy of a block that the chain did not miss shows that others may have later ones.
+        """After a loss that only a member's copy revealed, other members may have later blocks.
 
         A new transaction would take their place, so it waits while the other members reconnect.
         """
