@@ -55,7 +55,7 @@ class JournaledChain:
         self.height = self.snapshot_height = self._latest_time = 0
         self.acknowledged = self._journal.noted_height()
         """The highest block that the chain is known to have had."""
-        self._copies_until = 0.0
+        self._writable_at = 0.0
         self._latest_hash = ""
         self._anvil: Anvil | None = None
         self._rebuild()
@@ -140,10 +140,10 @@ class JournaledChain:
                     f"The copy of block {copy.number} does not follow this chain's block "
                     f"{self.height}. Its operator must restore a newer journal.",
                 )
-            unknown = copy.number > self.acknowledged
+            unnoticed_loss = copy.number > self.acknowledged
             self.mine(copy.transaction, copy.time, copy.hash)
-            if unknown:
-                self._copies_until = time.monotonic() + _WAIT_FOR_COPIES
+            if unnoticed_loss:
+                self._writable_at = time.monotonic() + _WAIT_FOR_COPIES
             log.warning("Block %d was lost, and is restored from a member's copy.", copy.number)
         return self.height - before
 
@@ -152,7 +152,7 @@ class JournaledChain:
 
         A new transaction would take their place, so it waits while the other members reconnect.
         """
-        return max(self._copies_until - time.monotonic(), 0.0)
+        return max(self._writable_at - time.monotonic(), 0.0)
 
     def take_snapshot(self) -> None:
         """A failure costs only time at the next start."""

@@ -24,6 +24,13 @@ def net(tmp_path):
         yield hosted
 
 
+def go_back(net, backup):
+    """Restart the chain from an older copy of its folder."""
+    net.close()
+    shutil.copytree(backup, net.journal.parent, dirs_exist_ok=True)
+    net.start()
+
+
 def test_a_journal_cut_by_seven_bytes_takes_nothing_until_a_member_repairs_it(net):
     witness, other = net.member("witness"), net.member("other")
     sent = witness.chain().revoke_grant(grant := random_hash())
@@ -50,11 +57,6 @@ def test_a_journal_cut_by_seven_bytes_takes_nothing_until_a_member_repairs_it(ne
 
 
 def test_a_folder_from_a_backup_is_repaired_or_else_named(net, tmp_path):
-    def go_back():
-        net.close()
-        shutil.copytree(tmp_path / "backup", net.journal.parent, dirs_exist_ok=True)
-        net.start()
-
     witness, other = net.member("witness"), net.member("other")
     height = other.chain().height()
     shutil.copytree(net.journal.parent, tmp_path / "backup")
@@ -62,13 +64,13 @@ def test_a_folder_from_a_backup_is_repaired_or_else_named(net, tmp_path):
         witness.chain().revoke_grant(random_hash())
     whole = net.journal.read_bytes()
     (copy, *_) = witness.chain()._rpc.call("assay_getBlocks", height + 1)
-    go_back()
+    go_back(net, tmp_path / "backup")
     changed = rpc(net.url, "assay_restoreBlocks", [copy | {"time": copy["time"] - 1}])
     assert changed["error"]["data"]["assay"] == "chain_rewound"
     restore_from([other, witness], height)
     assert net.journal.read_bytes() == whole
 
-    go_back()
+    go_back(net, tmp_path / "backup")
     for _ in range(
         4
     ):  # Nobody who knows better is connected, so the chain grows past its old head.
@@ -84,9 +86,7 @@ def test_a_member_with_only_some_lost_blocks_does_not_write_over_the_rest(net, t
     part = net.journal.read_bytes()
     last = witness.chain().revoke_grant(random_hash())
     whole = net.journal.read_bytes()
-    net.close()
-    shutil.copytree(tmp_path / "backup", net.journal.parent, dirs_exist_ok=True)
-    net.start()
+    go_back(net, tmp_path / "backup")
     with ThreadPoolExecutor(1) as pool:
         writing = pool.submit(other.chain().revoke_grant, random_hash())
         until(lambda: net.journal.read_bytes().startswith(part))
